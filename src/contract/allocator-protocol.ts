@@ -1,0 +1,169 @@
+import { z } from "zod";
+import {
+  capacitySchema,
+  deviceAccessSchema,
+  externalDeviceSchema,
+  maintenanceSchema,
+  pressureSchema,
+} from "./device.ts";
+import { eventPageSchema, eventQuerySchema, method, nothing, type Protocol } from "./protocol.ts";
+import { platformCatalogSchema, problemSchema, resolvedShapeSchema, shapeRequestSchema, shapeSchema } from "./shape.ts";
+
+export const refusalSchema = problemSchema.extend({
+  retryAfterMs: z.number().optional(),
+  /** Keys of the attempts that hold the slots. */
+  holders: z.array(z.string()).optional(),
+  external: z.array(externalDeviceSchema).optional(),
+  pressure: pressureSchema.optional(),
+  alternatives: z.array(shapeSchema).optional(),
+  freeBytes: z.number().optional(),
+  neededBytes: z.number().optional(),
+});
+export type Refusal = z.infer<typeof refusalSchema>;
+
+export const endReasonSchema = z.enum([
+  "released",
+  "cancelled",
+  "superseded",
+  "expired",
+  "device_died",
+  "host_rebooted",
+  "maintenance",
+]);
+export type EndReason = z.infer<typeof endReasonSchema>;
+
+const keySchema = z.string().min(1).max(200);
+const leaseTimeSchema = z.number().int().positive();
+
+export const attemptRequestSchema = z.strictObject({
+  key: keySchema,
+  lane: z.string().min(1).max(400),
+  shape: shapeRequestSchema,
+  ttlMs: leaseTimeSchema,
+  /** The generation to replace. The caller has proven that nothing still drives its device. */
+  supersedes: z.number().int().positive().optional(),
+});
+export type AttemptRequest = z.infer<typeof attemptRequestSchema>;
+
+/** One request for a device and, once granted, the allocator's lease on it. */
+export const attemptSchema = z.object({
+  key: z.string(),
+  lane: z.string(),
+  /** Counts the lane's attempts from 1. It is 0 for a key that was cancelled before its request arrived. */
+  generation: z.number(),
+  /** What a replay must repeat. */
+  fingerprint: z.string().optional(),
+  state: z.enum(["pending", "granted", "refused", "ended"]),
+  shape: resolvedShapeSchema.optional(),
+  deviceId: z.string().optional(),
+  devicesTried: z.number(),
+  access: deviceAccessSchema.optional(),
+  refusal: refusalSchema.optional(),
+  endReason: endReasonSchema.optional(),
+  ttlMs: z.number(),
+  expiresAt: z.number(),
+  finishedAt: z.number().optional(),
+});
+export type Attempt = z.infer<typeof attemptSchema>;
+
+export const deviceStateSchema = z.enum([
+  "planned",
+  "creating",
+  "booting",
+  "claiming",
+  "validating",
+  "ready",
+  "leased",
+  "resetting",
+  "removing",
+  "quarantined",
+  "removed",
+]);
+export type DeviceState = z.infer<typeof deviceStateSchema>;
+
+export const deviceSchema = z.object({
+  /** Recorded before anything exists, and the name by which a driver finds the device. Never reused. */
+  id: z.string(),
+  shape: resolvedShapeSchema,
+  state: deviceStateSchema,
+  since: z.number(),
+  /** The key of the attempt that the device is for. */
+  holder: z.string().optional(),
+  access: deviceAccessSchema.optional(),
+  /** Rises with each request for a claim, so that a late answer to an earlier one changes nothing. */
+  fence: z.number(),
+  /** It has served a lease and been reset. */
+  reused: z.boolean(),
+  /** A create or reset began and has not been seen to end; it may still land. */
+  unsettled: z.boolean(),
+  problem: z.string().optional(),
+  finishedAt: z.number().optional(),
+});
+export type Device = z.infer<typeof deviceSchema>;
+
+export const allocatorEventSchema = z.object({
+  seq: z.number(),
+  at: z.number(),
+  type: z.string(),
+  attemptKey: z.string().optional(),
+  device: z.object({ id: z.string(), shape: resolvedShapeSchema }).optional(),
+  reason: z.string().optional(),
+});
+export type AllocatorEvent = z.infer<typeof allocatorEventSchema>;
+
+export const resolutionSchema = z.union([
+  z.object({ shape: resolvedShapeSchema }),
+  z.object({ refusal: refusalSchema }),
+]);
+export type Resolution = z.infer<typeof resolutionSchema>;
+
+export const activationSchema = z.strictObject({
+  deviceId: z.string(),
+  fence: z.number(),
+  /** Set when somebody else holds a claim on the identity. The device is then never published. */
+  conflict: z.string().max(500).optional(),
+});
+export type Activation = z.infer<typeof activationSchema>;
+
+const allocatorStatusSchema = z.object({
+  capacity: capacitySchema,
+  devices: z.array(deviceSchema),
+  external: z.array(externalDeviceSchema),
+  maintenance: maintenanceSchema.nullable(),
+  warnings: z.array(z.string()),
+});
+export type AllocatorStatus = z.infer<typeof allocatorStatusSchema>;
+
+const epochSchema = z.strictObject({ epoch: maintenanceSchema.shape.epoch });
+const deviceQuerySchema = z.strictObject({ deviceId: z.string() });
+
+export const allocatorProtocol = {
+  name: "allocator",
+  versions: { min: 1, max: 1 },
+  methods: {
+    catalog: method("client", nothing, z.array(platformCatalogSchema)),
+    resolve: method("client", shapeRequestSchema, resolutionSchema),
+    status: method("client", nothing, allocatorStatusSchema),
+    events: method("client", eventQuerySchema, eventPageSchema(allocatorEventSchema)),
+
+    acquire: method("client", attemptRequestSchema, attemptSchema),
+    lookup: method("client", z.strictObject({ key: keySchema }), attemptSchema.nullable()),
+    renew: method("client", z.strictObject({ key: keySchema, ttlMs: leaseTimeSchema }), attemptSchema.nullable()),
+    /** Ends the attempt at any stage, even before its request has arrived. */
+    release: method("client", attemptRequestSchema.pick({ key: true, lane: true }), attemptSchema),
+
+    device: method("client", deviceQuerySchema, deviceSchema.nullable()),
+    activate: method("client", activationSchema, z.object({ accepted: z.boolean() })),
+    /** Returns once the device is no longer being removed, or after `waitMs`. */
+    awaitRemoval: method("client", deviceQuerySchema.extend({ waitMs: eventQuerySchema.shape.waitMs }), nothing),
+
+    prepareMaintenance: method("admin", epochSchema, maintenanceSchema),
+    resumeMaintenance: method("admin", epochSchema, maintenanceSchema),
+    retryQuarantined: method("admin", deviceQuerySchema, deviceSchema),
+    forgetQuarantined: method("admin", deviceQuerySchema, deviceSchema),
+    reloadConfig: method("admin", nothing, nothing),
+    /** Removes every device that nobody holds, ahead of a stop, and returns those that remain. */
+    windDown: method("admin", nothing, z.array(deviceSchema)),
+  },
+} satisfies Protocol;
+export type AllocatorProtocol = typeof allocatorProtocol;

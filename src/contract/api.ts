@@ -1,0 +1,133 @@
+/** What users see: the values of `/v1` and of the CLI's `--json` output. */
+import { z } from "zod";
+import { capacitySchema, externalDeviceSchema, maintenanceSchema, pressureSchema } from "./device.ts";
+import { lineOfText, platformCatalogSchema, platformSchema, problemSchema, shapeSchema } from "./shape.ts";
+
+export const OWNER_USER_ID = "owner";
+export const MIN_TTL_MS = 1000;
+export const MAX_TTL_MS = 24 * 3_600_000;
+
+export const userIdSchema = z
+  .string()
+  .regex(/^[\p{L}\p{N}][\p{L}\p{M}\p{N}._@+-]{0,63}$/u, "must be 1 to 64 letters, digits or . _ @ + -");
+export const laneSchema = lineOfText(128);
+export const ttlSchema = z
+  .number()
+  .int()
+  .min(MIN_TTL_MS, "must be at least 1 second")
+  .max(MAX_TTL_MS, "must be at most 24 hours");
+
+export const principalSchema = z.strictObject({
+  tenantId: z.string().min(1),
+  userId: userIdSchema,
+  credentialId: z.string().min(1),
+});
+export type Principal = z.infer<typeof principalSchema>;
+
+export const acquireRequestSchema = z.strictObject({
+  shape: shapeSchema,
+  lane: laneSchema.optional().describe("Holds one lease at a time. Asking again on a lane returns its lease."),
+  attemptKey: laneSchema.optional().describe("Makes the request safe to repeat: a replay gets the stored outcome."),
+  label: lineOfText(200).optional().describe("Shown to whoever waits for the slot."),
+  ttlMs: ttlSchema.optional().describe("How long the lease may sit idle."),
+  tethered: z.boolean().optional().describe("Only renewals keep the lease alive; device commands do not."),
+});
+export type AcquireRequest = z.infer<typeof acquireRequestSchema>;
+
+const replyShapeSchema = z.object({
+  platform: platformSchema,
+  deviceType: z.string(),
+  osVersion: z.string().optional(),
+});
+
+export const leaseSchema = z.object({
+  id: z.string(),
+  lane: z.string(),
+  ownerUserId: z.string(),
+  label: z.string().optional(),
+  shape: replyShapeSchema,
+  device: z.object({ id: z.string() }).optional(),
+  state: z.enum(["booting", "active", "ended"]),
+  ttlMs: z.number(),
+  createdAt: z.string(),
+  lastActiveAt: z.string(),
+  expiresAt: z.string(),
+  ended: problemSchema.optional().describe("Why the lease ended."),
+});
+export type Lease = z.infer<typeof leaseSchema>;
+
+const waitingSchema = z.object({
+  outcome: z.literal("waiting"),
+  reason: z.string(),
+  retryAfterMs: z.number(),
+  hint: z.string(),
+  blockers: z.object({
+    leases: z.array(leaseSchema),
+    external: z.array(externalDeviceSchema),
+    heavy: z.array(z.looseObject({})),
+    pressure: pressureSchema.optional(),
+  }),
+  eventsAfter: z.number().describe("Follow /v1/events from here to learn when a slot frees."),
+});
+export type Waiting = z.infer<typeof waitingSchema>;
+
+export const rejectedSchema = problemSchema.extend({
+  outcome: z.literal("rejected"),
+  alternatives: z.array(replyShapeSchema).optional(),
+  retryAfterMs: z.number().optional(),
+  freeBytes: z.number().optional(),
+  neededBytes: z.number().optional(),
+});
+export type Rejected = z.infer<typeof rejectedSchema>;
+
+export const refusedOutcomeSchema = z.discriminatedUnion("outcome", [waitingSchema, rejectedSchema]);
+export type RefusedOutcome = z.infer<typeof refusedOutcomeSchema>;
+
+export const outcomeSchema = z.discriminatedUnion("outcome", [
+  z.object({ outcome: z.literal("acquired"), lease: leaseSchema }),
+  z.object({ outcome: z.literal("booting"), lease: leaseSchema, retryAfterMs: z.number() }),
+  waitingSchema,
+  rejectedSchema,
+]);
+export type Outcome = z.infer<typeof outcomeSchema>;
+
+export const planSchema = z.discriminatedUnion("outcome", [
+  z.object({ outcome: z.literal("planned"), shape: replyShapeSchema }),
+  rejectedSchema,
+]);
+export type Plan = z.infer<typeof planSchema>;
+
+export const catalogReplySchema = z.object({ platforms: z.array(platformCatalogSchema) });
+export type CatalogReply = z.infer<typeof catalogReplySchema>;
+
+export const leaseListSchema = z.object({ leases: z.array(leaseSchema) });
+
+export const statusSchema = z.object({
+  capacity: capacitySchema,
+  leases: z.array(leaseSchema),
+  devices: z.array(
+    z.object({
+      id: z.string(),
+      state: z.string(),
+      shape: replyShapeSchema,
+      leaseId: z.string().optional(),
+      problem: z.string().optional(),
+    }),
+  ),
+  external: z.array(externalDeviceSchema),
+  maintenance: maintenanceSchema.nullable(),
+  warnings: z.array(z.string()),
+});
+export type Status = z.infer<typeof statusSchema>;
+
+export const hostEventSchema = z.object({
+  seq: z.number(),
+  at: z.string(),
+  type: z.string(),
+  lease: leaseSchema.optional(),
+  device: z.object({ id: z.string(), shape: replyShapeSchema }).optional(),
+  reason: z.string().optional(),
+});
+export type HostEvent = z.infer<typeof hostEventSchema>;
+
+export const errorReplySchema = z.object({ error: problemSchema });

@@ -1,0 +1,51 @@
+import { z } from "zod";
+import {
+  acquireRequestSchema,
+  catalogReplySchema,
+  hostEventSchema,
+  laneSchema,
+  leaseListSchema,
+  leaseSchema,
+  outcomeSchema,
+  planSchema,
+  principalSchema,
+  statusSchema,
+  ttlSchema,
+} from "./api.ts";
+import { deviceAccessSchema } from "./device.ts";
+import { eventPageSchema, eventQuerySchema, method, nothing, type Protocol } from "./protocol.ts";
+import { shapeSchema } from "./shape.ts";
+
+const asUser = z.strictObject({ principal: principalSchema });
+const onLease = asUser.extend({ leaseId: z.string().max(200) });
+
+export const daemonProtocol = {
+  name: "daemon",
+  versions: { min: 1, max: 1 },
+  methods: {
+    status: method("client", asUser, statusSchema),
+    catalog: method("client", asUser, catalogReplySchema),
+    plan: method("client", asUser.extend({ shape: shapeSchema }), planSchema),
+    events: method("client", asUser.extend(eventQuerySchema.shape), eventPageSchema(hostEventSchema)),
+    leases: method("client", asUser, leaseListSchema),
+    lease: method("client", onLease, leaseSchema),
+    acquire: method("client", asUser.extend({ request: acquireRequestSchema }), outcomeSchema),
+    renew: method("client", onLease.extend({ ttlMs: ttlSchema.optional() }), leaseSchema),
+    release: method("client", onLease, leaseSchema),
+    cancel: method("client", asUser.extend({ lane: laneSchema }), leaseSchema),
+
+    forceRelease: method("admin", onLease, leaseSchema),
+    deviceAccess: method("admin", onLease, deviceAccessSchema),
+    reloadConfig: method("admin", nothing, nothing),
+    /** Takes no more leases and finishes pending releases, ahead of a stop. */
+    windDown: method("admin", z.strictObject({ release: z.boolean() }), z.object({ keptLeases: z.number() })),
+  },
+} satisfies Protocol;
+export type DaemonProtocol = typeof daemonProtocol;
+
+/** The stock client's routes reach the daemon as HTTP on a second socket, with these headers and no others. */
+export const RELAY_HEADERS = {
+  credential: "x-simhost-credential",
+  version: "x-simhost-protocol",
+  principal: "x-simhost-principal",
+} as const;

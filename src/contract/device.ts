@@ -1,0 +1,39 @@
+import { z } from "zod";
+import { platformSchema } from "./shape.ts";
+
+/** How programs on the host reach a device. Remote users see only `id`. */
+export const deviceAccessSchema = z.discriminatedUnion("platform", [
+  z.object({ platform: z.literal("web"), id: z.string(), cdpUrl: z.string() }),
+  z.object({ platform: z.literal("ios"), id: z.string(), deviceSet: z.string() }),
+  z.object({ platform: z.literal("android"), id: z.string(), adbServerPort: z.number() }),
+]);
+export type DeviceAccess = z.infer<typeof deviceAccessSchema>;
+
+/** A running device that is not ours. It takes a slot and is never touched. */
+export const externalDeviceSchema = z.object({
+  udid: z.string(),
+  name: z.string(),
+  holders: z.array(z.looseObject({})),
+});
+export type ExternalDevice = z.infer<typeof externalDeviceSchema>;
+
+const usageSchema = z.object({ used: z.number(), limit: z.number() });
+
+export const capacitySchema = z.object({
+  running: usageSchema,
+  platforms: z.record(platformSchema, z.object({ running: usageSchema, managed: usageSchema })),
+});
+export type Capacity = z.infer<typeof capacitySchema>;
+
+export const pressureSchema = z.object({
+  cause: z.enum(["load", "memory", "probe_unavailable"]),
+  loadRatio: z.number().optional(),
+  availableMemoryRatio: z.number().optional(),
+});
+export type Pressure = z.infer<typeof pressureSchema>;
+
+export const maintenanceSchema = z.object({
+  epoch: z.number().int().positive(),
+  phase: z.enum(["draining", "drained", "resuming", "complete"]),
+});
+export type Maintenance = z.infer<typeof maintenanceSchema>;

@@ -1,0 +1,52 @@
+/** An error as it crosses a socket, an HTTP reply or `--json` output. */
+export type Problem = { reason: string; message: string; hint?: string };
+
+/** An expected failure: a snake_case reason for programs, and the cause and next step for people. */
+export class SimhostError extends Error {
+  override readonly name = "SimhostError";
+  readonly reason: string;
+  readonly hint: string | undefined;
+
+  constructor(reason: string, message: string, hint?: string) {
+    super(message);
+    this.reason = reason;
+    this.hint = hint;
+  }
+
+  static from({ reason, message, hint }: Problem): SimhostError {
+    return new SimhostError(reason, message, hint);
+  }
+}
+
+export function hasReason(error: unknown, ...reasons: string[]): error is SimhostError {
+  return error instanceof SimhostError && reasons.includes(error.reason);
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** Unexpected errors may quote host paths, so their text stays in the log and out of replies. */
+export function toProblem(error: unknown): Problem {
+  if (error instanceof SimhostError) return { reason: error.reason, message: error.message, hint: error.hint };
+  return {
+    reason: "internal_error",
+    message: "The host hit an unexpected error.",
+    hint: "Its owner can find the cause in the logs folder of SIMHOST_HOME.",
+  };
+}
+
+const HTTP_STATUS: Record<string, number> = {
+  invalid_request: 400,
+  unauthorized: 401,
+  forbidden: 403,
+  not_found: 404,
+  lease_not_found: 404,
+  request_too_large: 413,
+  internal_error: 500,
+  service_restarting: 503,
+};
+
+export function httpStatusOf(reason: string): number {
+  return HTTP_STATUS[reason] ?? 409;
+}

@@ -1,0 +1,42 @@
+import { z } from "zod";
+import { userIdSchema } from "./api.ts";
+import { method, nothing, type Protocol } from "./protocol.ts";
+
+export const endpointSchema = z.object({
+  /** The address that was bound, with its real port. */
+  listen: z.string(),
+  /** Reaches the host from the machine itself. */
+  url: z.string(),
+  /** Reaches it from elsewhere. */
+  publicUrl: z.string(),
+  caFile: z.string(),
+  /** Absent when the certificate comes from a public authority. */
+  caFingerprint: z.string().optional(),
+});
+export type Endpoint = z.infer<typeof endpointSchema>;
+
+export const credentialSchema = z.object({
+  credentialId: z.string(),
+  userId: z.string(),
+  state: z.enum(["active", "retired", "revoked"]),
+  createdAt: z.string(),
+});
+export type Credential = z.infer<typeof credentialSchema>;
+
+const newTokenSchema = z.object({
+  userId: z.string(),
+  credentialId: z.string(),
+  token: z.string(),
+  invitation: z.string(),
+});
+
+export const frontendProtocol = {
+  name: "frontend",
+  versions: { min: 1, max: 1 },
+  methods: {
+    endpoint: method("admin", nothing, endpointSchema),
+    createToken: method("admin", z.strictObject({ userId: userIdSchema }), newTokenSchema),
+    listTokens: method("admin", nothing, z.array(credentialSchema)),
+  },
+} satisfies Protocol;
+export type FrontendProtocol = typeof frontendProtocol;

@@ -1,0 +1,45 @@
+import { z } from "zod";
+
+export type Method = { capability: string; input: z.ZodType; output: z.ZodType };
+
+/** A typed contract between two local processes. Peers talk only if their version ranges overlap. */
+export type Protocol = { name: string; versions: { min: number; max: number }; methods: Record<string, Method> };
+
+export type MethodName<P extends Protocol> = keyof P["methods"] & string;
+export type Input<P extends Protocol, M extends MethodName<P>> = z.output<P["methods"][M]["input"]>;
+export type Output<P extends Protocol, M extends MethodName<P>> = z.output<P["methods"][M]["output"]>;
+
+/** `signal` aborts when the caller stops waiting. That never undoes the work. */
+export type Handlers<P extends Protocol> = {
+  [M in MethodName<P>]: (input: Input<P, M>, signal: AbortSignal) => Output<P, M> | Promise<Output<P, M>>;
+};
+
+export type CallOptions = { timeoutMs?: number; signal?: AbortSignal };
+
+export interface Caller<P extends Protocol> {
+  call<M extends MethodName<P>>(method: M, input: Input<P, M>, options?: CallOptions): Promise<Output<P, M>>;
+}
+
+export const nothing = z.strictObject({});
+
+export function method<I extends z.ZodType, O extends z.ZodType>(
+  capability: "client" | "admin",
+  input: I,
+  output: O,
+): { capability: string; input: I; output: O } {
+  return { capability, input, output };
+}
+
+/** Reads a sequenced log from `after`, or from its end, waiting up to `waitMs` for news. */
+export const eventQuerySchema = z.strictObject({
+  after: z.number().int().nonnegative().optional(),
+  waitMs: z.number().min(0).max(25_000),
+});
+export type EventQuery = z.infer<typeof eventQuerySchema>;
+
+/** `missed` says that the log no longer reaches back to the cursor: read the current state again. */
+export type EventPage<E> = { events: E[]; cursor: number; missed: boolean };
+
+export function eventPageSchema<E>(event: z.ZodType<E>): z.ZodType<EventPage<E>> {
+  return z.object({ events: z.array(event), cursor: z.number(), missed: z.boolean() });
+}

@@ -1,0 +1,88 @@
+import { z } from "zod";
+import { normalizeName } from "./text.ts";
+import { isVersionQuery, matchesVersion } from "./versions.ts";
+
+export const PLATFORMS = ["ios", "android", "web"] as const;
+export const platformSchema = z.enum(PLATFORMS);
+export type Platform = z.infer<typeof platformSchema>;
+
+/** One line of a user's own text. Control characters could rewrite a colleague's terminal. */
+export function lineOfText(maxLength: number): z.ZodString {
+  return z
+    .string()
+    .trim()
+    .min(1, "must not be empty")
+    .max(maxLength, `must be at most ${maxLength} characters`)
+    .refine((text) => !/\p{Cc}/u.test(text), "must not contain control characters");
+}
+
+export const shapeSchema = z.strictObject({
+  platform: platformSchema,
+  deviceType: lineOfText(200),
+  osVersion: lineOfText(64).refine(isVersionQuery, "must be a version or range such as 26, 26.4 or >=26").optional(),
+});
+export type Shape = z.infer<typeof shapeSchema>;
+
+/** The stock client may leave the model to the host. */
+export const shapeRequestSchema = shapeSchema.partial({ deviceType: true });
+export type ShapeRequest = z.infer<typeof shapeRequestSchema>;
+
+export const runtimeSchema = z.object({ id: z.string(), osVersion: z.string(), apiLevel: z.string().optional() });
+export type Runtime = z.infer<typeof runtimeSchema>;
+
+export const modelSchema = z.object({ id: z.string(), name: z.string(), runtimeIds: z.array(z.string()) });
+export type Model = z.infer<typeof modelSchema>;
+
+export const catalogSchema = z.object({
+  defaultModelId: z.string().optional(),
+  models: z.array(modelSchema),
+  runtimes: z.array(runtimeSchema),
+});
+export type Catalog = z.infer<typeof catalogSchema>;
+
+export const problemSchema = z.object({ reason: z.string(), message: z.string(), hint: z.string().optional() });
+
+export const platformCatalogSchema = catalogSchema.extend({
+  platform: platformSchema,
+  available: z.boolean(),
+  problem: problemSchema.optional(),
+});
+export type PlatformCatalog = z.infer<typeof platformCatalogSchema>;
+
+/** A shape pinned to one model and one installed runtime. */
+export const resolvedShapeSchema = z.object({
+  platform: platformSchema,
+  deviceType: z.string(),
+  osVersion: z.string(),
+  apiLevel: z.string().optional(),
+  modelId: z.string(),
+  runtimeId: z.string(),
+});
+export type ResolvedShape = z.infer<typeof resolvedShapeSchema>;
+
+export function publicShape({ platform, deviceType, osVersion }: ShapeRequest): Shape {
+  return { platform, deviceType: deviceType ?? "default", osVersion };
+}
+
+export function describeShape({ platform, deviceType, osVersion }: ShapeRequest): string {
+  return `${deviceType ?? "default device"} (${[platform, osVersion].filter(Boolean).join(" ")})`;
+}
+
+export function sameResolvedShape(a: ResolvedShape, b: ResolvedShape): boolean {
+  return a.platform === b.platform && a.modelId === b.modelId && a.runtimeId === b.runtimeId;
+}
+
+/** Equal for requests that differ only in letter case and spacing. */
+export function shapeFingerprint({ platform, deviceType = "", osVersion = "" }: ShapeRequest): string {
+  return JSON.stringify([platform, normalizeName(deviceType), normalizeName(osVersion)]);
+}
+
+/** Whether a device of this shape is a fair answer to the request. */
+export function satisfies(shape: ResolvedShape, request: ShapeRequest): boolean {
+  const names = [shape.deviceType, shape.modelId].map(normalizeName);
+  return (
+    shape.platform === request.platform &&
+    (request.deviceType === undefined || names.includes(normalizeName(request.deviceType))) &&
+    (request.osVersion === undefined || matchesVersion(shape, request.osVersion))
+  );
+}

@@ -1,0 +1,40 @@
+import { randomBytes } from "node:crypto";
+import { z } from "zod";
+import { SimhostError } from "./errors.ts";
+
+/** A token carries its credential's id in the open, so that lists and logs can name it without the secret. */
+export function newToken(): string {
+  return `sht_${randomBytes(6).toString("hex")}_${randomBytes(24).toString("hex")}`;
+}
+
+export function credentialIdOf(token: string): string | undefined {
+  const id = /^sht_([0-9a-f]{12})_[0-9a-f]{48}$/.exec(token)?.[1];
+  return id && `cred_${id}`;
+}
+
+const invitationSchema = z.object({
+  url: z.url({ protocol: /^https$/ }),
+  token: z.string().refine((token) => credentialIdOf(token) !== undefined),
+  caFingerprint: z.string().optional(),
+});
+export type Invitation = z.infer<typeof invitationSchema>;
+
+const INVITATION_PREFIX = "simhost1_";
+
+export function encodeInvitation(invitation: Invitation): string {
+  return INVITATION_PREFIX + Buffer.from(JSON.stringify(invitation)).toString("base64url");
+}
+
+/** Chat tools and terminals wrap and quote what is pasted, so white space and the text around it are ignored. */
+export function decodeInvitation(pasted: string): Invitation {
+  const encoded = /^[\w-]+/.exec(pasted.replace(/\s+/g, "").split(INVITATION_PREFIX)[1] ?? "")?.[0] ?? "";
+  try {
+    return invitationSchema.parse(JSON.parse(Buffer.from(encoded, "base64url").toString()));
+  } catch {
+    throw new SimhostError(
+      "invalid_request",
+      "That is not a whole invitation.",
+      `Copy all of the string that starts with ${INVITATION_PREFIX}, as \`simhost tokens create\` printed it.`,
+    );
+  }
+}

@@ -1,0 +1,40 @@
+import type { Clock } from "./clock.ts";
+
+/** Tells listeners that state has changed. They look for themselves, so no message can be missed or stale. */
+export class Changes {
+  readonly #clock: Clock;
+  readonly #listeners = new Set<() => void>();
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  listen(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  notify(): void {
+    for (const listener of [...this.#listeners]) listener();
+  }
+
+  /** Resolves true once `condition` holds, or false after `waitMs` or on `signal`. */
+  until(condition: () => boolean, waitMs: number, signal?: AbortSignal): Promise<boolean> {
+    if (condition()) return Promise.resolve(true);
+    if (signal?.aborted || waitMs <= 0) return Promise.resolve(false);
+    return new Promise((resolve) => {
+      const finish = (held: boolean): void => {
+        cancelTimer();
+        stopListening();
+        signal?.removeEventListener("abort", giveUp);
+        resolve(held);
+      };
+      const giveUp = (): void => finish(false);
+      const cancelTimer = this.#clock.after(waitMs, giveUp);
+      const stopListening = this.listen(() => {
+        if (condition()) finish(true);
+      });
+      signal?.addEventListener("abort", giveUp);
+    });
+  }
+}

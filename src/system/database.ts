@@ -1,0 +1,136 @@
+import { closeSync, existsSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { DatabaseSync, type SQLInputValue, type SQLOutputValue, type StatementSync } from "node:sqlite";
+import { messageOf, SimhostError } from "../contract/errors.ts";
+import { makePrivateDir } from "./files.ts";
+
+export type Row = Record<string, SQLOutputValue>;
+
+export interface Database {
+  all(sql: string, ...parameters: SQLInputValue[]): Row[];
+  run(sql: string, ...parameters: SQLInputValue[]): void;
+  /** On disk when it returns. `work` may run twice, so it changes nothing that `onRollback` does not undo. */
+  transaction<T>(work: () => T, onRollback?: () => void): T;
+}
+
+const SQLITE = { busy: 5, ioError: 10, corrupt: 11, full: 13, notADatabase: 26 } as const;
+const RESERVE_BYTES = 4 * 2 ** 20;
+const RESERVE_RETRY_MS = 60_000;
+
+export function isSqliteError(error: unknown, ...kinds: (keyof typeof SQLITE)[]): boolean {
+  const code = error instanceof Error && "errcode" in error ? Number(error.errcode) & 0xff : undefined;
+  return kinds.some((kind) => SQLITE[kind] === code);
+}
+
+export function corruptState(path: string, cause: string): SimhostError {
+  return new SimhostError(
+    "corrupt_state",
+    `The database ${path} is damaged (${cause}). Nothing was changed or deleted.`,
+    "Restore it from a backup. Or move it aside to start empty: what it recorded is then left for you to remove.",
+  );
+}
+
+/** One process's SQLite file. A reserve of disk space beside it is given up when the disk fills. */
+export class SqliteDatabase implements Database {
+  readonly #path: string;
+  readonly #connection: DatabaseSync;
+  readonly #statements = new Map<string, StatementSync>();
+  #reserveDueAt: number;
+
+  constructor(path: string, migrations: readonly string[]) {
+    const onDisk = path !== ":memory:";
+    if (onDisk) {
+      makePrivateDir(dirname(path));
+      closeSync(openSync(path, "a", 0o600));
+    }
+    this.#path = path;
+    this.#reserveDueAt = onDisk ? 0 : Number.POSITIVE_INFINITY;
+    this.#connection = new DatabaseSync(path);
+    this.#guarded(() => {
+      this.#withRoom(() => {
+        const verdict = this.all("PRAGMA quick_check(1)")[0]?.quick_check;
+        if (verdict !== "ok") throw corruptState(path, String(verdict).replaceAll("\n", " "));
+        this.#connection.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON");
+      });
+      this.#migrate(migrations);
+    });
+  }
+
+  all(sql: string, ...parameters: SQLInputValue[]): Row[] {
+    return this.#guarded(() => this.#statement(sql).all(...parameters));
+  }
+
+  run(sql: string, ...parameters: SQLInputValue[]): void {
+    this.#guarded(() => this.#statement(sql).run(...parameters));
+  }
+
+  transaction<T>(work: () => T, onRollback?: () => void): T {
+    this.#keepReserve();
+    return this.#withRoom(() => {
+      this.run("BEGIN IMMEDIATE");
+      try {
+        const result = work();
+        this.run("COMMIT");
+        return result;
+      } catch (error) {
+        if (this.#connection.isTransaction) this.run("ROLLBACK");
+        onRollback?.();
+        throw error;
+      }
+    });
+  }
+
+  close(): void {
+    this.#connection.close();
+  }
+
+  #statement(sql: string): StatementSync {
+    const statement = this.#statements.get(sql) ?? this.#connection.prepare(sql);
+    this.#statements.set(sql, statement);
+    return statement;
+  }
+
+  #guarded<T>(work: () => T): T {
+    try {
+      return work();
+    } catch (error) {
+      throw isSqliteError(error, "corrupt", "notADatabase") ? corruptState(this.#path, messageOf(error)) : error;
+    }
+  }
+
+  #migrate(migrations: readonly string[]): void {
+    const version = Number(this.all("PRAGMA user_version")[0]?.user_version);
+    if (version > migrations.length) {
+      const message = `${this.#path} has schema ${version}, and this release knows only ${migrations.length}.`;
+      throw new SimhostError("state_too_new", message, "Run the newer release of simhost that wrote it.");
+    }
+    for (const [index, sql] of migrations.entries()) {
+      if (index >= version) this.transaction(() => this.#connection.exec(`${sql}; PRAGMA user_version = ${index + 1}`));
+    }
+  }
+
+  #withRoom<T>(work: () => T): T {
+    try {
+      return work();
+    } catch (error) {
+      if (!isSqliteError(error, "full", "ioError")) throw error;
+      rmSync(`${this.#path}.reserve`, { force: true });
+      this.#reserveDueAt = performance.now() + RESERVE_RETRY_MS;
+      // After a checkpoint the log is written over from its start, which takes no new space.
+      this.#connection.exec("PRAGMA wal_autocheckpoint = 32; PRAGMA wal_checkpoint(RESTART)");
+      return work();
+    }
+  }
+
+  #keepReserve(): void {
+    if (performance.now() < this.#reserveDueAt) return;
+    const reserve = `${this.#path}.reserve`;
+    try {
+      if (!existsSync(reserve)) writeFileSync(reserve, Buffer.alloc(RESERVE_BYTES, 1), { mode: 0o600 });
+      this.#reserveDueAt = Number.POSITIVE_INFINITY;
+    } catch {
+      rmSync(reserve, { force: true });
+      this.#reserveDueAt = performance.now() + RESERVE_RETRY_MS;
+    }
+  }
+}

@@ -1,0 +1,34 @@
+import { Agent, type ClientRequest, type IncomingMessage } from "node:http";
+import { SimhostError } from "../contract/errors.ts";
+
+/** Drops idle connections before a Node server would, so that a request never races its close. */
+export function keepAliveAgent(): Agent {
+  return new Agent({ keepAlive: true, timeout: 3000 });
+}
+
+/** Sends the request and resolves at the head of the reply. */
+export function send(request: ClientRequest, body?: string | Uint8Array): Promise<IncomingMessage> {
+  return new Promise((resolve, reject) => {
+    request.on("response", resolve).on("error", reject).end(body);
+  });
+}
+
+export async function readBody(stream: AsyncIterable<Buffer>, maxBytes: number): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of stream) {
+    size += chunk.length;
+    if (size > maxBytes) throw new SimhostError("request_too_large", `A message exceeds ${maxBytes} bytes.`);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks).toString();
+}
+
+/** Aborts if the peer goes away before the reply is complete. */
+export function abandonedSignal(response: NodeJS.EventEmitter & { writableFinished: boolean }): AbortSignal {
+  const controller = new AbortController();
+  response.once("close", () => {
+    if (!response.writableFinished) controller.abort(new SimhostError("abandoned", "The caller went away."));
+  });
+  return controller.signal;
+}

@@ -1,0 +1,67 @@
+/** This user's live processes: from /proc on Linux, from `ps` elsewhere. A look that fails throws. */
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { runTool } from "./exec.ts";
+import { errorCode } from "./files.ts";
+
+export type ProcessRow = {
+  pid: number;
+  parentPid: number;
+  groupId: number;
+  startTime: string;
+  /** Its arguments and environment, one word each. They may hold secrets: never log them. */
+  words: () => string[];
+};
+
+function readProc(path: string): string | undefined {
+  try {
+    return readFileSync(path, "latin1");
+  } catch (error) {
+    if (["ENOENT", "ESRCH", "EACCES"].includes(errorCode(error) ?? "")) return undefined;
+    throw error;
+  }
+}
+
+function procRow(pid: number, bootId: string): ProcessRow[] {
+  const stat = readProc(`/proc/${pid}/stat`);
+  const fields = stat?.slice(stat.lastIndexOf(")") + 2).split(" ");
+  if (!fields || fields[0] === "Z" || fields[0] === "X") return [];
+  const words = (): string[] =>
+    statSync(`/proc/${pid}`, { throwIfNoEntry: false })?.uid === process.getuid?.()
+      ? `${readProc(`/proc/${pid}/cmdline`) ?? ""} ${readProc(`/proc/${pid}/environ`) ?? ""}`.split(/[\0 ]/)
+      : [];
+  // Start times count from boot, so they identify a process only together with the boot.
+  return [{ pid, parentPid: Number(fields[1]), groupId: Number(fields[2]), startTime: `${bootId}/${fields[19]}`, words }];
+}
+
+export function parsePsRows(output: string): ProcessRow[] {
+  return output.split("\n").flatMap((line) => {
+    const match = /^\s*(\d+)\s+(\d+)\s+(\d+)\s+(\S+)\s+(\w+ \w+ +\d+ [\d:]+ \d+)\s+(.*)$/.exec(line);
+    if (!match) return [];
+    const [, pid, parentPid, groupId, state = "", startTime = "", command = ""] = match;
+    if (state.startsWith("Z")) return [];
+    const words = (): string[] => command.split(" ");
+    return [{ pid: Number(pid), parentPid: Number(parentPid), groupId: Number(groupId), startTime, words }];
+  });
+}
+
+async function psRows(selection: string[]): Promise<ProcessRow[]> {
+  const args = [...selection, "-ww", "-o", "pid=,ppid=,pgid=,state=,lstart=,command="];
+  const result = await runTool("/bin/ps", args, { timeoutMs: 10_000, env: { LC_ALL: "C", TZ: "UTC" } });
+  // With no matching process, ps exits 1 and says nothing.
+  if (result.exitCode !== 0 && result.stderr.trim()) throw new Error(`ps failed: ${result.stderr.trim()}`);
+  return parsePsRows(result.stdout);
+}
+
+export function linuxBootId(): string {
+  return readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim();
+}
+
+export async function listProcesses(): Promise<ProcessRow[]> {
+  if (process.platform !== "linux") return psRows(["-x", "-E"]);
+  const bootId = linuxBootId();
+  return readdirSync("/proc").flatMap((name) => (/^\d+$/.test(name) ? procRow(Number(name), bootId) : []));
+}
+
+export async function findProcess(pid: number): Promise<ProcessRow | undefined> {
+  return (process.platform === "linux" ? procRow(pid, linuxBootId()) : await psRows(["-p", String(pid)]))[0];
+}

@@ -1,0 +1,90 @@
+/** Finds and ends processes, and only those that are provably ours. */
+import { z } from "zod";
+import { poll } from "./clock.ts";
+import { errorCode } from "./files.ts";
+import { findProcess, listProcesses, type ProcessRow } from "./process-table.ts";
+
+/** A PID alone is reused; with its start time it names one process. */
+export const processIdentitySchema = z.object({ pid: z.number().int().min(1), startTime: z.string() });
+export type ProcessIdentity = z.infer<typeof processIdentitySchema>;
+
+export async function identify(pid: number | undefined): Promise<ProcessIdentity | undefined> {
+  const row = pid === undefined ? undefined : await findProcess(pid);
+  return row && { pid: row.pid, startTime: row.startTime };
+}
+
+export async function isAlive({ pid, startTime }: ProcessIdentity): Promise<boolean> {
+  return (await findProcess(pid))?.startTime === startTime;
+}
+
+function send(pid: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(pid, signal);
+  } catch (error) {
+    if (errorCode(error) !== "ESRCH") throw error;
+  }
+}
+
+export async function signalIfAlive(identity: ProcessIdentity, signal: NodeJS.Signals): Promise<void> {
+  if (await isAlive(identity)) send(identity.pid, signal);
+}
+
+export async function waitForExit(identity: ProcessIdentity, signal: AbortSignal): Promise<void> {
+  await poll(signal, 20, async () => ((await isAlive(identity)) ? undefined : true));
+}
+
+/** SIGTERM, then SIGKILL after `graceMs`. Returns once the process is gone. */
+export async function terminate(identity: ProcessIdentity, graceMs: number): Promise<void> {
+  await signalIfAlive(identity, "SIGTERM");
+  try {
+    await waitForExit(identity, AbortSignal.timeout(graceMs));
+  } catch {
+    await signalIfAlive(identity, "SIGKILL");
+    await waitForExit(identity, AbortSignal.timeout(5000));
+  }
+}
+
+/** The roots, their descendants, and the members of the process groups that any of those lead. */
+function withOffspring(rows: ProcessRow[], isRoot: (row: ProcessRow) => boolean): ProcessRow[] {
+  const pids = new Set(rows.filter(isRoot).map((row) => row.pid));
+  for (const pid of pids) for (const row of rows) if (row.parentPid === pid || row.groupId === pid) pids.add(row.pid);
+  return rows.filter((row) => pids.has(row.pid) && row.pid !== process.pid);
+}
+
+export async function processTree(pid: number): Promise<ProcessIdentity[]> {
+  const rows = withOffspring(await listProcesses(), (row) => row.pid === pid);
+  return rows.map((row) => ({ pid: row.pid, startTime: row.startTime }));
+}
+
+/**
+ * The processes of one device or engine. They inherit a mark in their environment, so they can be found after
+ * they detach, and after a crash of ours that came before any PID was recorded.
+ */
+export class ProcessFamily {
+  readonly env: Record<string, string>;
+  /** The mark as an argument, for programs such as Chromium that write over their environment. */
+  readonly flag: string;
+  readonly #variable: string;
+
+  /** `id` is random and is never used for anything that we may not end. */
+  constructor(id: string) {
+    this.env = { SIMHOST_FAMILY: id };
+    this.flag = `--simhost-family=${id}`;
+    this.#variable = `SIMHOST_FAMILY=${id}`;
+  }
+
+  /** Returns once a fresh look finds no member. */
+  async kill(signal: AbortSignal): Promise<void> {
+    const seen = new Map<number, string>();
+    const isMember = (row: ProcessRow): boolean =>
+      seen.get(row.pid) === row.startTime || row.words().some((word) => word === this.#variable || word === this.flag);
+    await poll(signal, 10, async () => {
+      const members = withOffspring(await listProcesses(), isMember);
+      for (const { pid, startTime } of members) {
+        seen.set(pid, startTime);
+        send(pid, "SIGKILL");
+      }
+      return members.length === 0 ? true : undefined;
+    });
+  }
+}

@@ -1,0 +1,120 @@
+import { once } from "node:events";
+import { connect, type Socket } from "node:net";
+import { SimhostError } from "../contract/errors.ts";
+import type { Caller, CallOptions, Input, MethodName, Output, Protocol } from "../contract/protocol.ts";
+import { sleep, systemClock, withDeadline } from "./clock.ts";
+import { readLines } from "./lines.ts";
+import { HELLO_ID, MAX_MESSAGE_LENGTH, replySchema } from "./rpc-wire.ts";
+import { socketAddress } from "./short-path.ts";
+
+const DEFAULT_TIMEOUT_MS = 30_000;
+const RECONNECT_EVERY_MS = 25;
+
+export type RpcTarget = {
+  socketFile: string;
+  credential: string;
+  /** How long a call waits for the service to come up, which hides a restart from the caller. */
+  connectWaitMs?: number;
+};
+
+export function serviceUnreachable(name: string): SimhostError {
+  return new SimhostError("service_restarting", `The host's ${name} is not answering.`, "Try again in a few seconds.");
+}
+
+/** A typed client on one connection, which it opens when needed. It never repeats a call that it has sent. */
+export class RpcClient<P extends Protocol> implements Caller<P> {
+  readonly #protocol: P;
+  readonly #target: RpcTarget;
+  readonly #pending = new Map<number, PromiseWithResolvers<unknown>>();
+  #connection: Promise<Socket> | undefined;
+  #socket: Socket | undefined;
+  #lastId = HELLO_ID;
+
+  constructor(protocol: P, target: RpcTarget) {
+    this.#protocol = protocol;
+    this.#target = target;
+  }
+
+  call<M extends MethodName<P>>(method: M, input: Input<P, M>, options: CallOptions = {}): Promise<Output<P, M>> {
+    const what = `The ${this.#protocol.name}'s answer`;
+    const deadline = { ms: options.timeoutMs ?? DEFAULT_TIMEOUT_MS, what, signal: options.signal };
+    return withDeadline(systemClock, deadline, async (signal) => {
+      const socket = await this.#connected();
+      signal.throwIfAborted();
+      const id = ++this.#lastId;
+      signal.addEventListener("abort", () => {
+        if (this.#pending.delete(id)) socket.write(`${JSON.stringify({ id, abandon: true })}\n`);
+      });
+      const output = await this.#exchange(socket, id, { id, method, input });
+      return this.#protocol.methods[method]?.output.parse(output) as Output<P, M>;
+    });
+  }
+
+  /** Connects, and returns a promise for the end of that connection. */
+  async connect(): Promise<{ closed: Promise<void> }> {
+    const socket = await this.#connected();
+    return { closed: new Promise((resolve) => (socket.closed ? resolve() : socket.once("close", () => resolve()))) };
+  }
+
+  close(): void {
+    this.#socket?.destroy();
+  }
+
+  #connected(): Promise<Socket> {
+    this.#connection ??= this.#open().catch((error: unknown) => {
+      this.#connection = undefined;
+      throw error;
+    });
+    return this.#connection;
+  }
+
+  async #open(): Promise<Socket> {
+    const socket = await this.#dial();
+    this.#socket = socket;
+    void this.#receive(socket);
+    const { name, versions } = this.#protocol;
+    socket.setTimeout(DEFAULT_TIMEOUT_MS, () => socket.destroy());
+    await this.#exchange(socket, HELLO_ID, { protocol: name, versions, credential: this.#target.credential });
+    return socket.setTimeout(0);
+  }
+
+  async #dial(): Promise<Socket> {
+    const giveUpAt = performance.now() + (this.#target.connectWaitMs ?? 0);
+    for (;;) {
+      const socket = connect(socketAddress(this.#target.socketFile));
+      try {
+        await once(socket, "connect");
+        return socket.on("error", () => socket.destroy());
+      } catch {
+        if (performance.now() >= giveUpAt) throw serviceUnreachable(this.#protocol.name);
+        await sleep(systemClock, RECONNECT_EVERY_MS);
+      }
+    }
+  }
+
+  #exchange(socket: Socket, id: number, message: object): Promise<unknown> {
+    if (socket.destroyed) return Promise.reject(serviceUnreachable(this.#protocol.name));
+    const reply = Promise.withResolvers<unknown>();
+    this.#pending.set(id, reply);
+    socket.write(`${JSON.stringify(message)}\n`);
+    return reply.promise;
+  }
+
+  async #receive(socket: Socket): Promise<void> {
+    try {
+      for await (const line of readLines(socket, MAX_MESSAGE_LENGTH)) {
+        const { id, output, error } = replySchema.parse(JSON.parse(line));
+        if (error) this.#pending.get(id)?.reject(SimhostError.from(error));
+        else this.#pending.get(id)?.resolve(output);
+        this.#pending.delete(id);
+      }
+    } catch {
+      // A broken connection ends as a closed one does.
+    }
+    socket.destroy();
+    if (this.#socket !== socket) return;
+    this.#connection = undefined;
+    for (const reply of this.#pending.values()) reply.reject(serviceUnreachable(this.#protocol.name));
+    this.#pending.clear();
+  }
+}

@@ -1,0 +1,9 @@
+import { readRecord } from "./files.ts";
+import type { Home, Service } from "./home.ts";
+import { isAlive, type ProcessIdentity, processIdentitySchema } from "./processes.ts";
+
+/** The live process of a service. Each records itself, so the record is right even if its parent died at once. */
+export async function runningProcess(home: Home, service: Service): Promise<ProcessIdentity | undefined> {
+  const recorded = readRecord(home.runFile(service, "pid"), processIdentitySchema);
+  return recorded && (await isAlive(recorded)) ? recorded : undefined;
+}

@@ -1,0 +1,104 @@
+/** What the four processes share: one instance for each home, a report of how the start went, and a way to fail. */
+import type { ChildProcess } from "node:child_process";
+import { closeSync, constants, openSync, writeSync } from "node:fs";
+import { dirname } from "node:path";
+import { DatabaseSync } from "node:sqlite";
+import { z } from "zod";
+import { messageOf, SimhostError, toProblem } from "../contract/errors.ts";
+import { problemSchema } from "../contract/shape.ts";
+import { isSqliteError } from "./database.ts";
+import { spawnDetached } from "./exec.ts";
+import { logTail, makePrivateDir } from "./files.ts";
+import { CAPABILITIES, Home, type Service } from "./home.ts";
+import { createLog, type Log } from "./log.ts";
+import { identify } from "./processes.ts";
+import { runningProcess } from "./service-record.ts";
+
+const PID_RECORD_BYTES = 256;
+const startReportSchema = z.object({ problem: problemSchema.optional() });
+
+/** Kept here so that a lock is never collected while its process lives. */
+const heldLocks: DatabaseSync[] = [];
+
+/** Takes the service's lock, which the kernel frees however the process ends, and records the process. */
+export async function becomeOnlyInstance(home: Home, service: Service): Promise<void> {
+  const lockFile = home.runFile(service, "lock");
+  makePrivateDir(dirname(lockFile));
+  const lock = new DatabaseSync(lockFile, { timeout: 200 });
+  try {
+    lock.exec("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE");
+  } catch (error) {
+    lock.close();
+    if (!isSqliteError(error, "busy")) throw error;
+    const pid = (await runningProcess(home, service))?.pid;
+    throw new SimhostError(
+      "already_running",
+      `A ${service}${pid ? ` (pid ${pid})` : ""} is already running for ${home.root}.`,
+      "See `simhost status`, or end it with `simhost stop`.",
+    );
+  }
+  heldLocks.push(lock);
+  // Written over in place, which works on a full disk.
+  const record = openSync(home.runFile(service, "pid"), constants.O_WRONLY | constants.O_CREAT, 0o600);
+  writeSync(record, JSON.stringify(await identify(process.pid)).padEnd(PID_RECORD_BYTES));
+  closeSync(record);
+}
+
+export function credentialsOf(home: Home, service: Service): Record<string, string> {
+  return Object.fromEntries(CAPABILITIES[service].map((name) => [name, home.credential(service, name)]));
+}
+
+export type ServiceContext = { home: Home; log: Log; fail: (error: unknown) => never };
+
+function report(message: z.infer<typeof startReportSchema>): Promise<void> {
+  return new Promise((resolve) => (process.connected ? process.send?.(message, () => resolve()) : resolve()));
+}
+
+/** The body of a service's `main`. All state is durable, so SIGTERM needs no more care than SIGKILL gets. */
+export async function runService(service: Service, start: (context: ServiceContext) => Promise<void>): Promise<void> {
+  process.umask(0o077);
+  const home = Home.fromEnvironment();
+  const log = createLog(process.stdout.fd);
+  const fail = (error: unknown): never => {
+    log.error({ err: error }, `the ${service} is stopping: ${messageOf(error)}`);
+    return process.exit(1);
+  };
+  process.on("uncaughtException", fail);
+  try {
+    await becomeOnlyInstance(home, service);
+    await start({ home, log, fail });
+  } catch (error) {
+    await report({ problem: { ...toProblem(error), message: messageOf(error) } });
+    fail(error);
+  }
+  log.info({}, `the ${service} is serving`);
+  await report({});
+  if (process.connected) process.disconnect?.();
+}
+
+/** Starts a service in its own session. `started` resolves once it serves, or rejects with its reason. */
+export function spawnService(
+  home: Home,
+  service: Service,
+  mainModule: string,
+): { child: ChildProcess; started: Promise<void> } {
+  const logFile = home.log(service);
+  const { SIMHOST_TOKEN: _token, ...inherited } = process.env;
+  const child = spawnDetached(process.execPath, ["--disable-warning=ExperimentalWarning", mainModule, home.root], {
+    env: { ...inherited, SIMHOST_HOME: home.root },
+    cwd: home.root,
+    logFile,
+    ipc: true,
+  });
+  const started = new Promise<void>((resolve, reject) => {
+    child.once("message", (message) => {
+      const { problem } = startReportSchema.parse(message);
+      if (problem) reject(SimhostError.from(problem));
+      else resolve();
+    });
+    const died = (): void =>
+      reject(new SimhostError("start_failed", `The ${service} ended as it started: ${logTail(logFile)}`, `See ${logFile}.`));
+    child.once("disconnect", died).once("error", died);
+  });
+  return { child, started };
+}

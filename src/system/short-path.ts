@@ -1,0 +1,39 @@
+/**
+ * Unix socket paths are limited to 104 bytes on macOS. A folder that is too deep to hold sockets is reached
+ * through a link in /tmp. The files stay where they are, and anyone who needs the link can make it again.
+ */
+import { lstatSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { SimhostError } from "../contract/errors.ts";
+import { errorCode, isOwnDir, makePrivateDir } from "./files.ts";
+import { sha256 } from "./ids.ts";
+
+const MAX_SOCKET_PATH_BYTES = 103;
+
+function linkFor(dir: string): string {
+  return join(`/tmp/simhost-${process.getuid?.()}`, sha256(dir).slice(0, 12));
+}
+
+/** A path to `dir` under which names of up to `reserveBytes` can be sockets. */
+export function shortDir(dir: string, reserveBytes: number): string {
+  if (Buffer.byteLength(dir) + 1 + reserveBytes <= MAX_SOCKET_PATH_BYTES) return dir;
+  const link = linkFor(dir);
+  const links = makePrivateDir(dirname(link));
+  const untrusted = new SimhostError("unsafe_path", `${links} is not private to this user.`, "Remove it, then retry.");
+  if (!isOwnDir(links) || (lstatSync(links).mode & 0o077) !== 0) throw untrusted;
+  try {
+    symlinkSync(dir, link);
+  } catch (error) {
+    if (errorCode(error) !== "EEXIST") throw error;
+    if (readlinkSync(link) !== dir) throw untrusted;
+  }
+  return link;
+}
+
+export function removeShortDir(dir: string): void {
+  if (isOwnDir(dirname(linkFor(dir)))) rmSync(linkFor(dir), { force: true });
+}
+
+export function socketAddress(socketFile: string): string {
+  return join(shortDir(dirname(socketFile), Buffer.byteLength(basename(socketFile))), basename(socketFile));
+}
