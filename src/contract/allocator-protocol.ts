@@ -106,7 +106,7 @@ export const allocatorEventSchema = z.object({
   at: z.number(),
   type: z.string(),
   attemptKey: z.string().optional(),
-  device: z.object({ id: z.string(), shape: resolvedShapeSchema }).optional(),
+  device: deviceSchema.pick({ id: true, shape: true, access: true }).optional(),
   reason: z.string().optional(),
 });
 export type AllocatorEvent = z.infer<typeof allocatorEventSchema>;

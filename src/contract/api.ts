@@ -102,14 +102,19 @@ export type CatalogReply = z.infer<typeof catalogReplySchema>;
 
 export const leaseListSchema = z.object({ leases: z.array(leaseSchema) });
 
+export const publicDeviceSchema = z.object({
+  id: z.string().describe("The platform's own id, such as a UDID or serial. Until the device has one, its name."),
+  name: z.string().describe("The host's name for the device, which never changes and is never reused."),
+  shape: replyShapeSchema,
+});
+export type PublicDevice = z.infer<typeof publicDeviceSchema>;
+
 export const statusSchema = z.object({
   capacity: capacitySchema,
   leases: z.array(leaseSchema),
   devices: z.array(
-    z.object({
-      id: z.string(),
+    publicDeviceSchema.extend({
       state: z.string(),
-      shape: replyShapeSchema,
       leaseId: z.string().optional(),
       problem: z.string().optional(),
     }),
@@ -125,7 +130,7 @@ export const hostEventSchema = z.object({
   at: z.string(),
   type: z.string(),
   lease: leaseSchema.optional(),
-  device: z.object({ id: z.string(), shape: replyShapeSchema }).optional(),
+  device: publicDeviceSchema.optional(),
   reason: z.string().optional(),
 });
 export type HostEvent = z.infer<typeof hostEventSchema>;

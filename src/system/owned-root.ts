@@ -5,6 +5,7 @@ import { SimhostError } from "../contract/errors.ts";
 import { isOwnDir, makePrivateDir, readIfPresent, writePrivateFile } from "./files.ts";
 
 const MARKER = ".simhost-root";
+const ENTRY_NAME = /^\w[\w-]*$/;
 
 /** A folder whose entries we may delete. It carries the install's id, and every use checks that anew. */
 export class OwnedRoot {
@@ -28,11 +29,13 @@ export class OwnedRoot {
   entries(): string[] {
     if (!this.#exists()) return [];
     this.ensure();
-    return readdirSync(this.#path).filter((name) => !name.startsWith("."));
+    return readdirSync(this.#path, { withFileTypes: true })
+      .filter((entry) => entry.isDirectory() && ENTRY_NAME.test(entry.name))
+      .map((entry) => entry.name);
   }
 
   pathOf(name: string): string {
-    if (!/^\w[\w-]*$/.test(name)) throw new Error(`Not the name of an entry: ${name}`);
+    if (!ENTRY_NAME.test(name)) throw new Error(`Not the name of an entry: ${name}`);
     return join(this.#path, name);
   }
 

@@ -3,6 +3,7 @@ import { connect, type Socket } from "node:net";
 import { SimhostError } from "../contract/errors.ts";
 import type { Caller, CallOptions, Input, MethodName, Output, Protocol } from "../contract/protocol.ts";
 import { sleep, systemClock, withDeadline } from "./clock.ts";
+import type { Capability, Home, Service } from "./home.ts";
 import { readLines } from "./lines.ts";
 import { HELLO_ID, MAX_MESSAGE_LENGTH, replySchema } from "./rpc-wire.ts";
 import { socketAddress } from "./short-path.ts";
@@ -117,4 +118,15 @@ export class RpcClient<P extends Protocol> implements Caller<P> {
     for (const reply of this.#pending.values()) reply.reject(serviceUnreachable(this.#protocol.name));
     this.#pending.clear();
   }
+}
+
+export function connectTo<P extends Protocol>(
+  home: Home,
+  service: Service,
+  protocol: P,
+  capability: Capability,
+  connectWaitMs: number,
+): RpcClient<P> {
+  const [socketFile, credential] = [home.runFile(service, "sock"), home.credential(service, capability)];
+  return new RpcClient(protocol, { socketFile, credential, connectWaitMs });
 }

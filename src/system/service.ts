@@ -5,6 +5,7 @@ import { dirname } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { z } from "zod";
 import { messageOf, SimhostError, toProblem } from "../contract/errors.ts";
+import type { Handlers, Protocol } from "../contract/protocol.ts";
 import { problemSchema } from "../contract/shape.ts";
 import { isSqliteError } from "./database.ts";
 import { spawnDetached } from "./exec.ts";
@@ -12,6 +13,7 @@ import { logTail, makePrivateDir } from "./files.ts";
 import { CAPABILITIES, Home, type Service } from "./home.ts";
 import { createLog, type Log } from "./log.ts";
 import { identify } from "./processes.ts";
+import { serveRpc } from "./rpc-server.ts";
 import { runningProcess } from "./service-record.ts";
 
 const PID_RECORD_BYTES = 256;
@@ -48,7 +50,13 @@ export function credentialsOf(home: Home, service: Service): Record<string, stri
   return Object.fromEntries(CAPABILITIES[service].map((name) => [name, home.credential(service, name)]));
 }
 
-export type ServiceContext = { home: Home; log: Log; fail: (error: unknown) => never };
+export type ServiceContext = {
+  home: Home;
+  log: Log;
+  fail: (error: unknown) => never;
+  /** Opens the service's socket. Call it last: an answer there is how others know that the service is ready. */
+  serve: <P extends Protocol>(protocol: P, handlers: Handlers<P>) => Promise<unknown>;
+};
 
 function report(message: z.infer<typeof startReportSchema>): Promise<void> {
   return new Promise((resolve) => (process.connected ? process.send?.(message, () => resolve()) : resolve()));
@@ -63,10 +71,14 @@ export async function runService(service: Service, start: (context: ServiceConte
     log.error({ err: error }, `the ${service} is stopping: ${messageOf(error)}`);
     return process.exit(1);
   };
+  const serve: ServiceContext["serve"] = (protocol, handlers) => {
+    const credentials = credentialsOf(home, service);
+    return serveRpc(home.runFile(service, "sock"), { protocol, handlers, credentials, log, onCorruptState: fail });
+  };
   process.on("uncaughtException", fail);
   try {
     await becomeOnlyInstance(home, service);
-    await start({ home, log, fail });
+    await start({ home, log, fail, serve });
   } catch (error) {
     await report({ problem: { ...toProblem(error), message: messageOf(error) } });
     fail(error);

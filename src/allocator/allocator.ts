@@ -1,0 +1,121 @@
+import type { AllocatorProtocol, AllocatorStatus, Device } from "../contract/allocator-protocol.ts";
+import { hasReason } from "../contract/errors.ts";
+import type { Handlers } from "../contract/protocol.ts";
+import type { Database } from "../system/database.ts";
+import { WorkQueue } from "../system/work-queue.ts";
+import { Attempts } from "./attempts.ts";
+import { describeCapacity } from "./capacity.ts";
+import { Lifecycle } from "./lifecycle.ts";
+import { assembleParts, type Parts } from "./parts.ts";
+import { WarmPool } from "./warm.ts";
+import type { World } from "./world.ts";
+
+const TICK_MS = 1000;
+const PRUNE_EVERY_MS = 10 * 60_000;
+const WIND_DOWN_MS = 120_000;
+const RETRY_WAIT_MS = 25_000;
+
+/** The sole owner of devices. Calls record what is wanted; one loop, woken by any change, carries it out. */
+export class Allocator {
+  readonly #parts: Parts;
+  readonly #attempts: Attempts;
+  readonly #lifecycle: Lifecycle;
+  readonly #warm: WarmPool;
+  #prunedAt = Number.NEGATIVE_INFINITY;
+
+  constructor(world: World, database: Database) {
+    this.#parts = assembleParts(world, database);
+    this.#attempts = new Attempts(this.#parts);
+    this.#lifecycle = new Lifecycle(this.#parts);
+    this.#warm = new WarmPool(this.#parts, this.#lifecycle);
+  }
+
+  /** `halt` must not let the allocator go on: its state cannot be trusted to say what may be deleted. */
+  start(halt: (error: unknown) => void): void {
+    const { world, store, mode } = this.#parts;
+    mode.recoverFromReboot();
+    const loop = new WorkQueue(
+      world.clock,
+      async () => this.#reconcile(),
+      (err) => (hasReason(err, "corrupt_state") ? halt(err) : world.log.error({ err }, "a reconcile pass failed")),
+    );
+    store.changes.listen(() => loop.wake("all"));
+    const tick = (): void => {
+      loop.wake("all");
+      world.clock.after(TICK_MS, tick);
+    };
+    tick();
+  }
+
+  handlers(reloadConfig: () => void): Handlers<AllocatorProtocol> {
+    const { store, catalogs, mode } = this.#parts;
+    const attempts = this.#attempts;
+    return {
+      catalog: () => catalogs.all(),
+      resolve: (request) => catalogs.resolve(request),
+      status: () => this.#status(),
+      events: (query, signal) => store.events.read(query, signal),
+
+      acquire: (request) => attempts.acquire(request),
+      lookup: ({ key }) => attempts.lookup(key),
+      renew: ({ key, ttlMs }) => attempts.renew(key, ttlMs),
+      release: ({ key, lane }) => attempts.release(key, lane),
+
+      device: ({ deviceId }) => store.devices.get(deviceId) ?? null,
+      activate: (activation) => ({ accepted: attempts.activate(activation) }),
+      awaitRemoval: async ({ deviceId, waitMs }, signal) => {
+        await store.changes.until(() => store.devices.get(deviceId)?.state !== "removing", waitMs, signal);
+        return {};
+      },
+
+      prepareMaintenance: ({ epoch }) => mode.prepare(epoch),
+      resumeMaintenance: ({ epoch }) => mode.resume(epoch),
+      retryQuarantined: async ({ deviceId }, signal) => {
+        const before = this.#lifecycle.retry(deviceId);
+        await store.changes.until(() => !this.#lifecycle.isWorkingOn(deviceId), RETRY_WAIT_MS, signal);
+        return store.devices.get(deviceId) ?? before;
+      },
+      forgetQuarantined: ({ deviceId }) => this.#lifecycle.forget(deviceId),
+      reloadConfig: async () => {
+        reloadConfig();
+        await catalogs.all();
+        store.commit(() => store.events.append({ at: this.#parts.world.clock.now(), type: "capacity.changed" }));
+        return {};
+      },
+      windDown: (_input, signal) => this.#windDown(signal),
+    };
+  }
+
+  #reconcile(): void {
+    const { world, store, mode, monitor, reclaimer } = this.#parts;
+    monitor.tick();
+    this.#attempts.expireDue();
+    const converged = this.#warm.converge();
+    this.#lifecycle.advance();
+    if (converged && this.#lifecycle.isSettled() && !reclaimer.sweeping) mode.noteSettled();
+    if (world.clock.monotonic() - this.#prunedAt > PRUNE_EVERY_MS) {
+      this.#prunedAt = world.clock.monotonic();
+      store.prune(world.clock.now());
+    }
+  }
+
+  #status(): AllocatorStatus {
+    const { monitor, mode } = this.#parts;
+    const occupancy = monitor.occupancy();
+    return {
+      capacity: describeCapacity(occupancy),
+      devices: [...occupancy.devices],
+      external: Object.values(occupancy.external).flat(),
+      maintenance: mode.activeEpoch() ?? null,
+      warnings: [...monitor.warnings(), ...this.#warm.warnings()],
+    };
+  }
+
+  async #windDown(signal: AbortSignal): Promise<Device[]> {
+    const { store, mode } = this.#parts;
+    const unheld = (): Device[] => store.devices.live().filter(({ holder }) => holder === undefined);
+    mode.windDown();
+    await store.changes.until(() => unheld().every(({ state }) => state === "quarantined"), WIND_DOWN_MS, signal);
+    return unheld();
+  }
+}

@@ -1,0 +1,249 @@
+import type { Device, DeviceState } from "../contract/allocator-protocol.ts";
+import { hasReason, messageOf, SimhostError, toProblem } from "../contract/errors.ts";
+import type { ResolvedShape } from "../contract/shape.ts";
+import type { Driver } from "../drivers/driver.ts";
+import { withDeadline } from "../system/clock.ts";
+import { Backoff } from "./backoff.ts";
+import { capacityRefusal, isLeaving, roomFor } from "./capacity.ts";
+import { diskRefusal } from "./disk.ts";
+import { provisioningFailed } from "./ledger.ts";
+import type { Parts } from "./parts.ts";
+import { driverFor } from "./world.ts";
+
+/** One driver call, and what its result means. `done` and `failed` run in a commit, on the device as it then is. */
+type Step<T> = {
+  call: (driver: Driver, signal: AbortSignal) => Promise<T>;
+  done: (device: Device, result: T) => void;
+  failed: (device: Device, error: unknown) => void;
+};
+
+type Running = { state: DeviceState; controller: AbortController };
+
+const STARTING: readonly DeviceState[] = ["creating", "booting", "resetting"];
+
+function shapeKey({ platform, modelId, runtimeId }: ResolvedShape): string {
+  return `${platform} ${modelId} ${runtimeId}`;
+}
+
+/** Carries each device toward its next state. It reads only the record, so recovery is no special case. */
+export class Lifecycle {
+  readonly #parts: Parts;
+  readonly #running = new Map<string, Running>();
+  /** When an interrupted create or reset can no longer land, by device. */
+  readonly #settlesAt = new Map<string, number>();
+  readonly #removals: Backoff;
+  readonly #starts: Backoff;
+
+  readonly #steps: Record<DeviceState, (device: Device) => void> = {
+    planned: (device) => this.#create(device),
+    // With no call under way, we crashed during it, and cannot know how far it got.
+    creating: (device) => this.#discard(device, "Its creation was interrupted."),
+    booting: (device) => this.#boot(device),
+    claiming: () => undefined,
+    validating: (device) => this.#validate(device),
+    ready: () => undefined,
+    leased: () => undefined,
+    resetting: (device) => (device.unsettled ? this.#discard(device, "Its reset was interrupted.") : this.#reset(device)),
+    removing: (device) => this.#remove(device),
+    quarantined: (device) => this.#remove(device),
+    removed: () => undefined,
+  };
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+    this.#removals = new Backoff(parts.world.clock, 1000, 5 * 60_000);
+    this.#starts = new Backoff(parts.world.clock, 5000, 10 * 60_000);
+  }
+
+  advance(): void {
+    const { store, mode } = this.#parts;
+    if (mode.isDrained()) return;
+    // Those that somebody waits for get the boot slots first.
+    const devices = store.devices.live().sort((a, b) => Number(a.holder === undefined) - Number(b.holder === undefined));
+    for (const { id } of devices) {
+      const device = store.devices.get(id);
+      const running = this.#running.get(id);
+      if (device && !running) this.#steps[device.state](device);
+      // A create or reset runs to its end: cut off, it could still land later.
+      else if (device && running?.state !== device.state && !device.unsettled) running?.controller.abort();
+    }
+  }
+
+  /** No call is under way, and none is due but retries of quarantined devices. */
+  isSettled(): boolean {
+    const atRest = ({ state }: Device): boolean => ["ready", "leased", "quarantined"].includes(state);
+    return this.#running.size === 0 && this.#parts.store.devices.live().every(atRest);
+  }
+
+  isFailingToStart(shape: ResolvedShape): boolean {
+    return !this.#starts.isDue(shapeKey(shape));
+  }
+
+  /** Tries the removal now, without waiting for its backoff. */
+  retry(deviceId: string): Device {
+    const device = this.#quarantined(deviceId);
+    this.#removals.succeeded(deviceId);
+    this.advance();
+    return device;
+  }
+
+  isWorkingOn(deviceId: string): boolean {
+    return this.#running.has(deviceId);
+  }
+
+  /** The operator vouches that the device is gone. If a listing shows it again, it is charged again. */
+  forget(deviceId: string): Device {
+    const { store, ledger } = this.#parts;
+    const device = this.#quarantined(deviceId);
+    return store.commit(() => ledger.move(device, "removed", { unsettled: false }));
+  }
+
+  #quarantined(deviceId: string): Device {
+    const device = this.#parts.store.devices.get(deviceId);
+    if (device?.state === "quarantined") return device;
+    throw new SimhostError("not_found", `No device ${deviceId} is in quarantine.`, "`simhost status` lists those that are.");
+  }
+
+  #create(planned: Device): void {
+    const { store, ledger, monitor, world, reclaimer } = this.#parts;
+    const { platform } = planned.shape;
+    const room = roomFor(monitor.occupancy(), planned);
+    if (room.step === "evict") return this.#discard(room.victim, "Its slot is needed.");
+    if (room.step === "refuse") return store.commit(() => ledger.fail(planned, capacityRefusal(room.full, planned.holder)));
+    if (room.step === "wait" || !this.#hasBootSlot()) return;
+
+    const diskLow = diskRefusal(world, store.devices.live(), platform);
+    if (diskLow && planned.holder !== undefined && reclaimer.canFreeSpace()) return reclaimer.freeSpace();
+    if (diskLow) return store.commit(() => ledger.fail(planned, diskLow));
+
+    const device = store.commit(() => ledger.move(planned, "creating", { unsettled: true }));
+    this.#run(device, {
+      call: (driver, signal) => driver.create(device, signal),
+      done: (created) => ledger.move(created, "booting"),
+      failed: (current, error) => this.#failToStart(current, error),
+    });
+  }
+
+  #boot(device: Device): void {
+    if (!this.#hasBootSlot()) return;
+    this.#run(device, {
+      call: (driver, signal) => driver.boot(device, signal),
+      done: (booted, access) => this.#parts.ledger.move(booted, "claiming", { access }),
+      failed: (current, error) => this.#failToStart(current, error),
+    });
+  }
+
+  #validate(device: Device): void {
+    this.#run(device, {
+      call: (driver, signal) => driver.validate(device, signal),
+      done: (valid) => {
+        this.#starts.succeeded(shapeKey(valid.shape));
+        this.#parts.ledger.publish(valid);
+      },
+      failed: (current, error) => {
+        this.#starts.failed(shapeKey(current.shape));
+        this.#parts.ledger.discard(current, `It failed its check: ${messageOf(error)}`);
+      },
+    });
+  }
+
+  #reset(used: Device): void {
+    const { store, ledger, world } = this.#parts;
+    if (!this.#hasBootSlot()) return;
+    // A reset copies the baseline anew, so it needs the space of a new device.
+    const others = store.devices.live().filter(({ id }) => id !== used.id);
+    if (diskRefusal(world, others, used.shape.platform)) return this.#discard(used, "The disk is too low to reset it.");
+    const device = store.commit(() => store.devices.put({ ...used, unsettled: true }));
+    this.#run(device, {
+      call: async (driver, signal) => {
+        if (!driver.reset) throw new Error("the platform has no reset");
+        await driver.reset(device, signal);
+      },
+      done: (clean) => ledger.move(clean, "booting"),
+      failed: (current, error) => ledger.discard(current, `Its reset failed: ${messageOf(error)}`),
+    });
+  }
+
+  #remove(device: Device): void {
+    const { ledger, world } = this.#parts;
+    const now = world.clock.monotonic();
+    // What was interrupted may still land, so the slot stays charged until a removal that began after that.
+    if (device.unsettled) {
+      const settlesAt = this.#settlesAt.get(device.id) ?? now + driverFor(world, device.shape.platform).timing.settleMs;
+      this.#settlesAt.set(device.id, settlesAt);
+      if (now < settlesAt) return;
+    }
+    if (!this.#removals.isDue(device.id)) return;
+    this.#run(device, {
+      call: (driver, signal) => driver.remove(device, signal),
+      done: (gone) => {
+        this.#removals.succeeded(gone.id);
+        this.#settlesAt.delete(gone.id);
+        ledger.move(gone, "removed", { unsettled: false });
+      },
+      failed: (stuck, error) => {
+        this.#removals.failed(stuck.id);
+        const problem = `It could not be removed: ${messageOf(error)}`;
+        if (stuck.state !== "quarantined" || stuck.problem !== problem) ledger.move(stuck, "quarantined", { problem });
+      },
+    });
+  }
+
+  #discard(device: Device, problem: string): void {
+    this.#parts.store.commit(() => this.#parts.ledger.discard(device, problem));
+  }
+
+  #failToStart(device: Device, error: unknown): void {
+    const { ledger, store, gauge } = this.#parts;
+    this.#starts.failed(shapeKey(device.shape));
+    const timedOut = hasReason(error, "timeout");
+    if (error instanceof SimhostError && !timedOut) return ledger.fail(device, toProblem(error));
+    if (!timedOut) return ledger.fail(device, provisioningFailed(messageOf(error)));
+    // A slow boot is most often a crowded machine, so say how crowded it was.
+    const memory = gauge.sample.value?.memory.availableRatio;
+    const crowd = `${store.devices.live().length} devices were live${memory ? `, with ${Math.round(memory * 100)}% of memory available` : ""}.`;
+    ledger.fail(device, { ...provisioningFailed(`${messageOf(error)} ${crowd}`), retryAfterMs: 30_000 });
+  }
+
+  #hasBootSlot(): boolean {
+    const starting = [...this.#running.values()].filter(({ state }) => STARTING.includes(state));
+    return starting.length < this.#parts.world.config().capacity.concurrentBoots;
+  }
+
+  #run<T>(device: Device, step: Step<T>): void {
+    const { world, gauge, store } = this.#parts;
+    const driver = driverFor(world, device.shape.platform);
+    const controller = new AbortController();
+    const starts = STARTING.includes(device.state);
+    const ms = starts ? driver.timing.startMs : driver.timing.callMs;
+    const what = device.state.replace("quarantined", "removing").replace(/^./, (first) => first.toUpperCase());
+    const call = (): Promise<T> =>
+      withDeadline(world.clock, { ms, what, signal: controller.signal }, (signal) => step.call(driver, signal));
+
+    this.#running.set(device.id, { state: device.state, controller });
+    void (starts ? gauge.whileStarting(call) : call())
+      .then(
+        (result) => this.#record(device, true, (current) => step.done(current, result)),
+        (error: unknown) => {
+          world.log.warn({ err: error, device: device.id, state: device.state }, "a device step failed");
+          this.#record(device, false, (current) => step.failed(current, error));
+        },
+      )
+      // The record is as it was before the call, so the next pass takes it up as it would after a crash.
+      .catch((err: unknown) => world.log.error({ err, device: device.id }, "a device step could not be recorded"))
+      .finally(() => {
+        this.#running.delete(device.id);
+        store.changes.notify();
+      });
+  }
+
+  /** The device may have been given up during the call. Then only the fact that the call ended matters. */
+  #record(before: Device, succeeded: boolean, apply: (current: Device) => void): void {
+    const { store } = this.#parts;
+    store.commit(() => {
+      let current = store.devices.get(before.id);
+      if (current?.unsettled && succeeded && !isLeaving(before)) current = store.devices.put({ ...current, unsettled: false });
+      if (current?.state === before.state) apply(current);
+    });
+  }
+}

@@ -1,0 +1,100 @@
+import type { EndReason } from "../contract/allocator-protocol.ts";
+import type { Maintenance } from "../contract/device.ts";
+import { SimhostError } from "../contract/errors.ts";
+import { isLeaving } from "./capacity.ts";
+import type { Ledger } from "./ledger.ts";
+import type { AllocatorStore } from "./store.ts";
+import type { World } from "./world.ts";
+
+/** Whether the allocator is open, winding down for a stop, or in a maintenance epoch. Only the epoch is durable. */
+export class Mode {
+  readonly #store: AllocatorStore;
+  readonly #ledger: Ledger;
+  readonly #world: World;
+  #windingDown = false;
+
+  constructor(store: AllocatorStore, ledger: Ledger, world: World) {
+    this.#store = store;
+    this.#ledger = ledger;
+    this.#world = world;
+  }
+
+  activeEpoch(): Maintenance | undefined {
+    const latest = this.#store.maintenance.get();
+    return latest?.phase === "complete" ? undefined : latest;
+  }
+
+  closedFor(): "stop" | "maintenance" | undefined {
+    if (this.activeEpoch()) return "maintenance";
+    return this.#windingDown ? "stop" : undefined;
+  }
+
+  /** Nothing may touch a device while this holds. */
+  isDrained(): boolean {
+    return this.activeEpoch()?.phase === "drained";
+  }
+
+  keepsSpares(): boolean {
+    return !this.#windingDown && (this.activeEpoch()?.phase ?? "resuming") === "resuming";
+  }
+
+  windDown(): void {
+    this.#windingDown = true;
+    this.#store.changes.notify();
+  }
+
+  /** No device survives a restart of the machine, so every lease ends and every slot is cleaned up. */
+  recoverFromReboot(): void {
+    const { bootId } = this.#world.machine;
+    if (this.#store.bootId.get() === bootId) return;
+    this.#store.commit(() => {
+      this.#endEverything("host_rebooted", "The machine restarted.");
+      this.#store.bootId.set(bootId);
+    });
+  }
+
+  /** Starts draining. Repeat it to learn the phase. */
+  prepare(epoch: number): Maintenance {
+    const latest = this.#store.maintenance.get();
+    if (latest?.epoch === epoch) return latest;
+    if (latest && (latest.phase !== "complete" || epoch < latest.epoch)) throw this.#wrongEpoch(epoch);
+    return this.#store.commit(() => {
+      this.#endEverything("maintenance", "Maintenance began.");
+      return this.#enter({ epoch, phase: "draining" });
+    });
+  }
+
+  /** Starts refilling. Repeat it until the phase is `complete`. */
+  resume(epoch: number): Maintenance {
+    const latest = this.#store.maintenance.get();
+    if (latest?.epoch !== epoch) throw this.#wrongEpoch(epoch);
+    if (latest.phase === "draining") {
+      throw new SimhostError("not_drained", `Epoch ${epoch} is still draining.`, "Repeat prepare until it has drained.");
+    }
+    return latest.phase === "drained" ? this.#store.commit(() => this.#enter({ epoch, phase: "resuming" })) : latest;
+  }
+
+  /** Moves the epoch on. Call it only when no device has work under way or waiting. */
+  noteSettled(): void {
+    const active = this.activeEpoch();
+    if (!active || active.phase === "drained") return;
+    this.#store.commit(() => this.#enter({ ...active, phase: active.phase === "draining" ? "drained" : "complete" }));
+  }
+
+  #enter(maintenance: Maintenance): Maintenance {
+    this.#store.maintenance.set(maintenance);
+    this.#store.events.append({ at: this.#world.clock.now(), type: `maintenance.${maintenance.phase}` });
+    return maintenance;
+  }
+
+  #endEverything(reason: EndReason, why: string): void {
+    for (const attempt of this.#store.attempts.live()) this.#ledger.end(attempt, reason);
+    for (const device of this.#store.devices.live()) if (!isLeaving(device)) this.#ledger.discard(device, why);
+  }
+
+  #wrongEpoch(epoch: number): SimhostError {
+    const latest = this.#store.maintenance.get();
+    const state = latest ? `Epoch ${latest.epoch} is ${latest.phase}` : "No epoch has begun";
+    return new SimhostError("wrong_epoch", `${state}, so epoch ${epoch} changes nothing.`);
+  }
+}

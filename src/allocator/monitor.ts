@@ -1,0 +1,112 @@
+import type { Device } from "../contract/allocator-protocol.ts";
+import type { ExternalDevice } from "../contract/device.ts";
+import { hasReason, messageOf } from "../contract/errors.ts";
+import type { Platform } from "../contract/shape.ts";
+import type { Driver, Inventory } from "../drivers/driver.ts";
+import { withDeadline } from "../system/clock.ts";
+import type { Occupancy } from "./capacity.ts";
+import type { Ledger } from "./ledger.ts";
+import { Observed } from "./observed.ts";
+import type { AllocatorStore } from "./store.ts";
+import type { World } from "./world.ts";
+
+const IDLE_INSPECT_EVERY_MS = 30_000;
+const FRESH_FOR_ADMISSION_MS = 1000;
+const ADMISSION_WAIT_MS = 3000;
+
+type Listing = { external: ExternalDevice[]; unrecorded: string[] };
+
+function shouldBeRunning({ state }: Device): boolean {
+  return state === "leased" || state === "ready";
+}
+
+/** Compares each platform's listing with the ledger: devices that died, that came back, and that are not ours. */
+export class Monitor {
+  readonly #store: AllocatorStore;
+  readonly #ledger: Ledger;
+  readonly #world: World;
+  readonly #listings = new Map<Driver, Observed<Listing>>();
+  /** When each device was first seen down. */
+  readonly #downSince = new Map<string, number>();
+
+  constructor(store: AllocatorStore, ledger: Ledger, world: World, onChange: () => void) {
+    this.#store = store;
+    this.#ledger = ledger;
+    this.#world = world;
+    for (const driver of world.drivers) {
+      this.#listings.set(driver, new Observed(world.clock, () => this.#inspect(driver), onChange));
+    }
+  }
+
+  tick(): void {
+    const inUse = new Set(this.#store.devices.live().map(({ shape }) => shape.platform));
+    for (const [{ platform, timing }, listing] of this.#listings) {
+      void listing.refresh(inUse.has(platform) ? timing.inspectEveryMs : IDLE_INSPECT_EVERY_MS);
+    }
+  }
+
+  async refreshForAdmission(): Promise<void> {
+    const listings = [...this.#listings.values()];
+    await Promise.all(listings.map((listing) => listing.refreshWithin(FRESH_FOR_ADMISSION_MS, ADMISSION_WAIT_MS)));
+  }
+
+  /** Whether the platform has been listed at all. Until then, what else runs on it is unknown. */
+  hasListed(platform: Platform): boolean {
+    return [...this.#listings].some(([driver, { value }]) => driver.platform === platform && value !== undefined);
+  }
+
+  occupancy(): Occupancy {
+    const external: Occupancy["external"] = { ios: [], android: [], web: [] };
+    for (const [{ platform }, { value }] of this.#listings) external[platform] = value?.external ?? [];
+    return { limits: this.#world.config().capacity, devices: this.#store.devices.live(), external };
+  }
+
+  warnings(only?: Platform): string[] {
+    return [...this.#listings].flatMap(([{ platform }, { value, error }]) => {
+      if (only !== undefined && only !== platform) return [];
+      const strangers = (value?.unrecorded ?? []).map((id) => `${id} is among our ${platform} devices, but has no record. It is left alone.`);
+      const failed = error && !hasReason(error, "platform_unavailable");
+      return failed ? [`Listing ${platform} devices failed: ${messageOf(error)}`, ...strangers] : strangers;
+    });
+  }
+
+  async #inspect(driver: Driver): Promise<Listing> {
+    const { clock } = this.#world;
+    const before = this.#store.devices.live().filter(({ shape }) => shape.platform === driver.platform);
+    const deadline = { ms: driver.timing.callMs, what: `Listing ${driver.platform} devices` };
+    const inventory = await withDeadline(clock, deadline, (signal) => driver.inspect(signal));
+
+    for (const device of before) this.#checkHealth(device, inventory, driver);
+    const expected = new Set(before.map(({ id }) => id));
+    const unrecorded = [...inventory.devices.keys()].filter((id) => !expected.has(id) && !this.#reclaim(id));
+    const running = unrecorded.filter((id) => inventory.devices.get(id) === "running");
+    const external = [...inventory.external, ...running.map((id) => ({ udid: id, name: id, holders: [] }))];
+
+    if (external.length !== (this.#listings.get(driver)?.value?.external.length ?? 0)) {
+      this.#store.commit(() => this.#store.events.append({ at: clock.now(), type: "capacity.changed" }));
+    }
+    return { external, unrecorded };
+  }
+
+  /** Only two sightings in a row, an interval apart, count: one can be a device between states. */
+  #checkHealth(before: Device, { devices }: Inventory, { timing }: Driver): void {
+    const now = this.#world.clock.monotonic();
+    const health = devices.get(before.id) ?? "stopped";
+    const device = this.#store.devices.get(before.id);
+    const unchanged = device?.state === before.state && device.fence === before.fence;
+    const downSince = this.#downSince.get(before.id) ?? now;
+    this.#downSince.delete(before.id);
+    if (!unchanged || !shouldBeRunning(device) || health !== "stopped") return;
+    if (now - downSince < timing.inspectEveryMs) this.#downSince.set(device.id, downSince);
+    else this.#store.commit(() => this.#ledger.discard(device, "It stopped running."));
+  }
+
+  /** Takes up a listed device again if the ledger proves it ours: a create that landed after we gave up on it. */
+  #reclaim(id: string): boolean {
+    const device = this.#store.devices.get(id);
+    if (device?.state === "removed") {
+      this.#store.commit(() => this.#ledger.move(device, "removing", { problem: "It appeared after its removal." }));
+    }
+    return device !== undefined;
+  }
+}

@@ -1,0 +1,69 @@
+import { z } from "zod";
+import {
+  type AllocatorEvent,
+  type Attempt,
+  allocatorEventSchema,
+  attemptSchema,
+  type Device,
+  deviceSchema,
+} from "../contract/allocator-protocol.ts";
+import { type Maintenance, maintenanceSchema } from "../contract/device.ts";
+import { Changes } from "../system/changes.ts";
+import type { Clock } from "../system/clock.ts";
+import type { Database } from "../system/database.ts";
+import { EVENT_LOG_SQL, EventLog } from "../system/event-log.ts";
+import { FACTS_SQL, Fact } from "../system/facts.ts";
+import { RecordTable, recordTableSql } from "../system/record-table.ts";
+
+/** The unique indexes make a double booking a failed write, whatever the code above them does. */
+export const ALLOCATOR_MIGRATIONS: readonly string[] = [
+  `${recordTableSql("attempts", { lane: "lane", generation: "generation", device_id: "deviceId" })}
+   CREATE INDEX attempts_by_lane ON attempts (lane, generation);
+   CREATE UNIQUE INDEX one_live_attempt_per_lane ON attempts (lane) WHERE finished_at IS NULL;
+   CREATE UNIQUE INDEX one_holder_per_device ON attempts (device_id) WHERE finished_at IS NULL;
+   ${recordTableSql("devices")}
+   ${EVENT_LOG_SQL}
+   ${FACTS_SQL}`,
+];
+
+export class AllocatorStore {
+  readonly attempts: RecordTable<Attempt>;
+  readonly devices: RecordTable<Device>;
+  readonly events: EventLog<AllocatorEvent>;
+  readonly bootId: Fact<string>;
+  readonly maintenance: Fact<Maintenance>;
+  readonly changes: Changes;
+  readonly #database: Database;
+
+  constructor(database: Database, clock: Clock) {
+    this.#database = database;
+    this.changes = new Changes(clock);
+    this.attempts = new RecordTable(database, "attempts", attemptSchema, (attempt) => attempt.key);
+    this.devices = new RecordTable(database, "devices", deviceSchema, (device) => device.id);
+    this.events = new EventLog(database, allocatorEventSchema, this.changes);
+    this.bootId = new Fact(database, "bootId", z.string());
+    this.maintenance = new Fact(database, "maintenance", maintenanceSchema);
+  }
+
+  /** The only way to write. */
+  commit<T>(work: () => T): T {
+    const result = this.#database.transaction(work, () => {
+      this.attempts.reload();
+      this.devices.reload();
+    });
+    this.changes.notify();
+    return result;
+  }
+
+  latestAttempt(lane: string): Attempt | undefined {
+    return this.attempts.where("lane = ? AND generation > 0 ORDER BY generation DESC LIMIT 1", lane)[0];
+  }
+
+  prune(now: number): void {
+    this.commit(() => {
+      this.attempts.prune(now);
+      this.devices.prune(now);
+      this.events.prune();
+    });
+  }
+}

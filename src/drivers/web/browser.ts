@@ -1,0 +1,81 @@
+/** Finding Chromium, and what it is started with. */
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { SimhostError } from "../../contract/errors.ts";
+import { findOnPath, isExecutable, runTool } from "../../system/exec.ts";
+import type { WebModel } from "./models.ts";
+
+const NAMES_ON_PATH = ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"];
+const MAC_APPS = ["Google Chrome", "Chromium"];
+
+function unavailable(message: string): SimhostError {
+  return new SimhostError(
+    "platform_unavailable",
+    message,
+    "On the host, install Google Chrome or Chromium (`apt-get install chromium`), or run `simhost config set web.browser PATH`.",
+  );
+}
+
+export function findBrowser(configured: string | null): string {
+  if (configured !== null) {
+    if (isExecutable(configured)) return configured;
+    throw unavailable(`The setting web.browser names ${configured}, which is not an executable file.`);
+  }
+  const inMacFolders = ["/Applications", join(homedir(), "Applications")].flatMap((folder) =>
+    MAC_APPS.map((app) => join(folder, `${app}.app`, "Contents", "MacOS", app)),
+  );
+  const found = NAMES_ON_PATH.map((name) => findOnPath(name)).find(Boolean) ?? inMacFolders.find(isExecutable);
+  if (!found) throw unavailable("Web devices need Chrome or Chromium, and the host has neither.");
+  return found;
+}
+
+export async function browserVersion(browser: string, signal: AbortSignal): Promise<string> {
+  const { stdout, stderr } = await runTool(browser, ["--version"], { timeoutMs: 15_000, signal });
+  const version = /\d+(\.\d+){3}/.exec(stdout)?.[0];
+  if (!version) throw unavailable(`${browser} --version gave no version: ${(stderr || stdout).trim().slice(-200)}`);
+  return version;
+}
+
+export type Launch = { model: WebModel; version: string; profileDir: string; gatePort?: number; asRoot: boolean };
+
+export function browserArguments({ model, version, profileDir, gatePort, asRoot }: Launch): string[] {
+  // Chromium rounds the screen up to whole CSS pixels, so the physical size is rounded down.
+  const [width, height] = [model.width, model.height].map((size) => Math.floor(size * model.pixelRatio));
+  return [
+    "--headless",
+    "--remote-debugging-port=0",
+    `--user-data-dir=${profileDir}`,
+    // A window cannot be narrower than 500 pixels, but a kiosk fills a screen of any size.
+    `--screen-info={${width}x${height} devicePixelRatio=${model.pixelRatio}}`,
+    "--kiosk",
+    `--user-agent=${model.userAgent(version.split(".")[0] ?? "")}`,
+    "--hide-scrollbars",
+    "--no-first-run",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--password-store=basic",
+    "--use-mock-keychain",
+    ...(model.touch ? TOUCH_SCREEN : []),
+    ...(gatePort === undefined ? [] : throughGate(gatePort)),
+    // Chromium refuses to start as root with its sandbox on.
+    ...(asRoot ? ["--no-sandbox"] : []),
+  ];
+}
+
+const TOUCH_SCREEN = [
+  "--touch-events=enabled",
+  "--blink-settings=primaryPointerType=2,availablePointerTypes=2,primaryHoverType=1,availableHoverTypes=1",
+];
+
+function throughGate(port: number): string[] {
+  return [
+    `--proxy-server=socks5://127.0.0.1:${port}`,
+    // By default loopback skips any proxy, and WebRTC sends UDP around it.
+    "--proxy-bypass-list=<-loopback>",
+    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+  ];
+}

@@ -1,0 +1,153 @@
+import type { ChildProcess } from "node:child_process";
+import { mkdirSync, statSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { get } from "node:http";
+import { join } from "node:path";
+import { z } from "zod";
+import type { AllocatorConfig } from "../../contract/config.ts";
+import type { DeviceAccess } from "../../contract/device.ts";
+import type { Catalog } from "../../contract/shape.ts";
+import { poll } from "../../system/clock.ts";
+import { hasExited, spawnDetached } from "../../system/exec.ts";
+import { logTail, makePrivateDir, modulePath, readIfPresent, readRecord, writeJsonFile } from "../../system/files.ts";
+import { readBody, send } from "../../system/http.ts";
+import type { OwnedRoot } from "../../system/owned-root.ts";
+import { identify, isAlive, ProcessFamily, processIdentitySchema } from "../../system/processes.ts";
+import { removeShortDir, shortDir } from "../../system/short-path.ts";
+import type { DeviceRef, Driver, DriverTiming, Health, Inventory } from "../driver.ts";
+import { browserArguments, browserVersion, findBrowser } from "./browser.ts";
+import { DESKTOP, modelIdOf, WEB_MODELS } from "./models.ts";
+
+const RUNTIME_ID = "chromium";
+/** Chromium puts `org.chromium.Chromium.XXXXXX/SingletonSocket` in TMPDIR. */
+const SOCKET_NAME_BYTES = 50;
+
+const bootRecordSchema = z.object({ port: z.number(), path: z.string(), processes: z.array(processIdentitySchema) });
+type BootRecord = z.infer<typeof bootRecordSchema>;
+
+/** Waits for the file in which a process announces its port, and quotes its log if it exits instead. */
+function announcement(child: ChildProcess, file: string, pattern: RegExp, log: string, signal: AbortSignal): Promise<string[]> {
+  return poll(signal, 10, async () => {
+    if (hasExited(child)) throw new Error(`it exited as it started: ${logTail(log)}`);
+    return pattern.exec(readIfPresent(file) ?? "")?.slice(1);
+  });
+}
+
+async function askBrowser(port: number, path: string, signal: AbortSignal): Promise<unknown> {
+  const reply = await send(get({ host: "127.0.0.1", port, path, signal, agent: false }));
+  return JSON.parse(await readBody(reply, 2 ** 20));
+}
+
+async function hasPage(port: number, signal: AbortSignal): Promise<boolean> {
+  const targets = z.array(z.object({ type: z.string() })).parse(await askBrowser(port, "/json/list", signal));
+  return targets.some(({ type }) => type === "page");
+}
+
+/** Each device is a Chromium process with a folder of its own for profile, home and temporary files. */
+export class WebDriver implements Driver {
+  readonly platform = "web";
+  readonly timing: DriverTiming = { startMs: 60_000, callMs: 20_000, settleMs: 0, inspectEveryMs: 2000 };
+  readonly deviceBytes = 128 * 2 ** 20;
+  readonly #root: OwnedRoot;
+  readonly #settings: () => AllocatorConfig["web"];
+  #lastSeen: { build: string; version: string } | undefined;
+
+  constructor(root: OwnedRoot, settings: () => AllocatorConfig["web"]) {
+    this.#root = root;
+    this.#settings = settings;
+  }
+
+  async catalog(signal: AbortSignal): Promise<Catalog> {
+    const browser = findBrowser(this.#settings().browser);
+    const build = `${browser}@${statSync(browser).ctimeMs}`;
+    if (this.#lastSeen?.build !== build) this.#lastSeen = { build, version: await browserVersion(browser, signal) };
+    const runtime = { id: `${RUNTIME_ID}-${this.#lastSeen.version}`, osVersion: this.#lastSeen.version };
+    return {
+      defaultModelId: modelIdOf(DESKTOP),
+      models: WEB_MODELS.map((model) => ({ id: modelIdOf(model), name: model.name, runtimeIds: [runtime.id] })),
+      runtimes: [runtime],
+    };
+  }
+
+  async inspect(): Promise<Inventory> {
+    const devices = new Map<string, Health>();
+    for (const id of this.#root.entries()) devices.set(id, await this.#health(id));
+    return { devices, external: [] };
+  }
+
+  async create({ id }: DeviceRef): Promise<void> {
+    this.#root.ensure();
+    mkdirSync(this.#root.pathOf(id), { mode: 0o700 });
+  }
+
+  async boot({ id, shape }: DeviceRef, signal: AbortSignal): Promise<DeviceAccess> {
+    const model = WEB_MODELS.find((candidate) => modelIdOf(candidate) === shape.modelId);
+    if (!model) throw new Error(`this release has no model ${shape.modelId}`);
+    const { browser: configuredBrowser, allowLoopback } = this.#settings();
+    const executable = findBrowser(configuredBrowser);
+    const dir = this.#root.pathOf(id);
+    const [profileDir, gateFile, logFile] = [join(dir, "profile"), join(dir, "gate.port"), join(dir, "browser.log")];
+    const family = new ProcessFamily(id);
+
+    // A boot that a crash of ours cut off starts over.
+    await family.kill(signal);
+    this.#root.ensure();
+    await Promise.all([profileDir, gateFile].map((path) => rm(path, { recursive: true, force: true })));
+
+    const env = {
+      ...family.env,
+      PATH: process.env.PATH,
+      LANG: process.env.LANG,
+      HOME: makePrivateDir(join(dir, "home")),
+      TMPDIR: shortDir(makePrivateDir(join(dir, "tmp")), SOCKET_NAME_BYTES),
+    };
+    const children: ChildProcess[] = [];
+    const start = (file: string, args: string[]): ChildProcess => {
+      signal.throwIfAborted();
+      const child = spawnDetached(file, args, { env, cwd: dir, logFile });
+      children.push(child);
+      return child;
+    };
+
+    let gatePort: number | undefined;
+    if (!allowLoopback) {
+      const gate = start(process.execPath, [modulePath("./gate-main", import.meta.url), gateFile]);
+      gatePort = Number(await announcement(gate, gateFile, /^(\d+)\n/, logFile, signal));
+    }
+    const launch = { model, version: shape.osVersion, profileDir, gatePort, asRoot: process.getuid?.() === 0 };
+    const browser = start(executable, [...browserArguments(launch), family.flag, "about:blank"]);
+    const portFile = join(profileDir, "DevToolsActivePort");
+    const [port, path] = await announcement(browser, portFile, /^(\d+)\n(\S+\/[\w-]{36})/, logFile, signal);
+    await poll(signal, 10, async () => (await hasPage(Number(port), signal)) || undefined);
+
+    const processes = await Promise.all(children.map((child) => identify(child.pid)));
+    writeJsonFile(this.#recordFile(id), bootRecordSchema.parse({ port: Number(port), path, processes }));
+    return { platform: "web", id, cdpUrl: `ws://127.0.0.1:${port}${path}` };
+  }
+
+  async validate({ id }: DeviceRef, signal: AbortSignal): Promise<void> {
+    const record = this.#record(id);
+    if (!record || (await this.#health(id)) !== "running") throw new Error("the browser is not running");
+    if (!(await hasPage(record.port, signal))) throw new Error("the browser has no page");
+  }
+
+  async remove({ id }: DeviceRef, signal: AbortSignal): Promise<void> {
+    await new ProcessFamily(id).kill(signal);
+    await this.#root.remove(id);
+    removeShortDir(join(this.#root.pathOf(id), "tmp"));
+  }
+
+  #recordFile(id: string): string {
+    return join(this.#root.pathOf(id), "boot.json");
+  }
+
+  #record(id: string): BootRecord | undefined {
+    return readRecord(this.#recordFile(id), bootRecordSchema);
+  }
+
+  async #health(id: string): Promise<Health> {
+    const record = this.#record(id);
+    if (!record) return "unknown";
+    return (await Promise.all(record.processes.map(isAlive))).every(Boolean) ? "running" : "stopped";
+  }
+}
