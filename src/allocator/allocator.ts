@@ -83,6 +83,10 @@ export class Allocator {
         return {};
       },
       windDown: (_input, signal) => this.#windDown(signal),
+      reopen: () => {
+        mode.setWindingDown(false);
+        return {};
+      },
     };
   }
 
@@ -114,7 +118,7 @@ export class Allocator {
   async #windDown(signal: AbortSignal): Promise<Device[]> {
     const { store, mode } = this.#parts;
     const unheld = (): Device[] => store.devices.live().filter(({ holder }) => holder === undefined);
-    mode.windDown();
+    mode.setWindingDown(true);
     await store.changes.until(() => unheld().every(({ state }) => state === "quarantined"), WIND_DOWN_MS, signal);
     return unheld();
   }

@@ -1,4 +1,11 @@
-import type { Activation, Attempt, AttemptRequest, Device, Refusal, Resolution } from "../contract/allocator-protocol.ts";
+import type {
+  Activation,
+  Attempt,
+  AttemptRequest,
+  Device,
+  Refusal,
+  Resolution,
+} from "../contract/allocator-protocol.ts";
 import { SimhostError } from "../contract/errors.ts";
 import { type ResolvedShape, sameResolvedShape, shapeFingerprint } from "../contract/shape.ts";
 import { capacityRefusal, exhaustedDimension, isSpare } from "./capacity.ts";
@@ -132,7 +139,11 @@ export class Attempts {
     if (latest && latest.finishedAt === undefined) {
       const expired = latest.expiresAt <= world.clock.now();
       if (!expired && supersedes === undefined) {
-        throw new SimhostError("lane_busy", `Generation ${generation} of the lane is live.`, "Release or supersede it.");
+        throw new SimhostError(
+          "lane_busy",
+          `Generation ${generation} of the lane is live.`,
+          "Release or supersede it.",
+        );
       }
       ledger.end(latest, expired ? "expired" : "superseded");
     }
@@ -147,7 +158,9 @@ export class Attempts {
   }
 
   #bestSpare(shape: ResolvedShape): Device | undefined {
-    const spares = this.#parts.store.devices.live().filter((device) => isSpare(device) && sameResolvedShape(device.shape, shape));
+    const spares = this.#parts.store.devices
+      .live()
+      .filter((device) => isSpare(device) && sameResolvedShape(device.shape, shape));
     return spares.find(({ state }) => state === "ready") ?? spares[0];
   }
 
@@ -155,7 +168,11 @@ export class Attempts {
     const { monitor, world } = this.#parts;
     if (!monitor.hasListed(platform)) {
       const message = monitor.warnings(platform)[0] ?? `The host has not yet managed to list its ${platform} devices.`;
-      return { reason: "inventory_unavailable", message, hint: "Try again shortly. If it lasts, tell the host's owner." };
+      return {
+        reason: "inventory_unavailable",
+        message,
+        hint: "Try again shortly. If it lasts, tell the host's owner.",
+      };
     }
     const full = exhaustedDimension(monitor.occupancy(), platform, world.clock.now());
     return full && capacityRefusal(full);

@@ -19,7 +19,10 @@ export class Backoff {
 
   failed(key: string): void {
     const failures = (this.#failing.get(key)?.failures ?? 0) + 1;
-    this.#failing.set(key, { failures, dueAt: this.#clock.monotonic() + backoffMs(failures, this.#firstMs, this.#maxMs) });
+    this.#failing.set(key, {
+      failures,
+      dueAt: this.#clock.monotonic() + backoffMs(failures, this.#firstMs, this.#maxMs),
+    });
   }
 
   succeeded(key: string): void {

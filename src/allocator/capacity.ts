@@ -64,10 +64,13 @@ export function cheapestToLose(spares: Device[]): Device | undefined {
 export function exhaustedDimension(occupancy: Occupancy, platform: Platform, now: number): Dimension | undefined {
   const staysTaken = (device: Device): boolean =>
     device.state === "removing" ? now - device.since > STALLED_REMOVAL_MS : !isSpare(device);
-  return dimensionsOf(occupancy, platform).find((dimension) => freeSlots(dimension, staysTaken) <= 0);
+  const full = dimensionsOf(occupancy, platform).filter((dimension) => freeSlots(dimension, staysTaken) <= 0);
+  // A platform's limit that only repeats the global one is not the setting that its operator would look for.
+  return full.find(({ setting, limit }) => setting === "capacity.running" && limit === full[0]?.limit) ?? full[0];
 }
 
-export type Room = { step: "create" | "wait" } | { step: "evict"; victim: Device } | { step: "refuse"; full: Dimension };
+export type Room =
+  { step: "create" | "wait" } | { step: "evict"; victim: Device } | { step: "refuse"; full: Dimension };
 
 /** What must happen before a planned device may exist. Those planned earlier go first. */
 export function roomFor(occupancy: Occupancy, planned: Device): Room {
@@ -95,7 +98,9 @@ export function capacityRefusal({ setting, limit, devices, external }: Dimension
     reason: "simulator_capacity",
     message: `${slots} (${setting})${stuck > 0 ? `, ${stuck} by devices that are not yet removed` : ""}.`,
     retryAfterMs: RETRY_AFTER_MS,
-    holders: devices.flatMap(({ holder }) => (holder && holder !== askingKey ? [holder] : [])).slice(0, MAX_NAMED_HOLDERS),
+    holders: devices
+      .flatMap(({ holder }) => (holder && holder !== askingKey ? [holder] : []))
+      .slice(0, MAX_NAMED_HOLDERS),
     external: external.slice(0, MAX_NAMED_HOLDERS),
   };
 }

@@ -47,7 +47,13 @@ export class Catalogs {
   }
 
   #current(platform: Platform): PlatformCatalog {
-    const off = (problem: Problem): PlatformCatalog => ({ platform, available: false, problem, models: [], runtimes: [] });
+    const off = (problem: Problem): PlatformCatalog => ({
+      platform,
+      available: false,
+      problem,
+      models: [],
+      runtimes: [],
+    });
     const catalog = this.#catalogs.get(platform);
     if (!catalog) {
       const hint = "`simhost catalog` lists what it has.";

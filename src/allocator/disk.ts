@@ -11,7 +11,10 @@ export function diskRefusal(world: World, devices: readonly Device[], platform: 
   const bytesOf = (of: Platform): number => driverFor(world, of).deviceBytes;
   const inFlight = devices.filter(({ state, unsettled }) => unsettled || STILL_GROWING.includes(state));
   const { floorBytes } = world.config().disk;
-  const neededBytes = inFlight.reduce((sum, { shape }) => sum + bytesOf(shape.platform), floorBytes + bytesOf(platform));
+  const neededBytes = inFlight.reduce(
+    (sum, { shape }) => sum + bytesOf(shape.platform),
+    floorBytes + bytesOf(platform),
+  );
   const freeBytes = world.machine.freeDiskBytes();
   if (freeBytes >= neededBytes) return undefined;
   return {

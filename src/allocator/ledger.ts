@@ -48,7 +48,10 @@ export class Ledger {
 
   plan(shape: ResolvedShape, holder?: string): Device {
     const id = this.#world.newId(shape.platform);
-    return this.move({ id, shape, holder, state: "planned", since: 0, fence: 0, reused: false, unsettled: false }, "planned");
+    return this.move(
+      { id, shape, holder, state: "planned", since: 0, fence: 0, reused: false, unsettled: false },
+      "planned",
+    );
   }
 
   /** Reserves a spare for the attempt, or plans a new device. Either is validated before the grant. */
@@ -62,7 +65,13 @@ export class Ledger {
       : spare.state === "ready"
         ? this.move(spare, recheck, { holder })
         : this.#store.devices.put({ ...spare, holder });
-    return this.record({ ...attempt, state: "pending", shape, deviceId: device.id, devicesTried: attempt.devicesTried + 1 });
+    return this.record({
+      ...attempt,
+      state: "pending",
+      shape,
+      deviceId: device.id,
+      devicesTried: attempt.devicesTried + 1,
+    });
   }
 
   /** A validated device goes to its holder, or into the pool. */

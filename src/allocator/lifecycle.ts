@@ -43,7 +43,8 @@ export class Lifecycle {
     validating: (device) => this.#validate(device),
     ready: () => undefined,
     leased: () => undefined,
-    resetting: (device) => (device.unsettled ? this.#discard(device, "Its reset was interrupted.") : this.#reset(device)),
+    resetting: (device) =>
+      device.unsettled ? this.#discard(device, "Its reset was interrupted.") : this.#reset(device),
     removing: (device) => this.#remove(device),
     quarantined: (device) => this.#remove(device),
     removed: () => undefined,
@@ -59,7 +60,9 @@ export class Lifecycle {
     const { store, mode } = this.#parts;
     if (mode.isDrained()) return;
     // Those that somebody waits for get the boot slots first.
-    const devices = store.devices.live().sort((a, b) => Number(a.holder === undefined) - Number(b.holder === undefined));
+    const devices = store.devices
+      .live()
+      .sort((a, b) => Number(a.holder === undefined) - Number(b.holder === undefined));
     for (const { id } of devices) {
       const device = store.devices.get(id);
       const running = this.#running.get(id);
@@ -101,7 +104,11 @@ export class Lifecycle {
   #quarantined(deviceId: string): Device {
     const device = this.#parts.store.devices.get(deviceId);
     if (device?.state === "quarantined") return device;
-    throw new SimhostError("not_found", `No device ${deviceId} is in quarantine.`, "`simhost status` lists those that are.");
+    throw new SimhostError(
+      "not_found",
+      `No device ${deviceId} is in quarantine.`,
+      "`simhost status` lists those that are.",
+    );
   }
 
   #create(planned: Device): void {
@@ -109,7 +116,8 @@ export class Lifecycle {
     const { platform } = planned.shape;
     const room = roomFor(monitor.occupancy(), planned);
     if (room.step === "evict") return this.#discard(room.victim, "Its slot is needed.");
-    if (room.step === "refuse") return store.commit(() => ledger.fail(planned, capacityRefusal(room.full, planned.holder)));
+    if (room.step === "refuse")
+      return store.commit(() => ledger.fail(planned, capacityRefusal(room.full, planned.holder)));
     if (room.step === "wait" || !this.#hasBootSlot()) return;
 
     const diskLow = diskRefusal(world, store.devices.live(), platform);
@@ -242,7 +250,8 @@ export class Lifecycle {
     const { store } = this.#parts;
     store.commit(() => {
       let current = store.devices.get(before.id);
-      if (current?.unsettled && succeeded && !isLeaving(before)) current = store.devices.put({ ...current, unsettled: false });
+      if (current?.unsettled && succeeded && !isLeaving(before))
+        current = store.devices.put({ ...current, unsettled: false });
       if (current?.state === before.state) apply(current);
     });
   }

@@ -38,8 +38,8 @@ export class Mode {
     return !this.#windingDown && (this.activeEpoch()?.phase ?? "resuming") === "resuming";
   }
 
-  windDown(): void {
-    this.#windingDown = true;
+  setWindingDown(windingDown: boolean): void {
+    this.#windingDown = windingDown;
     this.#store.changes.notify();
   }
 
@@ -69,7 +69,11 @@ export class Mode {
     const latest = this.#store.maintenance.get();
     if (latest?.epoch !== epoch) throw this.#wrongEpoch(epoch);
     if (latest.phase === "draining") {
-      throw new SimhostError("not_drained", `Epoch ${epoch} is still draining.`, "Repeat prepare until it has drained.");
+      throw new SimhostError(
+        "not_drained",
+        `Epoch ${epoch} is still draining.`,
+        "Repeat prepare until it has drained.",
+      );
     }
     return latest.phase === "drained" ? this.#store.commit(() => this.#enter({ epoch, phase: "resuming" })) : latest;
   }

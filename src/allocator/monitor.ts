@@ -64,7 +64,9 @@ export class Monitor {
   warnings(only?: Platform): string[] {
     return [...this.#listings].flatMap(([{ platform }, { value, error }]) => {
       if (only !== undefined && only !== platform) return [];
-      const strangers = (value?.unrecorded ?? []).map((id) => `${id} is among our ${platform} devices, but has no record. It is left alone.`);
+      const strangers = (value?.unrecorded ?? []).map(
+        (id) => `${id} is among our ${platform} devices, but has no record. It is left alone.`,
+      );
       const failed = error && !hasReason(error, "platform_unavailable");
       return failed ? [`Listing ${platform} devices failed: ${messageOf(error)}`, ...strangers] : strangers;
     });

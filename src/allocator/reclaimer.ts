@@ -22,7 +22,9 @@ export class Reclaimer {
 
   canFreeSpace(): boolean {
     const devices = this.#store.devices.live();
-    return this.sweeping || this.#sweepIsDue() || devices.some((device) => isSpare(device) || device.state === "removing");
+    return (
+      this.sweeping || this.#sweepIsDue() || devices.some((device) => isSpare(device) || device.state === "removing")
+    );
   }
 
   /** Takes one step, and none while an earlier one may yet be enough. */

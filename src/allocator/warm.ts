@@ -21,7 +21,9 @@ function inTheWayOfColdDemand(occupancy: Occupancy): Device | undefined {
   const crowded = PLATFORMS.flatMap((platform) => dimensionsOf(occupancy, platform)).filter(
     (dimension) => freeSlots(dimension, ({ state }) => state !== "removing") < 1,
   );
-  return cheapestToLose(crowded.flatMap(({ devices }) => devices.filter((device) => isSpare(device) && !device.reused)));
+  return cheapestToLose(
+    crowded.flatMap(({ devices }) => devices.filter((device) => isSpare(device) && !device.reused)),
+  );
 }
 
 /** Keeps the configured shapes booted, one step at a time. */
@@ -109,7 +111,8 @@ export class WarmPool {
       dimensionsOf(occupancy, shape.platform).every((dimension) => freeSlots(dimension, () => true) >= 2) &&
       !diskRefusal(world, devices, shape.platform);
     // Every shape gets its first device before any gets a second.
-    const bySpares = (a: Target, b: Target): number => sparesOf(devices, a.shape).length - sparesOf(devices, b.shape).length;
+    const bySpares = (a: Target, b: Target): number =>
+      sparesOf(devices, a.shape).length - sparesOf(devices, b.shape).length;
     return targets.filter(canWarm).sort(bySpares)[0]?.shape;
   }
 }

@@ -164,6 +164,8 @@ export const allocatorProtocol = {
     reloadConfig: method("admin", nothing, nothing),
     /** Removes every device that nobody holds, ahead of a stop, and returns those that remain. */
     windDown: method("admin", nothing, z.array(deviceSchema)),
+    /** Undoes `windDown`, after a stop that never finished. */
+    reopen: method("admin", nothing, nothing),
   },
 } satisfies Protocol;
 export type AllocatorProtocol = typeof allocatorProtocol;

@@ -7,6 +7,9 @@ export const OWNER_USER_ID = "owner";
 export const MIN_TTL_MS = 1000;
 export const MAX_TTL_MS = 24 * 3_600_000;
 
+/** A tethered lease is renewed by a live process. This long without that, its device goes back. */
+export const TETHER_MS = 45_000;
+
 export const userIdSchema = z
   .string()
   .regex(/^[\p{L}\p{N}][\p{L}\p{M}\p{N}._@+-]{0,63}$/u, "must be 1 to 64 letters, digits or . _ @ + -");
@@ -134,5 +137,3 @@ export const hostEventSchema = z.object({
   reason: z.string().optional(),
 });
 export type HostEvent = z.infer<typeof hostEventSchema>;
-
-export const errorReplySchema = z.object({ error: problemSchema });

@@ -39,6 +39,8 @@ export const daemonProtocol = {
     reloadConfig: method("admin", nothing, nothing),
     /** Takes no more leases and finishes pending releases, ahead of a stop. */
     windDown: method("admin", z.strictObject({ release: z.boolean() }), z.object({ keptLeases: z.number() })),
+    /** Undoes `windDown`, after a stop that never finished. */
+    reopen: method("admin", nothing, nothing),
   },
 } satisfies Protocol;
 export type DaemonProtocol = typeof daemonProtocol;

@@ -48,7 +48,9 @@ export async function withDeadline<T>(
     controller.abort(reason);
   };
   const onAbort = (): void => interrupt(signal?.reason);
-  const cancel = clock.after(ms, () => interrupt(new SimhostError("timeout", `${what} took more than ${ms / 1000} s.`)));
+  const cancel = clock.after(ms, () =>
+    interrupt(new SimhostError("timeout", `${what} took more than ${ms / 1000} s.`)),
+  );
   signal?.addEventListener("abort", onAbort);
   try {
     return await Promise.race([work(controller.signal), interrupted.promise]);

@@ -39,6 +39,14 @@ export class Home {
     return this.path("secrets", "owner.token");
   }
 
+  get tls(): string {
+    return this.path("tls");
+  }
+
+  get logins(): string {
+    return this.path("logins");
+  }
+
   get relaySocket(): string {
     return this.path("run", "relay.sock");
   }

@@ -8,7 +8,8 @@ export async function* readLines(stream: AsyncIterable<Uint8Array>, maxLength: n
     const lines = decoder.decode(chunk, { stream: true }).split("\n");
     lines[0] = partial + lines[0];
     partial = lines.pop() ?? "";
-    if (partial.length > maxLength) throw new SimhostError("request_too_large", `A message exceeds ${maxLength} bytes.`);
+    if (partial.length > maxLength)
+      throw new SimhostError("request_too_large", `A message exceeds ${maxLength} bytes.`);
     yield* lines;
   }
   if (partial) yield partial;

@@ -24,7 +24,10 @@ export function parseMacMemory(levelAndPressure: string): Memory {
   const match = /^(\d+)\s+(\d+)\s*$/.exec(levelAndPressure);
   if (!match) throw new Error(`Unexpected sysctl output: ${levelAndPressure}`);
   const pressure = Number(match[2]);
-  return { availableRatio: Number(match[1]) / 100, level: pressure >= 4 ? "critical" : pressure >= 2 ? "warn" : "normal" };
+  return {
+    availableRatio: Number(match[1]) / 100,
+    level: pressure >= 4 ? "critical" : pressure >= 2 ? "warn" : "normal",
+  };
 }
 
 export type CgroupMemory = { max: string; current: string; stat: string };

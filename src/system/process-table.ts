@@ -30,7 +30,9 @@ function procRow(pid: number, bootId: string): ProcessRow[] {
       ? `${readProc(`/proc/${pid}/cmdline`) ?? ""} ${readProc(`/proc/${pid}/environ`) ?? ""}`.split(/[\0 ]/)
       : [];
   // Start times count from boot, so they identify a process only together with the boot.
-  return [{ pid, parentPid: Number(fields[1]), groupId: Number(fields[2]), startTime: `${bootId}/${fields[19]}`, words }];
+  return [
+    { pid, parentPid: Number(fields[1]), groupId: Number(fields[2]), startTime: `${bootId}/${fields[19]}`, words },
+  ];
 }
 
 export function parsePsRows(output: string): ProcessRow[] {

@@ -93,15 +93,21 @@ export function spawnService(
   home: Home,
   service: Service,
   mainModule: string,
+  args: string[] = [],
 ): { child: ChildProcess; started: Promise<void> } {
   const logFile = home.log(service);
   const { SIMHOST_TOKEN: _token, ...inherited } = process.env;
-  const child = spawnDetached(process.execPath, ["--disable-warning=ExperimentalWarning", mainModule, home.root], {
-    env: { ...inherited, SIMHOST_HOME: home.root },
-    cwd: home.root,
-    logFile,
-    ipc: true,
-  });
+  // The home is an argument only so that `ps` shows which host a process belongs to.
+  const child = spawnDetached(
+    process.execPath,
+    ["--disable-warning=ExperimentalWarning", mainModule, home.root, ...args],
+    {
+      env: { ...inherited, SIMHOST_HOME: home.root },
+      cwd: home.root,
+      logFile,
+      ipc: true,
+    },
+  );
   const started = new Promise<void>((resolve, reject) => {
     child.once("message", (message) => {
       const { problem } = startReportSchema.parse(message);
@@ -109,7 +115,9 @@ export function spawnService(
       else resolve();
     });
     const died = (): void =>
-      reject(new SimhostError("start_failed", `The ${service} ended as it started: ${logTail(logFile)}`, `See ${logFile}.`));
+      reject(
+        new SimhostError("start_failed", `The ${service} ended as it started: ${logTail(logFile)}`, `See ${logFile}.`),
+      );
     child.once("disconnect", died).once("error", died);
   });
   return { child, started };

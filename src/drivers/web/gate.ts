@@ -57,7 +57,12 @@ async function relay(browser: Socket, isDenied: (address: string) => boolean): P
   if (addresses.some(({ address }) => isDenied(address))) return void browser.end(reply(REPLY.notAllowed));
   if (browser.destroyed) return;
 
-  const site = connect({ host, port, autoSelectFamily: true, lookup: (_host, _options, done) => done(null, addresses) });
+  const site = connect({
+    host,
+    port,
+    autoSelectFamily: true,
+    lookup: (_host, _options, done) => done(null, addresses),
+  });
   browser.once("close", () => site.destroy());
   site.on("error", () => browser.destroy());
   await once(site, "connect");

@@ -26,7 +26,13 @@ const bootRecordSchema = z.object({ port: z.number(), path: z.string(), processe
 type BootRecord = z.infer<typeof bootRecordSchema>;
 
 /** Waits for the file in which a process announces its port, and quotes its log if it exits instead. */
-function announcement(child: ChildProcess, file: string, pattern: RegExp, log: string, signal: AbortSignal): Promise<string[]> {
+function announcement(
+  child: ChildProcess,
+  file: string,
+  pattern: RegExp,
+  log: string,
+  signal: AbortSignal,
+): Promise<string[]> {
   return poll(signal, 10, async () => {
     if (hasExited(child)) throw new Error(`it exited as it started: ${logTail(log)}`);
     return pattern.exec(readIfPresent(file) ?? "")?.slice(1);

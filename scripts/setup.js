@@ -1,0 +1,66 @@
+// Gets a checkout ready on a fresh machine: Node 24, the packages, a build and a browser. Node 20 can run it.
+// With a script as its argument, it then runs that script on Node 24.
+import { spawnSync } from "node:child_process";
+import { createHash } from "node:crypto";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { delimiter, dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { becomeNode, findNode } from "../bin/node24.js";
+
+const STEP_TIMEOUT_MS = 20 * 60_000;
+
+const root = fileURLToPath(new URL("..", import.meta.url));
+const node = findNode();
+const env = { ...process.env, PATH: [dirname(node), process.env.PATH].join(delimiter) };
+
+function succeeds(file, args) {
+  return spawnSync(file, args, { cwd: root, env, stdio: "ignore", timeout: STEP_TIMEOUT_MS }).status === 0;
+}
+
+function run(file, args) {
+  const { status, stdout, stderr } = spawnSync(file, args, {
+    cwd: root,
+    env,
+    encoding: "utf8",
+    timeout: STEP_TIMEOUT_MS,
+    maxBuffer: 2 ** 26,
+  });
+  if (status === 0) return;
+  console.error(`${stdout ?? ""}${stderr ?? ""}\nSet-up failed at: ${file} ${args.join(" ")}`);
+  process.exit(1);
+}
+
+function installPackages() {
+  const stamp = join(root, "node_modules", ".simhost-lock");
+  const lock = createHash("sha256")
+    .update(readFileSync(join(root, "package-lock.json")))
+    .digest("hex");
+  if (existsSync(stamp) && readFileSync(stamp, "utf8") === lock) return;
+  console.error("Installing the packages...");
+  run("npm", ["ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"]);
+  writeFileSync(stamp, lock);
+}
+
+function installBrowser() {
+  const look = 'import("./dist/drivers/web/browser.js").then(({ findBrowser }) => findBrowser(null))';
+  if (succeeds(node, ["-e", look])) return;
+  const asRoot = process.getuid?.() === 0 ? [] : ["sudo", "-n"];
+  const [file, ...aptGet] = [...asRoot, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get"];
+  if (!succeeds(file, [...aptGet, "--version"])) {
+    const how = process.platform === "darwin" ? "brew install --cask google-chrome" : "sudo apt-get install chromium";
+    console.error(
+      `Web devices need Google Chrome or Chromium. Install one, for example with \`${how}\`, and run this again.`,
+    );
+    process.exit(1);
+  }
+  console.error("Installing Chromium with apt-get...");
+  succeeds(file, [...aptGet, "update"]);
+  run(file, [...aptGet, "install", "-y", "chromium"]);
+}
+
+installPackages();
+run(node, [join(root, "node_modules", "typescript", "bin", "tsc")]);
+installBrowser();
+
+const script = process.argv.slice(2);
+if (script.length > 0) becomeNode(node, script, env);

@@ -1,0 +1,83 @@
+import { existsSync } from "node:fs";
+import type { Command } from "commander";
+import { RESTART_WAIT_MS } from "../../client/local-host.ts";
+import { hostSettingsSchema } from "../../contract/config.ts";
+import { parseInput } from "../../contract/parse.ts";
+import type { StopReport } from "../../contract/supervisor-protocol.ts";
+import { ensureTls } from "../../frontend/tls.ts";
+import { connectSupervisor } from "../../supervisor/client.ts";
+import { install } from "../../supervisor/install.ts";
+import { readHostConfig } from "../../system/config-files.ts";
+import type { Home } from "../../system/home.ts";
+import { waitForExit } from "../../system/processes.ts";
+import { runningProcess } from "../../system/service-record.ts";
+import type { Action, Context } from "../context.ts";
+
+const STOP_MS = 300_000;
+
+/** Loaded on demand, as it brings in SQLite and the logger, which no other command needs. */
+function launcher(): Promise<typeof import("../../supervisor/launch.ts")> {
+  return import("../../supervisor/launch.ts");
+}
+
+async function installHost(context: Context): Promise<undefined> {
+  const home = context.ownerHome();
+  install(home);
+  const { caFile } = await ensureTls(home, readHostConfig(home));
+  context.out.result(
+    { home: home.root, caFile },
+    `Installed in ${home.root}. Start it with \`simhost start --detach\`.`,
+  );
+}
+
+async function start(context: Context, options: { listen?: string; detach?: boolean }): Promise<undefined> {
+  const home = context.ownerHome();
+  if (options.listen !== undefined) parseInput(hostSettingsSchema, { listen: options.listen }, "address");
+  const { startDetached, startInThisProcess } = await launcher();
+  const { url, caFile } = await (options.detach ? startDetached : startInThisProcess)(home, options.listen);
+  const howToStop = options.detach ? "`simhost stop`" : "Ctrl-C";
+  context.out.result(
+    { url, caFile },
+    `Serving at ${url}. Invite someone with \`simhost tokens create USER\`; stop with ${howToStop}.`,
+  );
+  // The supervisor ends this process when the host has stopped.
+  if (!options.detach) await new Promise(() => undefined);
+}
+
+async function stopHost(context: Context, home: Home, release: boolean): Promise<StopReport | undefined> {
+  const supervisor = await runningProcess(home, "supervisor");
+  if (supervisor) {
+    const report = await connectSupervisor(home, 4 * RESTART_WAIT_MS).call("stop", { release }, { timeoutMs: STOP_MS });
+    await waitForExit(supervisor, AbortSignal.timeout(RESTART_WAIT_MS));
+    return report;
+  }
+  const orphans = Object.values(await context.processes()).some(Boolean);
+  const mayHoldLeases = release && existsSync(home.database("daemon"));
+  return orphans || mayHoldLeases ? (await launcher()).stopUnsupervised(home, release) : undefined;
+}
+
+async function stop(context: Context, { release = false }: { release?: boolean }): Promise<undefined> {
+  const report = await stopHost(context, context.ownerHome(), release);
+  if (!report) return void context.out.result({ stopped: false }, "The host is not running.");
+  for (const warning of report.warnings) context.out.note(`Warning: ${warning}`);
+  const kept = `Leased devices kept for the next start: ${report.keptLeases}. \`simhost stop --release\` removes them.`;
+  context.out.result({ stopped: true, ...report }, report.keptLeases > 0 ? `Stopped. ${kept}` : "Stopped.");
+}
+
+export function addHostCommands(program: Command, action: Action): void {
+  program
+    .command("start")
+    .description("start the host, installing it on first use")
+    .option("--listen <host:port>", "saved for later starts; port 0 picks a free one (default: 127.0.0.1:7410)")
+    .option("--detach", "return once it serves, and leave it running")
+    .action(action(start));
+  program
+    .command("stop")
+    .description("stop the host, keeping leased devices for the next start")
+    .option("--release", "release every lease and remove its device")
+    .action(action(stop));
+  program
+    .command("install")
+    .description("write the config, secrets and certificates, without starting")
+    .action(action(installHost));
+}

@@ -1,0 +1,88 @@
+import type { Command } from "commander";
+import { acquire } from "../../client/acquire.ts";
+import { LocalHost } from "../../client/local-host.ts";
+import { laneSchema } from "../../contract/api.ts";
+import { parseInput } from "../../contract/parse.ts";
+import { describeShape } from "../../contract/shape.ts";
+import type { Action, Context } from "../context.ts";
+import {
+  type AcquireFlags,
+  requestFrom,
+  type ShapeOptions,
+  secondsFrom,
+  shapeFrom,
+  withAcquireOptions,
+  withShapeOptions,
+} from "../lease-options.ts";
+import { describeCatalog, describeStatus, progressReporter, reportOutcome, timeLeft } from "../render.ts";
+
+async function status(context: Context): Promise<undefined> {
+  const host = await context.host();
+  const current = await host.status();
+  const processes = host instanceof LocalHost ? await context.processes() : undefined;
+  context.out.result({ processes, ...current }, describeStatus(current, processes));
+}
+
+async function catalog(context: Context): Promise<undefined> {
+  const reply = await (await context.host()).catalog();
+  context.out.result(reply, describeCatalog(reply));
+}
+
+async function plan(context: Context, options: ShapeOptions): Promise<number | undefined> {
+  const shape = shapeFrom(options);
+  const planned = await (await context.host()).plan(shape);
+  if (planned.outcome === "rejected") return context.out.failure(planned);
+  return void context.out.result(planned, `You would get ${describeShape(planned.shape)}.`);
+}
+
+async function acquireDevice(context: Context, flags: AcquireFlags): Promise<number> {
+  const request = requestFrom(flags);
+  const options = { waitMs: flags.wait, onProgress: progressReporter(context.out) };
+  return reportOutcome(context.out, await acquire(await context.host(), request, options));
+}
+
+async function renew(context: Context, leaseId: string, { ttl }: { ttl?: number }): Promise<undefined> {
+  const lease = await (await context.host()).renew(leaseId, ttl);
+  context.out.result(lease, `Lease ${lease.id} may now sit idle for ${timeLeft(lease)}.`);
+}
+
+async function release(context: Context, leaseId: string, { force }: { force?: boolean }): Promise<undefined> {
+  const lease = force
+    ? await new LocalHost(await context.runningHome()).forceRelease(leaseId)
+    : await (await context.host()).release(leaseId);
+  context.out.result(lease, lease.ended?.message ?? "");
+}
+
+async function cancel(context: Context, options: { lane: string }): Promise<undefined> {
+  const lane = parseInput(laneSchema, options.lane, "lane");
+  const lease = await (await context.host()).cancel(lane);
+  context.out.result(lease, lease.ended?.message ?? "");
+}
+
+export function addLeaseCommands(program: Command, action: Action): void {
+  withAcquireOptions(program.command("acquire"))
+    .description("get a device, or learn who holds the slots")
+    .action(action(acquireDevice));
+  program
+    .command("renew")
+    .description("restart a lease's idle limit")
+    .argument("<lease-id>")
+    .option("--ttl <seconds>", "raise the idle limit", secondsFrom(1))
+    .action(action(renew));
+  program
+    .command("release")
+    .description("give a device back")
+    .argument("<lease-id>")
+    .option("--force", "release another user's lease (owner only)")
+    .action(action(release));
+  program
+    .command("cancel")
+    .description("end whatever a lane holds or is booting")
+    .requiredOption("--lane <name>")
+    .action(action(cancel));
+  program.command("status").description("show capacity, leases and devices").action(action(status));
+  program.command("catalog").description("list the models and OS versions on offer").action(action(catalog));
+  withShapeOptions(program.command("plan"))
+    .description("show what a shape resolves to, without taking a device")
+    .action(action(plan));
+}

@@ -1,0 +1,35 @@
+/** What `env` prints and `run` sets. */
+import { join } from "node:path";
+import type { DeviceAccess } from "../contract/device.ts";
+import { stockClientEnvironment } from "../daemon/client.ts";
+import { readIfPresent, writePrivateFile } from "../system/files.ts";
+import type { Home } from "../system/home.ts";
+import { sha256 } from "../system/ids.ts";
+import type { Login } from "./logins.ts";
+
+/** Node reads one file of extra authorities. If the user already has one, both must go into it. */
+function withUsersOwnAuthorities(home: Home, caFile: string): string {
+  const theirFile = process.env.NODE_EXTRA_CA_CERTS;
+  const [ours = "", theirs] = [readIfPresent(caFile), theirFile ? readIfPresent(theirFile) : undefined];
+  if (!theirFile || !theirs) return caFile;
+  if (theirs.includes(ours)) return theirFile;
+  const bundle = join(home.logins, "bundles", `${sha256(ours + theirs).slice(0, 16)}.pem`);
+  writePrivateFile(bundle, `${ours}\n${theirs}`);
+  return bundle;
+}
+
+export function stockEnvironment(home: Home, { url, token, caFile }: Login, session?: string): Record<string, string> {
+  return stockClientEnvironment({ url, token, session, caFile: caFile && withUsersOwnAuthorities(home, caFile) });
+}
+
+/** For tools on the host that talk to the device themselves. */
+export function nativeEnvironment(access: DeviceAccess): Record<string, string> {
+  switch (access.platform) {
+    case "web":
+      return { SIMHOST_CDP_URL: access.cdpUrl };
+    case "ios":
+      return { SIMHOST_UDID: access.id, SIMHOST_DEVICE_SET: access.deviceSet };
+    case "android":
+      return { ANDROID_SERIAL: access.id, ANDROID_ADB_SERVER_PORT: String(access.adbServerPort) };
+  }
+}

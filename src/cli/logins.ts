@@ -1,0 +1,71 @@
+/** The hosts that this user has logged in to, by name. */
+import { existsSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import { SimhostError } from "../contract/errors.ts";
+import { parseInput } from "../contract/parse.ts";
+import { readTypedJson, writeJsonFile, writePrivateFile } from "../system/files.ts";
+import type { Home } from "../system/home.ts";
+
+export const LOCAL = "local";
+
+export const loginNameSchema = z
+  .string()
+  .regex(/^\w[\w.-]{0,99}$/, "must be letters, digits, dots and dashes")
+  .refine((name) => name !== LOCAL, "stands for the host on this machine");
+
+const loginSchema = z.object({ name: loginNameSchema, url: z.string(), token: z.string(), hasCa: z.boolean() });
+const fileSchema = z.object({ version: z.literal(1), current: z.string().optional(), logins: z.array(loginSchema) });
+type LoginFile = z.infer<typeof fileSchema>;
+
+export type Login = { url: string; token: string; caFile?: string };
+
+export class Logins {
+  readonly #dir: string;
+  readonly #file: string;
+
+  constructor(home: Home) {
+    this.#dir = home.logins;
+    this.#file = join(home.logins, "logins.json");
+  }
+
+  current(): string | undefined {
+    return this.#read().current;
+  }
+
+  get(name: string): Login {
+    const { logins } = this.#read();
+    const login = logins.find((candidate) => candidate.name === name);
+    if (login) return { url: login.url, token: login.token, caFile: login.hasCa ? this.#caFile(name) : undefined };
+    const known = [...logins.map((other) => other.name), LOCAL].join(", ");
+    throw new SimhostError("invalid_request", `There is no login named ${name}.`, `Use one of: ${known}.`);
+  }
+
+  /** The new login becomes the current one. */
+  save(name: string, url: string, token: string, ca: string | undefined): void {
+    if (ca) writePrivateFile(this.#caFile(name), ca);
+    const others = this.#read().logins.filter((login) => login.name !== name);
+    writeJsonFile(this.#file, {
+      version: 1,
+      current: name,
+      logins: [...others, { name, url, token, hasCa: Boolean(ca) }],
+    });
+  }
+
+  remove(name: string): void {
+    this.get(name);
+    const { version, current, logins } = this.#read();
+    const kept = logins.filter((login) => login.name !== name);
+    writeJsonFile(this.#file, { version, current: current === name ? undefined : current, logins: kept });
+    rmSync(this.#caFile(name), { force: true });
+  }
+
+  #caFile(name: string): string {
+    return join(this.#dir, `${name}.pem`);
+  }
+
+  #read(): LoginFile {
+    if (!existsSync(this.#file)) return { version: 1, logins: [] };
+    return parseInput(fileSchema, readTypedJson(this.#file, "invalid_config"), this.#file);
+  }
+}

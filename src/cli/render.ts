@@ -1,0 +1,109 @@
+/** How outcomes, status and the catalog read to a person. */
+import type { CatalogReply, Lease, Outcome, Status } from "../contract/api.ts";
+import { describeShape, type PlatformCatalog } from "../contract/shape.ts";
+import { formatDuration } from "../contract/text.ts";
+import type { Processes } from "./context.ts";
+import { EXIT, type Output, shellQuote, table } from "./output.ts";
+
+export function timeLeft({ expiresAt }: Lease): string {
+  return formatDuration(Date.parse(expiresAt) - Date.now());
+}
+
+function leaseTable(leases: Lease[]): string {
+  const rows = leases.map((lease) => [
+    lease.id,
+    lease.ownerUserId,
+    lease.lane,
+    describeShape(lease.shape),
+    formatDuration(Date.now() - Date.parse(lease.createdAt)),
+    lease.state === "booting" ? "booting" : timeLeft(lease),
+    lease.label ?? "",
+  ]);
+  return table(["LEASE", "USER", "LANE", "DEVICE", "AGE", "IDLE LIMIT IN", "LABEL"], rows);
+}
+
+function describeOutcome(outcome: Outcome): string {
+  if (outcome.outcome === "rejected") return outcome.message;
+  if (outcome.outcome === "waiting") return `Waiting: ${outcome.hint}`;
+  const { lease } = outcome;
+  const [device, lane] = [describeShape(lease.shape), shellQuote(lease.lane)];
+  if (outcome.outcome === "booting") {
+    return `Booting ${device} as lease ${lease.id}.\nAsk again with --lane ${lane}, or give it up with \`simhost cancel --lane ${lane}\`.`;
+  }
+  if (lease.ended)
+    return `This key acquired ${device} earlier. ${lease.ended.message}\nUse a new key for a new device.`;
+  return [
+    `Acquired ${device} as lease ${lease.id}. It ends after ${formatDuration(lease.ttlMs)} idle.`,
+    `  Drive it:    eval "$(simhost env --session ${lane})"; agent-device open ...`,
+    `  Release it:  simhost release ${lease.id}`,
+  ].join("\n");
+}
+
+/** Prints the outcome, and returns its exit code. */
+export function reportOutcome(out: Output, outcome: Outcome): number {
+  if (outcome.outcome === "rejected") return out.failure(outcome);
+  out.result(outcome, describeOutcome(outcome));
+  return outcome.outcome === "acquired" ? EXIT.done : EXIT.stillWaiting;
+}
+
+/** Says on stderr what a wait is for, each time that changes. */
+export function progressReporter(out: Output): (outcome: Outcome) => void {
+  let last = "";
+  return (outcome) => {
+    const blockers = outcome.outcome === "waiting" ? outcome.blockers : undefined;
+    const state = JSON.stringify([
+      outcome.outcome,
+      blockers?.leases.map(({ id }) => id),
+      blockers?.external.length,
+      blockers?.pressure?.cause,
+    ]);
+    if (state === last) return;
+    last = state;
+    if (outcome.outcome === "booting") out.note(`Booting ${describeShape(outcome.lease.shape)}...`);
+    else out.note(describeOutcome(outcome).replace(/ (Ask one of them|Wait with).*$/, ""));
+  };
+}
+
+export function describeStatus(status: Status, processes?: Processes): string {
+  const { capacity, leases, devices, external, maintenance, warnings } = status;
+  const slots = Object.entries(capacity.platforms).map(
+    ([name, { running }]) => `${name} ${running.used}/${running.limit}`,
+  );
+  const pids = Object.entries(processes ?? {}).map(([name, process]) => `${name} ${process?.pid ?? "down"}`);
+  const unleased = [
+    ...devices
+      .filter(({ leaseId }) => !leaseId)
+      .map(({ name, state, shape, problem }) => [name, state, describeShape(shape), problem ?? ""]),
+    ...external.map(({ udid, name }) => [udid, "external", name, "Booted outside simhost."]),
+  ];
+  const quarantined = devices.some(({ state }) => state === "quarantined");
+  return [
+    [
+      pids.length > 0 && `Processes: ${pids.join(", ")}`,
+      `Running:   ${capacity.running.used} of ${capacity.running.limit} (${slots.join(", ")})`,
+      maintenance && `In maintenance: epoch ${maintenance.epoch} is ${maintenance.phase}`,
+    ]
+      .filter(Boolean)
+      .join("\n"),
+    leases.length > 0 ? leaseTable(leases) : "No leases.",
+    unleased.length > 0 && table(["OTHER DEVICE", "STATE", "SHAPE", "NOTE"], unleased),
+    quarantined && "A quarantined device keeps its slot while its removal is retried. See `simhost quarantine --help`.",
+    warnings.map((warning) => `Warning: ${warning}`).join("\n"),
+  ]
+    .filter(Boolean)
+    .join("\n\n");
+}
+
+function describePlatform({ platform, problem, models, runtimes }: PlatformCatalog): string {
+  if (problem) return `${platform}: off. ${problem.message}${problem.hint ? `\n  ${problem.hint}` : ""}`;
+  const versionsOf = (ids: string[]): string =>
+    [...new Set(runtimes.filter(({ id }) => ids.includes(id)).map(({ osVersion }) => osVersion))].join(", ");
+  const rows = models
+    .filter(({ runtimeIds }) => runtimeIds.length > 0)
+    .map(({ name, runtimeIds }) => [name, versionsOf(runtimeIds)]);
+  return `${platform}:\n${table(["DEVICE", "OS"], rows).replace(/^/gm, "  ")}`;
+}
+
+export function describeCatalog({ platforms }: CatalogReply): string {
+  return platforms.map(describePlatform).join("\n\n");
+}

@@ -1,0 +1,18 @@
+import type { AcquireRequest, CatalogReply, HostEvent, Lease, Outcome, Plan, Status } from "../contract/api.ts";
+import type { Shape } from "../contract/shape.ts";
+
+/** What a user can ask of a host, over HTTPS or the owner's sockets alike. Failures are `SimhostError`s. */
+export interface HostApi {
+  status(): Promise<Status>;
+  catalog(): Promise<CatalogReply>;
+  plan(shape: Shape): Promise<Plan>;
+  acquire(request: AcquireRequest, signal?: AbortSignal): Promise<Outcome>;
+  renew(leaseId: string, ttlMs?: number): Promise<Lease>;
+  release(leaseId: string): Promise<Lease>;
+  cancel(lane: string): Promise<Lease>;
+  /** Events after the sequence number, or from now, until `signal` aborts or the connection ends. */
+  events(after: number | undefined, signal: AbortSignal): AsyncIterable<HostEvent>;
+}
+
+/** Reasons of failures after which the same call may be made again. */
+export const TRANSIENT = ["host_unreachable", "connection_lost", "service_restarting", "timeout"];

@@ -1,0 +1,30 @@
+import type { Lease } from "../contract/api.ts";
+import { hasReason, messageOf, type Problem, toProblem } from "../contract/errors.ts";
+import { type HostApi, TRANSIENT } from "./host-api.ts";
+import { waitForEvent } from "./wait-for-event.ts";
+
+const RETRY_MS = 500;
+
+/** Renews until `signal` aborts, and then returns nothing. If the lease is lost first, it returns why. */
+export async function keepAlive(host: HostApi, lease: Lease, signal: AbortSignal): Promise<Problem | undefined> {
+  let renewedAt = Date.now();
+  while (!signal.aborted) {
+    let pauseMs = RETRY_MS;
+    try {
+      await host.renew(lease.id);
+      renewedAt = Date.now();
+      pauseMs = lease.ttlMs / 3;
+    } catch (error) {
+      if (!hasReason(error, ...TRANSIENT)) return toProblem(error);
+      if (Date.now() - renewedAt > lease.ttlMs) {
+        return { reason: "expired", message: `Lease ${lease.id} could not be renewed in time. ${messageOf(error)}` };
+      }
+    }
+    // An event only cuts the pause short. The renewal that follows gets the reason.
+    await waitForEvent(host, (event) => event.lease?.id === lease.id && event.type === "lease.ended", {
+      ms: pauseMs,
+      signal,
+    });
+  }
+  return undefined;
+}

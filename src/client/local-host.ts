@@ -1,0 +1,85 @@
+import { readFileSync } from "node:fs";
+import {
+  type AcquireRequest,
+  type CatalogReply,
+  type HostEvent,
+  type Lease,
+  type Outcome,
+  OWNER_USER_ID,
+  type Plan,
+  type Principal,
+  type Status,
+} from "../contract/api.ts";
+import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
+import type { DeviceAccess } from "../contract/device.ts";
+import type { Caller } from "../contract/protocol.ts";
+import type { Shape } from "../contract/shape.ts";
+import { credentialIdOf } from "../contract/tokens.ts";
+import { connectDaemon } from "../daemon/client.ts";
+import { readInstallId } from "../system/config-files.ts";
+import type { Home } from "../system/home.ts";
+import type { HostApi } from "./host-api.ts";
+
+export const RESTART_WAIT_MS = 5000;
+
+/** The host in a home on this machine, as its owner. */
+export class LocalHost implements HostApi {
+  readonly token: string;
+  readonly #daemon: Caller<DaemonProtocol>;
+  readonly #as: { principal: Principal };
+
+  constructor(home: Home) {
+    this.token = readFileSync(home.ownerToken, "utf8").trim();
+    this.#daemon = connectDaemon(home, "admin", RESTART_WAIT_MS);
+    const credentialId = credentialIdOf(this.token) ?? "";
+    this.#as = { principal: { tenantId: readInstallId(home.hostConfig), userId: OWNER_USER_ID, credentialId } };
+  }
+
+  status(): Promise<Status> {
+    return this.#daemon.call("status", this.#as);
+  }
+
+  catalog(): Promise<CatalogReply> {
+    return this.#daemon.call("catalog", this.#as);
+  }
+
+  plan(shape: Shape): Promise<Plan> {
+    return this.#daemon.call("plan", { ...this.#as, shape });
+  }
+
+  acquire(request: AcquireRequest, signal?: AbortSignal): Promise<Outcome> {
+    return this.#daemon.call("acquire", { ...this.#as, request }, { signal, timeoutMs: 19_000 });
+  }
+
+  renew(leaseId: string, ttlMs?: number): Promise<Lease> {
+    return this.#daemon.call("renew", { ...this.#as, leaseId, ttlMs });
+  }
+
+  release(leaseId: string): Promise<Lease> {
+    return this.#daemon.call("release", { ...this.#as, leaseId });
+  }
+
+  cancel(lane: string): Promise<Lease> {
+    return this.#daemon.call("cancel", { ...this.#as, lane });
+  }
+
+  forceRelease(leaseId: string): Promise<Lease> {
+    return this.#daemon.call("forceRelease", { ...this.#as, leaseId });
+  }
+
+  deviceAccess(leaseId: string): Promise<DeviceAccess> {
+    return this.#daemon.call("deviceAccess", { ...this.#as, leaseId });
+  }
+
+  async *events(after: number | undefined, signal: AbortSignal): AsyncGenerator<HostEvent> {
+    try {
+      for (let cursor = after; ; ) {
+        const page = await this.#daemon.call("events", { ...this.#as, after: cursor, waitMs: 20_000 }, { signal });
+        yield* page.events;
+        cursor = page.cursor;
+      }
+    } catch (error) {
+      if (!signal.aborted) throw error;
+    }
+  }
+}

@@ -1,0 +1,135 @@
+import type { IncomingMessage } from "node:http";
+import { request } from "node:https";
+import type { z } from "zod";
+import {
+  type AcquireRequest,
+  type CatalogReply,
+  catalogReplySchema,
+  type HostEvent,
+  hostEventSchema,
+  type Lease,
+  leaseSchema,
+  type Outcome,
+  outcomeSchema,
+  type Plan,
+  type Principal,
+  planSchema,
+  principalSchema,
+  rejectedSchema,
+  type Status,
+  statusSchema,
+} from "../contract/api.ts";
+import { messageOf, SimhostError } from "../contract/errors.ts";
+import { tryParseJson } from "../contract/parse.ts";
+import type { Shape } from "../contract/shape.ts";
+import { systemClock, withDeadline } from "../system/clock.ts";
+import { errorCode } from "../system/files.ts";
+import { readBody, send } from "../system/http.ts";
+import { readLines } from "../system/lines.ts";
+import type { HostApi } from "./host-api.ts";
+
+const CALL_TIMEOUT_MS = 25_000;
+const MAX_REPLY_BYTES = 16 * 2 ** 20;
+
+/** Without `ca`, the system's authorities are trusted. */
+export type RemoteConnection = { url: string; token: string; ca?: string };
+
+export function connectionProblem(url: string, error: unknown): SimhostError {
+  if (error instanceof SimhostError) return error;
+  const [code, cause] = [errorCode(error) ?? "", messageOf(error) || errorCode(error)];
+  if (/CERT|SIGNATURE|SSL|TLS|EPROTO/.test(code)) {
+    const hint = "Run `simhost login` with a new invitation, or set SIMHOST_CA to the host's CA file.";
+    return new SimhostError("untrusted_host", `The certificate of ${url} cannot be trusted: ${cause}.`, hint);
+  }
+  if (code === "ECONNRESET" || code === "EPIPE") {
+    return new SimhostError("connection_lost", `The connection to ${url} broke.`, "Try again.");
+  }
+  const hint = "Check the address, and that the host is running: its owner starts it with `simhost start`.";
+  return new SimhostError("host_unreachable", `No simhost answers at ${url}: ${cause}.`, hint);
+}
+
+export class RemoteHost implements HostApi {
+  readonly #connection: RemoteConnection;
+
+  constructor(connection: RemoteConnection) {
+    this.#connection = connection;
+  }
+
+  me(): Promise<Principal> {
+    return this.#call("GET", "me", principalSchema);
+  }
+
+  status(): Promise<Status> {
+    return this.#call("GET", "status", statusSchema);
+  }
+
+  catalog(): Promise<CatalogReply> {
+    return this.#call("GET", "catalog", catalogReplySchema);
+  }
+
+  plan(shape: Shape): Promise<Plan> {
+    return this.#call("POST", "plan", planSchema, { shape });
+  }
+
+  acquire(body: AcquireRequest, signal?: AbortSignal): Promise<Outcome> {
+    return this.#call("POST", "leases", outcomeSchema, body, signal);
+  }
+
+  renew(leaseId: string, ttlMs?: number): Promise<Lease> {
+    return this.#call("POST", `leases/${encodeURIComponent(leaseId)}/renew`, leaseSchema, { ttlMs });
+  }
+
+  release(leaseId: string): Promise<Lease> {
+    return this.#call("DELETE", `leases/${encodeURIComponent(leaseId)}`, leaseSchema);
+  }
+
+  cancel(lane: string): Promise<Lease> {
+    return this.#call("POST", "cancel", leaseSchema, { lane });
+  }
+
+  async *events(after: number | undefined, signal: AbortSignal): AsyncGenerator<HostEvent> {
+    try {
+      const response = await this.#send("GET", after === undefined ? "events" : `events?after=${after}`, signal);
+      if (response.statusCode !== 200)
+        throw this.#failure(response, tryParseJson(await readBody(response, MAX_REPLY_BYTES)));
+      for await (const line of readLines(response, MAX_REPLY_BYTES)) {
+        if (line.startsWith("data: ")) yield hostEventSchema.parse(JSON.parse(line.slice("data: ".length)));
+      }
+    } catch (error) {
+      if (!signal.aborted) throw connectionProblem(this.#connection.url, error);
+    }
+  }
+
+  async #call<T>(method: string, path: string, schema: z.ZodType<T>, body?: object, signal?: AbortSignal): Promise<T> {
+    const { url } = this.#connection;
+    return withDeadline(
+      systemClock,
+      { ms: CALL_TIMEOUT_MS, what: `The answer from ${url}`, signal },
+      async (bounded) => {
+        try {
+          const response = await this.#send(method, path, bounded, body);
+          const value = tryParseJson(await readBody(response, MAX_REPLY_BYTES));
+          const isOutcome = [200, 409, 503].includes(response.statusCode ?? 0);
+          const reply = schema.safeParse(value);
+          if (isOutcome && reply.success) return reply.data;
+          throw this.#failure(response, value);
+        } catch (error) {
+          throw connectionProblem(url, error);
+        }
+      },
+    );
+  }
+
+  #send(method: string, path: string, signal: AbortSignal, body?: object): Promise<IncomingMessage> {
+    const { url, token, ca } = this.#connection;
+    const headers = { authorization: `Bearer ${token}`, ...(body && { "content-type": "application/json" }) };
+    return send(request(`${url}/v1/${path}`, { method, headers, ca, signal }), body && JSON.stringify(body));
+  }
+
+  #failure({ statusCode }: IncomingMessage, value: unknown): SimhostError {
+    const rejected = rejectedSchema.safeParse(value);
+    if (rejected.success) return SimhostError.from(rejected.data);
+    const message = `${this.#connection.url} answered HTTP ${statusCode}, but not as a simhost does.`;
+    return new SimhostError("host_unreachable", message, "Check the address.");
+  }
+}

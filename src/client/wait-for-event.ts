@@ -1,0 +1,21 @@
+import type { HostEvent } from "../contract/api.ts";
+import { sleep, systemClock } from "../system/clock.ts";
+import type { HostApi } from "./host-api.ts";
+
+export type EventWait = { ms: number; after?: number; signal?: AbortSignal };
+
+/** Returns at the first event that matches, or after `ms`. If the stream breaks, the timer still holds. */
+export async function waitForEvent(
+  host: HostApi,
+  matches: (event: HostEvent) => boolean,
+  { ms, after, signal }: EventWait,
+): Promise<void> {
+  const done = new AbortController();
+  const either = AbortSignal.any(signal ? [done.signal, signal] : [done.signal]);
+  const listen = async (): Promise<void> => {
+    for await (const event of host.events(after, either)) if (matches(event)) return done.abort();
+  };
+  listen().catch(() => undefined);
+  await sleep(systemClock, ms, either);
+  done.abort();
+}

@@ -1,0 +1,129 @@
+import type { Refusal } from "../contract/allocator-protocol.ts";
+import type { AcquireRequest, Outcome, Principal } from "../contract/api.ts";
+import { toProblem } from "../contract/errors.ts";
+import { describeShape, type ShapeRequest, satisfies, shapeFingerprint } from "../contract/shape.ts";
+import type { Admission } from "./admission.ts";
+import type { Parts } from "./parts.ts";
+import { type LeaseRecord, laneKeyOf } from "./store.ts";
+import { rejection } from "./views.ts";
+
+const BOOTING_RETRY_MS = 1000;
+
+export type LeaseRequest = Omit<AcquireRequest, "shape"> & { shape: ShapeRequest; origin: LeaseRecord["origin"] };
+
+function unavailable(message: string): Refusal {
+  return { reason: "service_restarting", message, hint: "Ask again shortly, with a new key.", retryAfterMs: 5000 };
+}
+
+export function fitsLease(lease: LeaseRecord, shape: ShapeRequest): boolean {
+  if (shapeFingerprint(lease.request) === shapeFingerprint(shape)) return true;
+  return lease.shape !== undefined && satisfies(lease.shape, shape);
+}
+
+export function laneConflict(held: LeaseRecord, shape: ShapeRequest): Refusal {
+  return {
+    reason: "lane_conflict",
+    message: `Lane ${held.lane} holds ${describeShape(held.shape ?? held.request)}, not ${describeShape(shape)}.`,
+    hint: `Use another lane or session name, or release lease ${held.id} first.`,
+  };
+}
+
+/** Turns a user's request into a journal entry, or finds the entry that it already has, and waits for the outcome. */
+export class Acquisitions {
+  /** Set ahead of a stop. */
+  closed = false;
+  readonly #parts: Parts;
+  readonly #admission: Admission;
+
+  constructor(parts: Parts, admission: Admission) {
+    this.#parts = parts;
+    this.#admission = admission;
+  }
+
+  /** Answers within `waitMs`. Giving up, by that or by `signal`, abandons only the wait. */
+  async acquire(principal: Principal, request: LeaseRequest, waitMs: number, signal: AbortSignal): Promise<Outcome> {
+    const { store } = this.#parts;
+    const { attemptKey, shape, lane, label, ttlMs, tethered = false } = request;
+    const keyId = attemptKey === undefined ? undefined : `${principal.userId}/${attemptKey}`;
+    const fingerprint = JSON.stringify([shapeFingerprint(shape), lane ?? attemptKey, label, ttlMs, tethered]);
+
+    const known = keyId === undefined ? undefined : store.attemptKeys.get(keyId);
+    const replayed = known && store.leases.get(known.leaseId);
+    if (replayed && known.fingerprint !== fingerprint) {
+      const message = `The key ${attemptKey} was used for a different request.`;
+      return rejection({ reason: "key_conflict", message, hint: "Repeat that request exactly, or use a new key." });
+    }
+    const rememberKey = (leaseId: string): void => {
+      const finishedAt = this.#parts.world.clock.now();
+      if (keyId !== undefined) store.attemptKeys.put({ id: keyId, fingerprint, leaseId, finishedAt });
+    };
+    return this.outcomeOf(replayed ?? this.#enter(principal, request, rememberKey), waitMs, signal);
+  }
+
+  async outcomeOf(entered: LeaseRecord, waitMs: number, signal: AbortSignal): Promise<Outcome> {
+    const { store, journal } = this.#parts;
+    const isDecided = (): boolean => {
+      const { refusal, acquiredAt } = store.reread(entered);
+      return refusal !== undefined || acquiredAt !== undefined;
+    };
+    await store.changes.until(isDecided, waitMs, signal);
+
+    let lease = journal.current(entered);
+    const isAloneInLane = store.unfinishedIn(laneKeyOf(lease)).length === 1;
+    // Nothing has been admitted, so `booting` would be a guess. The refusal also cancels the request.
+    if (lease.state === "requested" && isAloneInLane && !signal.aborted) {
+      lease = journal.refuse(lease, unavailable("The host's allocator is not answering."));
+    }
+    if (lease.refusal) return lease.refusal;
+    if (lease.acquiredAt !== undefined) return { outcome: "acquired", lease: journal.view(lease) };
+    return { outcome: "booting", lease: journal.view(lease), retryAfterMs: BOOTING_RETRY_MS };
+  }
+
+  #enter(principal: Principal, request: LeaseRequest, rememberKey: (leaseId: string) => void): LeaseRecord {
+    const { journal } = this.#parts;
+    const fresh = this.#newLease(principal, request);
+    const turnAway = (refusal: Refusal): LeaseRecord => journal.turnAway(fresh, refusal, () => rememberKey(fresh.id));
+
+    const held = this.#admission.inLane(principal, fresh.lane);
+    if (held) {
+      if (!fitsLease(held, request.shape)) return turnAway(laneConflict(held, request.shape));
+      const ttlMs = fresh.tethered ? fresh.ttlMs : Math.max(held.ttlMs, request.ttlMs ?? 0);
+      const now = fresh.createdAt;
+      const renewed = { tethered: held.tethered || fresh.tethered, ttlMs, lastActiveAt: now, expiresAt: now + ttlMs };
+      return journal.write({ ...held, ...renewed }, () => rememberKey(held.id));
+    }
+    // A tethered lease lives and dies with one command, which expects nothing of the lane's past.
+    const untold = this.#admission.takeUntoldEnd(principal, fresh.lane);
+    if (untold && !fresh.tethered) return turnAway(toProblem(untold));
+    if (this.closed) return turnAway(unavailable("The host is stopping."));
+    return journal.write({ ...fresh, supersedes: this.#generationToSupersede(fresh) }, () => rememberKey(fresh.id));
+  }
+
+  #generationToSupersede(lease: LeaseRecord): number | undefined {
+    const earlier = this.#parts.store.unfinishedIn(laneKeyOf(lease));
+    return earlier.length === 1 ? earlier[0]?.generation : undefined;
+  }
+
+  #newLease({ userId, credentialId }: Principal, request: LeaseRequest): LeaseRecord {
+    const { world, store } = this.#parts;
+    const now = world.clock.now();
+    const ttlMs = request.ttlMs ?? world.config().leases.idleSeconds * 1000;
+    return {
+      id: world.newId("lease"),
+      state: "requested",
+      ownerUserId: userId,
+      createdByCredentialId: credentialId,
+      controlCredentialId: credentialId,
+      lane: request.lane ?? request.attemptKey ?? world.newId("lane"),
+      label: request.label,
+      origin: request.origin,
+      request: request.shape,
+      tethered: request.tethered ?? false,
+      ttlMs,
+      createdAt: now,
+      lastActiveAt: now,
+      expiresAt: now + ttlMs,
+      eventsAfter: store.events.head(),
+    };
+  }
+}

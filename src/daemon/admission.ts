@@ -1,0 +1,82 @@
+import type { Principal } from "../contract/api.ts";
+import type { DeviceAccess } from "../contract/device.ts";
+import { SimhostError } from "../contract/errors.ts";
+import { withDeadline } from "../system/clock.ts";
+import type { Parts } from "./parts.ts";
+import { type LeaseRecord, laneKeyOf } from "./store.ts";
+
+export type Command = { name: string; timeoutMs: number; signal: AbortSignal };
+
+/** The one place that says who may do what to a lease. Reads are team-wide; every change is its owner's. */
+export class Admission {
+  readonly #parts: Parts;
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+  }
+
+  find(leaseId: string): LeaseRecord {
+    const lease = this.#parts.store.leases.get(leaseId);
+    if (lease) return this.#parts.journal.current(lease);
+    throw new SimhostError("lease_not_found", `There is no lease ${leaseId}.`, "`simhost status` lists the leases.");
+  }
+
+  /** The caller's own lease, whether or not it has ended. */
+  owned({ userId }: Principal, leaseId: string): LeaseRecord {
+    const lease = this.find(leaseId);
+    if (lease.ownerUserId === userId) return lease;
+    const hint = "Ask them, or the host's owner, who can use `simhost release --force`.";
+    throw new SimhostError("forbidden", `Lease ${leaseId} belongs to ${lease.ownerUserId}.`, hint);
+  }
+
+  /** The caller's own lease, or the reason why it has ended. */
+  held(principal: Principal, leaseId: string): LeaseRecord {
+    const lease = this.owned(principal, leaseId);
+    if (lease.ended) throw this.#parts.journal.tell(lease);
+    return lease;
+  }
+
+  inLane({ userId: ownerUserId }: Principal, lane: string): LeaseRecord | undefined {
+    const { store, journal } = this.#parts;
+    const latest = store.unfinishedIn(laneKeyOf({ ownerUserId, lane })).at(-1);
+    const current = latest && journal.current(latest);
+    return current?.ended ? undefined : current;
+  }
+
+  /** Why the lane's last lease was taken from it, the first time that anyone asks. */
+  takeUntoldEnd({ userId }: Principal, lane: string): SimhostError | undefined {
+    const lease = this.#parts.store.untoldIn(userId, lane);
+    return lease && this.#parts.journal.tell(lease);
+  }
+
+  /** Runs a device command, once the allocator has confirmed the lease past the command's deadline and teardown. */
+  async command<T>(
+    principal: Principal,
+    leaseId: string,
+    { name, timeoutMs, signal }: Command,
+    run: (access: DeviceAccess, signal: AbortSignal) => Promise<T>,
+  ): Promise<T> {
+    const { world, horizon, claims, activity, journal } = this.#parts;
+    let lease = this.held(principal, leaseId);
+    if (!horizon.covers(leaseId, timeoutMs)) {
+      const attempt = await horizon.renew(lease);
+      if (!attempt || attempt.endReason) journal.end(this.find(leaseId), attempt?.endReason ?? "allocation_lost");
+      lease = this.held(principal, leaseId);
+    }
+    if (lease.state !== "active" || !horizon.covers(leaseId, timeoutMs)) {
+      throw new SimhostError("booting", `The device of lease ${leaseId} is not ready.`, "Try again in a few seconds.");
+    }
+    const access = claims.require(lease);
+
+    const fence = new AbortController();
+    const end = activity.begin(leaseId, fence);
+    try {
+      const deadline = { ms: timeoutMs, what: name, signal: AbortSignal.any([signal, fence.signal]) };
+      return await withDeadline(world.clock, deadline, (bounded) => run(access, bounded));
+    } catch (error) {
+      throw fence.signal.aborted ? journal.tell(lease) : error;
+    } finally {
+      end();
+    }
+  }
+}

@@ -1,0 +1,120 @@
+/** The stock client's commands: find the lane's lease, be admitted, and forward to its engine. */
+import { z } from "zod";
+import { SimhostError } from "../../contract/errors.ts";
+import { describeShape } from "../../contract/shape.ts";
+import { errorCode } from "../../system/files.ts";
+import { readLines } from "../../system/lines.ts";
+import { fitsLease, laneConflict } from "../acquisitions.ts";
+import type { LeaseRecord } from "../store.ts";
+import { type Answer, type Call, success } from "./call.ts";
+import { requireForwarded, timeoutOf } from "./commands.ts";
+import { checkStep, confine } from "./confine.ts";
+import type { EngineReply } from "./engines.ts";
+import { acquireFor, connectedLease, leaseFrom, releaseIfStock } from "./lease-calls.ts";
+import { hidePaths, rewriteReply } from "./replies.ts";
+import { fieldsSchema, laneOf, type StockCommand, shapeOf, stockDevice } from "./wire.ts";
+
+/** The client gives a command 90 seconds, and the command itself needs some of them. */
+const BOOT_WAIT_MS = 80_000;
+const MAX_REPLY_LENGTH = 64 * 2 ** 20;
+
+const engineLineSchema = z.union([
+  z.object({ type: z.literal("progress"), event: z.unknown() }),
+  z.object({ type: z.literal("response"), response: fieldsSchema }),
+  fieldsSchema.transform((response) => ({ type: "response" as const, response })),
+]);
+
+const succeededSchema = z.object({ body: z.object({ result: z.object({ data: fieldsSchema }) }) });
+
+function namedLeaseId({ meta, flags }: StockCommand): string | undefined {
+  return [meta.leaseId, flags.leaseId].find((id) => typeof id === "string");
+}
+
+function laneOfCommand({ session, meta }: StockCommand): string {
+  return laneOf(session, meta.sessionExplicit === undefined ? session !== "default" : meta.sessionExplicit === true);
+}
+
+export async function runCommand(call: Call, request: StockCommand): Promise<Answer> {
+  if (request.command === "devices") return success({ devices: ownLeases(call, request).map(stockDevice) });
+  if (request.command === "session_list") return success({ sessions: sessionsOf(call) });
+  requireForwarded(request.command);
+  if (request.command === "close") return close(call, request);
+  return forward(call, await leaseFor(call, request), request);
+}
+
+/** Only the session's own device is listed. Managed devices are in no public inventory. */
+function ownLeases({ daemon, principal }: Call, request: StockCommand): LeaseRecord[] {
+  const isNamed = ({ id, lane }: LeaseRecord): boolean => id === namedLeaseId(request) || lane === request.session;
+  return daemon.leases.live().filter((lease) => lease.ownerUserId === principal.userId && isNamed(lease));
+}
+
+function sessionsOf({ daemon, principal }: Call): object[] {
+  const leases = daemon.leases.live().filter(({ ownerUserId }) => ownerUserId === principal.userId);
+  return leases.map((lease) => {
+    const { name: device, platform, target, id } = stockDevice(lease);
+    return { name: lease.lane, platform, target, device, id, createdAt: lease.createdAt };
+  });
+}
+
+async function leaseFor(call: Call, request: StockCommand): Promise<LeaseRecord> {
+  const { daemon, principal } = call;
+  const leaseId = namedLeaseId(request);
+  if (leaseId !== undefined) return connectedLease(call, leaseId);
+
+  const lane = laneOfCommand(request);
+  const held = daemon.admission.inLane(principal, lane);
+  const opened = request.command === "open";
+  const shape = opened ? shapeOf({ platform: held?.request.platform, ...request.flags }) : undefined;
+  if (held && shape && !fitsLease(held, shape)) throw SimhostError.from(laneConflict(held, shape));
+  if (held?.state === "active") return held;
+  if (held) return leaseFrom(call, await daemon.acquisitions.outcomeOf(held, BOOT_WAIT_MS, call.signal));
+
+  const untold = daemon.admission.takeUntoldEnd(principal, lane);
+  if (untold) throw untold;
+  if (!shape) {
+    const hint = 'Start with `agent-device open URL_OR_APP --platform PLATFORM --device "MODEL"`.';
+    throw new SimhostError("lease_not_found", `Session ${lane} has no device.`, hint);
+  }
+  checkStep(request, shape.platform);
+  call.progress({ type: "command", status: "progress", message: `Getting ${describeShape(shape)}` });
+  return acquireFor(call, lane, shape, BOOT_WAIT_MS);
+}
+
+async function forward(call: Call, lease: LeaseRecord, request: StockCommand): Promise<Answer> {
+  const command = { name: request.command, timeoutMs: timeoutOf(request.command), signal: call.signal };
+  try {
+    return await call.daemon.admission.command(call.principal, lease.id, command, async (access, signal) => {
+      const params = confine(request, access);
+      const body = JSON.stringify({ jsonrpc: "2.0", id: lease.id, method: "agent_device.command", params });
+      return readAnswer(call, lease, await call.engines.post(lease.id, access, body, signal));
+    });
+  } catch (error) {
+    if (!["ECONNRESET", "EPIPE"].includes(errorCode(error) ?? "")) throw error;
+    const hint = "The device is as it was. Check whether the command took effect, then carry on.";
+    throw new SimhostError("engine_interrupted", "The device's engine stopped during the command.", hint);
+  }
+}
+
+async function readAnswer(call: Call, lease: LeaseRecord, { response, hostPaths }: EngineReply): Promise<Answer> {
+  let body: object | undefined;
+  for await (const text of readLines(response, MAX_REPLY_LENGTH)) {
+    if (!text.trim()) continue;
+    const line = engineLineSchema.parse(rewriteReply(JSON.parse(hidePaths(text, hostPaths)), lease));
+    if (line.type === "progress") call.progress(line.event);
+    else body = line.response;
+  }
+  if (!body) throw new Error("The engine's reply had no response");
+  return { status: response.statusCode ?? 500, body };
+}
+
+/** Ends the session, and the lease too if the stock client allocated it. That holds even if the engine fails. */
+async function close(call: Call, request: StockCommand): Promise<Answer> {
+  const leaseId = namedLeaseId(request) ?? (await leaseFor(call, request)).id;
+  const closed = await Promise.resolve()
+    .then(() => forward(call, connectedLease(call, leaseId), request))
+    .catch((error: unknown) => (error instanceof Error ? error : new Error(String(error))));
+  const data = { session: request.session, ...succeededSchema.safeParse(closed).data?.body.result.data };
+  if (await releaseIfStock(call, leaseId)) return success({ ...data, endedLeases: [{ leaseId, outcome: "released" }] });
+  if (closed instanceof Error) throw closed;
+  return closed;
+}

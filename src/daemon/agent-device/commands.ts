@@ -1,0 +1,52 @@
+/** Every command of the pinned client, reviewed. One that is not listed is refused. */
+import { SimhostError } from "../../contract/errors.ts";
+
+const DEFAULT_TIMEOUT_MS = 90_000;
+
+/** The client's own limits, where they are not the default. */
+const TIMEOUTS_MS: Record<string, number> = {
+  fold: 255_000,
+  prepare: 270_000,
+  longpress: 320_000,
+  batch: 600_000,
+  wait: 600_000,
+};
+
+const FORWARDED = new Set(
+  `action-button alert app-switcher apps appstate audio back batch capabilities click clipboard close diff events fill
+   find focus fold gesture get hardware-button home hover is keyboard logs longpress network open orientation perf
+   prepare press push react-native record runtime screenshot scroll settings snapshot swipe telephony trace
+   trigger-app-event tv-remote type uninstall viewport wait`.split(/\s+/),
+);
+
+const LIFECYCLE = "The host boots and removes devices itself. Release the lease to get a new device.";
+const SCRIPTS = "Send the steps one at a time, or with `batch`.";
+const NO_APPS = "Web devices run pages, not apps. Use `open URL`.";
+
+const DENIED: Record<string, string> = {
+  boot: LIFECYCLE,
+  shutdown: LIFECYCLE,
+  doctor: "It describes the host machine. See `simhost status`.",
+  artifacts: "Screenshots and recordings are downloaded by the command that makes them.",
+  replay: SCRIPTS,
+  test: SCRIPTS,
+  install: NO_APPS,
+  reinstall: NO_APPS,
+  "install-from-source": NO_APPS,
+};
+
+export function unsupported(what: string, hint: string = NO_APPS): SimhostError {
+  return new SimhostError("unsupported", `This host does not offer ${what}.`, hint);
+}
+
+export function requireForwarded(command: string): void {
+  if (FORWARDED.has(command)) return;
+  const hint = Object.hasOwn(DENIED, command)
+    ? DENIED[command]
+    : "Check that your agent-device matches `simhost run`'s.";
+  throw unsupported(`the command ${command}`, hint);
+}
+
+export function timeoutOf(command: string): number {
+  return TIMEOUTS_MS[command] ?? DEFAULT_TIMEOUT_MS;
+}

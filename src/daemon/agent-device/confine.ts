@@ -1,0 +1,76 @@
+/** Rewrites a client's command so that it says nothing of who is asking, and can reach only the leased device. */
+import { z } from "zod";
+import type { DeviceAccess } from "../../contract/device.ts";
+import { SimhostError } from "../../contract/errors.ts";
+import { parseInput } from "../../contract/parse.ts";
+import { requireForwarded, unsupported } from "./commands.ts";
+import { type Fields, type Step, type StockCommand, stepSchema } from "./wire.ts";
+
+/** Each engine has one session. */
+export const ENGINE_SESSION = "lease";
+export const WEB_DEVICE_ID = "agent-browser-chrome";
+
+const DROPPED_FIELDS = new Set(
+  `tenant tenantId runId clientId deviceKey session sessionIsolation sessionLock lockPolicy lockPlatform token
+   platform target device udid serial osVersion imageTag physical iosSimulatorDeviceSet androidDeviceAllowlist
+   shardAll shardSplit shutdown stateDir remoteConfig config`.split(/\s+/),
+);
+const DROPPED_PREFIXES = /^(lease|provider|aws|daemon)/;
+const KEPT_META = ["requestId", "debug", "includeCost", "responseLevel", "requestProgress", "clientArtifactPaths"];
+const MAX_BATCH_STEPS = 1000;
+
+/** In `input`, a `target` that is not a string is the element to act on. */
+function isDropped(name: string, value: unknown): boolean {
+  if (name === "target") return typeof value === "string";
+  return DROPPED_FIELDS.has(name) || DROPPED_PREFIXES.test(name);
+}
+
+function strip(fields: Fields): Fields {
+  return Object.fromEntries(Object.entries(fields).filter(([name, value]) => !isDropped(name, value)));
+}
+
+function selectorsFor({ platform, id }: DeviceAccess): Fields {
+  return { web: { platform }, ios: { platform, udid: id }, android: { platform, serial: id } }[platform];
+}
+
+/** A browser would show the host's files and its own settings as readily as a site. */
+function requireWebUrls({ command, positionals, flags, input, runtime }: Step): void {
+  const opened = command === "open" ? [...positionals, input?.app, input?.url] : [];
+  for (const url of [...opened, flags.launchUrl, input?.launchUrl, runtime?.launchUrl]) {
+    if (url === undefined || (typeof url === "string" && /^https?:\/\//i.test(url))) continue;
+    throw new SimhostError(
+      "invalid_request",
+      `A web device opens only http:// and https:// URLs, not ${JSON.stringify(url).slice(0, 200)}.`,
+      "Give the whole URL, with its scheme.",
+    );
+  }
+}
+
+/** Throws for a step that may not run on the platform, without needing a device. */
+export function checkStep(step: Step, platform: DeviceAccess["platform"]): void {
+  requireForwarded(step.command);
+  if (platform === "web") requireWebUrls(step);
+}
+
+function confineStep(step: Step, access: DeviceAccess, insideBatch: boolean): Step {
+  checkStep(step, access.platform);
+  const { command, positionals, input, runtime } = step;
+  const { batchSteps, ...flags } = strip(step.flags);
+  if (command === "batch") {
+    if (insideBatch) throw unsupported("a batch inside a batch", "List the steps in one batch.");
+    const steps = parseInput(z.array(stepSchema).max(MAX_BATCH_STEPS), batchSteps, "batch");
+    flags.batchSteps = steps.map((inner) => confineStep(inner, access, true));
+  }
+  return {
+    command,
+    positionals,
+    flags: { ...flags, ...selectorsFor(access) },
+    input: input && strip(input),
+    runtime: runtime && strip(runtime),
+  };
+}
+
+export function confine(request: StockCommand, access: DeviceAccess): StockCommand {
+  const meta = Object.fromEntries(KEPT_META.map((name) => [name, request.meta[name]]));
+  return { ...confineStep(request, access, false), session: ENGINE_SESSION, meta: { ...meta, sessionExplicit: true } };
+}

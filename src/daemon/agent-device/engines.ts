@@ -1,0 +1,120 @@
+import { type IncomingMessage, request } from "node:http";
+import { dirname, join } from "node:path";
+import { z } from "zod";
+import type { DeviceAccess } from "../../contract/device.ts";
+import { SimhostError } from "../../contract/errors.ts";
+import { poll } from "../../system/clock.ts";
+import { hasExited, spawnDetached } from "../../system/exec.ts";
+import { errorCode, logTail, makePrivateDir, readRecord, writeJsonFile } from "../../system/files.ts";
+import { keepAliveAgent, send } from "../../system/http.ts";
+import type { OwnedRoot } from "../../system/owned-root.ts";
+import { identify, isAlive, ProcessFamily, processIdentitySchema, terminate } from "../../system/processes.ts";
+import { removeShortDir } from "../../system/short-path.ts";
+import type { Engines } from "../world.ts";
+import { engineTempDir, prepareEngine } from "./engine-setup.ts";
+import { engineModule, packageDir } from "./packages.ts";
+
+const STOP_GRACE_MS = 10_000;
+
+/** The engine writes this once it listens. */
+const announcementSchema = z.object({ httpPort: z.number(), token: z.string() });
+const engineSchema = announcementSchema.extend({ process: processIdentitySchema, hostPaths: z.array(z.string()) });
+type Engine = z.infer<typeof engineSchema>;
+
+export type EngineReply = { response: IncomingMessage; hostPaths: string[] };
+
+/** Runs the stock agent-device daemon once for each lease, and finds it again after a restart of ours. */
+export class StockEngines implements Engines {
+  readonly #root: OwnedRoot;
+  readonly #agent = keepAliveAgent();
+  /** Engines seen alive by this process. */
+  readonly #attached = new Map<string, Engine>();
+  readonly #reviving = new Map<string, Promise<void>>();
+
+  constructor(root: OwnedRoot) {
+    this.#root = root;
+  }
+
+  leaseIds(): string[] {
+    return this.#root.entries();
+  }
+
+  async start(leaseId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
+    await this.stop(leaseId, signal);
+    signal.throwIfAborted();
+    this.#root.ensure();
+    const dir = makePrivateDir(this.#root.pathOf(leaseId));
+    const logFile = join(dir, "engine.log");
+    const env = { ...prepareEngine(dir, access), ...new ProcessFamily(leaseId).env };
+    const child = spawnDetached(process.execPath, [engineModule()], { env, cwd: dir, logFile });
+    const announced = await poll(signal, 10, async () => {
+      if (hasExited(child)) throw new Error(`it exited as it started: ${logTail(logFile)}`);
+      return readRecord(join(dir, "state", "daemon.json"), announcementSchema);
+    });
+    const hostPaths = [engineTempDir(dir), dir, dirname(packageDir("agent-device")), process.execPath];
+    const engine = engineSchema.parse({ ...announced, process: await identify(child.pid), hostPaths });
+    signal.throwIfAborted();
+    writeJsonFile(this.#recordFile(leaseId), engine);
+    this.#attached.set(leaseId, engine);
+  }
+
+  async stop(leaseId: string, signal: AbortSignal): Promise<void> {
+    this.#attached.delete(leaseId);
+    const engine = readRecord(this.#recordFile(leaseId), engineSchema);
+    if (engine) await terminate(engine.process, STOP_GRACE_MS);
+    await new ProcessFamily(leaseId).kill(signal);
+    await this.#root.remove(leaseId);
+    removeShortDir(join(this.#root.pathOf(leaseId), "tmp"));
+  }
+
+  /** Sends a command. If the engine has died, a new one is started on the same device first. */
+  async post(leaseId: string, access: DeviceAccess, body: string, signal: AbortSignal): Promise<EngineReply> {
+    if (!(await this.#attach(leaseId))) await this.#revive(leaseId, access, signal);
+    try {
+      return await this.#send(leaseId, "/rpc", signal, body);
+    } catch (error) {
+      // A refused connection is the only failure after which the command certainly has not run.
+      if (errorCode(error) !== "ECONNREFUSED") throw error;
+      await this.#revive(leaseId, access, signal);
+      return this.#send(leaseId, "/rpc", signal, body);
+    }
+  }
+
+  async get(leaseId: string, path: string, signal: AbortSignal): Promise<EngineReply> {
+    await this.#attach(leaseId);
+    return this.#send(leaseId, path, signal);
+  }
+
+  #recordFile(leaseId: string): string {
+    return join(this.#root.pathOf(leaseId), "engine.json");
+  }
+
+  async #attach(leaseId: string): Promise<boolean> {
+    if (this.#attached.has(leaseId)) return true;
+    const engine = readRecord(this.#recordFile(leaseId), engineSchema);
+    if (!engine || !(await isAlive(engine.process))) return false;
+    this.#attached.set(leaseId, engine);
+    return true;
+  }
+
+  #revive(leaseId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
+    const reviving =
+      this.#reviving.get(leaseId) ?? this.start(leaseId, access, signal).finally(() => this.#reviving.delete(leaseId));
+    this.#reviving.set(leaseId, reviving);
+    return reviving;
+  }
+
+  async #send(leaseId: string, path: string, signal: AbortSignal, body?: string): Promise<EngineReply> {
+    const engine = this.#attached.get(leaseId);
+    if (!engine) throw new SimhostError("not_found", "The engine that had this is gone.", "Run the command again.");
+    const headers = {
+      authorization: `Bearer ${engine.token}`,
+      "content-type": "application/json",
+      // With this the engine refuses host paths, and picks the paths of its own output.
+      "x-agent-device-network-access": "public-only",
+    };
+    const method = body === undefined ? "GET" : "POST";
+    const options = { agent: this.#agent, host: "127.0.0.1", port: engine.httpPort, method, path, headers, signal };
+    return { response: await send(request(options), body), hostPaths: engine.hostPaths };
+  }
+}

@@ -1,0 +1,94 @@
+/** Serves the stock client's routes to the front end, which has authenticated the caller. */
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import { type Principal, principalSchema } from "../../contract/api.ts";
+import { daemonProtocol, RELAY_HEADERS } from "../../contract/daemon-protocol.ts";
+import { SimhostError, toProblem } from "../../contract/errors.ts";
+import { isRecord, parseInput, tryParseJson } from "../../contract/parse.ts";
+import { abandonedSignal, readBody } from "../../system/http.ts";
+import { sameSecret } from "../../system/ids.ts";
+import type { Answer, Call, Host } from "./call.ts";
+import { runCommand } from "./command-calls.ts";
+import { unsupported } from "./commands.ts";
+import { sendArtifact, sendDiagnostics } from "./downloads.ts";
+import { allocate, heartbeat, release } from "./lease-calls.ts";
+import { type PublicMethod, publicMethodOf, stockErrorReply } from "./public-wire.ts";
+import { commandSchema, envelopeSchema, type Fields, leaseCallSchema, StockError } from "./wire.ts";
+
+const MAX_RPC_BYTES = 2 ** 20;
+
+const METHODS: Record<PublicMethod, (call: Call, params: Fields) => Answer | Promise<Answer>> = {
+  command: (call, params) => runCommand(call, parseInput(commandSchema, params, "command")),
+  "lease.allocate": (call, params) => allocate(call, parseInput(leaseCallSchema, params, "lease call")),
+  "lease.heartbeat": (call, params) => heartbeat(call, parseInput(leaseCallSchema, params, "lease call")),
+  "lease.release": (call, params) => release(call, parseInput(leaseCallSchema, params, "lease call")),
+};
+
+function principalOf({ headers }: IncomingMessage, credential: string): Principal {
+  if (!sameSecret(String(headers[RELAY_HEADERS.credential]), credential)) {
+    throw new SimhostError("unauthorized", "The daemon refused the local credential.");
+  }
+  const version = Number(headers[RELAY_HEADERS.version]);
+  if (!(version >= daemonProtocol.versions.min && version <= daemonProtocol.versions.max)) {
+    throw new SimhostError(
+      "version_skew",
+      "The front end and the daemon are of different releases.",
+      "Restart the host.",
+    );
+  }
+  const asserted = Buffer.from(String(headers[RELAY_HEADERS.principal]), "base64url").toString();
+  const principal = principalSchema.safeParse(tryParseJson(asserted));
+  if (!principal.success) throw new SimhostError("unauthorized", "The request carries no whole principal.");
+  return principal.data;
+}
+
+function failure({ log }: Host, id: unknown, error: unknown): Answer {
+  if (!(error instanceof SimhostError)) log.error({ err: error }, "a stock request failed");
+  return stockErrorReply(id, { ...toProblem(error), details: error instanceof StockError ? error.details : undefined });
+}
+
+function sendJson(out: ServerResponse, { status, body }: Answer): void {
+  out.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body));
+}
+
+/** With progress the reply is a stream of lines, always 200, whose last line is the answer. */
+async function serveRpc(base: Call, request: IncomingMessage, out: ServerResponse): Promise<void> {
+  const envelope = tryParseJson(await readBody(request, MAX_RPC_BYTES));
+  const { id = null, method: name, params } = parseInput(envelopeSchema, envelope, "JSON-RPC request");
+  const streams = isRecord(params.meta) && Boolean(params.meta.requestProgress);
+  if (streams) out.setHeader("content-type", "application/x-ndjson");
+  const progress = (event: unknown): void => {
+    if (streams && !out.writableNeedDrain) out.write(`${JSON.stringify({ type: "progress", event })}\n`);
+  };
+
+  let answer: Answer;
+  try {
+    const method = publicMethodOf(name);
+    if (!method) throw new SimhostError("forbidden", `The method ${name} is not public.`);
+    answer = await METHODS[method]({ ...base, progress }, params);
+  } catch (error) {
+    answer = failure(base, id, error);
+  }
+  const response = { ...answer.body, jsonrpc: "2.0", id };
+  if (streams) out.end(`${JSON.stringify({ type: "response", response })}\n`);
+  else sendJson(out, { status: answer.status, body: response });
+}
+
+async function route(call: Call, request: IncomingMessage, out: ServerResponse): Promise<void> {
+  const [area, first = "", , second = ""] = (request.url ?? "").split("/").slice(1).map(decodeURIComponent);
+  if (area === "rpc") return serveRpc(call, request, out);
+  if (area === "artifacts") return sendArtifact(call, first, out);
+  if (area === "sessions") return sendDiagnostics(call, first, second, out);
+  throw unsupported("uploads");
+}
+
+export function createRelayServer(host: Host, credential: string): Server {
+  return createServer(async (request, out) => {
+    try {
+      const principal = principalOf(request, credential);
+      await route({ ...host, principal, signal: abandonedSignal(out), progress: () => undefined }, request, out);
+    } catch (error) {
+      if (out.headersSent) out.destroy();
+      else sendJson(out, failure(host, null, error));
+    }
+  });
+}

@@ -1,0 +1,35 @@
+/** Rewrites an engine's reply in the client's terms: its session, its device, and no path on the host. */
+import { isRecord } from "../../contract/parse.ts";
+import type { LeaseRecord } from "../store.ts";
+import { ENGINE_SESSION, WEB_DEVICE_ID } from "./confine.ts";
+import type { Fields } from "./wire.ts";
+
+const HOST_PATH_FIELDS = ["sessionStateDir", "runnerLogPath", "requestLogPath", "eventLogPath", "logPath", "claimedBy"];
+
+/** An artifact's id names its lease, so a download needs no table to find the engine. */
+export function splitArtifactId(artifactId: string): { leaseId: string; engineArtifactId: string } {
+  const [leaseId = "", ...rest] = artifactId.split(".");
+  return { leaseId, engineArtifactId: rest.join(".") };
+}
+
+export function hidePaths(jsonText: string, hostPaths: readonly string[]): string {
+  return hostPaths.reduce((text, path) => text.replaceAll(JSON.stringify(path).slice(1, -1), "<host>"), jsonText);
+}
+
+function rewriteFields(fields: Fields, lease: LeaseRecord): Fields {
+  const kept = Object.entries(fields).filter(([name]) => !HOST_PATH_FIELDS.includes(name));
+  const rewritten = Object.fromEntries(kept.map(([name, value]) => [name, rewriteReply(value, lease)]));
+  if (rewritten.session === ENGINE_SESSION) rewritten.session = lease.lane;
+  if (typeof rewritten.artifactId === "string") rewritten.artifactId = `${lease.id}.${rewritten.artifactId}`;
+  if (rewritten.id === WEB_DEVICE_ID) {
+    rewritten.id = lease.id;
+    for (const name of ["device", "name"])
+      if (typeof rewritten[name] === "string") rewritten[name] = lease.shape?.deviceType;
+  }
+  return rewritten;
+}
+
+export function rewriteReply(value: unknown, lease: LeaseRecord): unknown {
+  if (Array.isArray(value)) return value.map((item) => rewriteReply(item, lease));
+  return isRecord(value) ? rewriteFields(value, lease) : value;
+}

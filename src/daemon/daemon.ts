@@ -1,0 +1,138 @@
+import type { Status } from "../contract/api.ts";
+import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
+import { hasReason } from "../contract/errors.ts";
+import type { Handlers } from "../contract/protocol.ts";
+import { publicShape } from "../contract/shape.ts";
+import { withDeadline } from "../system/clock.ts";
+import type { Database } from "../system/database.ts";
+import { WorkQueue } from "../system/work-queue.ts";
+import { Acquisitions } from "./acquisitions.ts";
+import { Admission } from "./admission.ts";
+import { followAllocator } from "./follower.ts";
+import { TEARDOWN_MS } from "./horizon.ts";
+import { Lanes } from "./lanes.ts";
+import { Leases } from "./leases.ts";
+import { assembleParts, type Parts } from "./parts.ts";
+import { laneKeyOf } from "./store.ts";
+import { deviceStateView, deviceView, rejection } from "./views.ts";
+import type { World } from "./world.ts";
+
+/** Leaves room, within the promised 20 seconds, for the hops on either side. */
+const ANSWER_WITHIN_MS = 17_000;
+const TICK_MS = 500;
+const HOUSEKEEPING_EVERY_MS = 10 * 60_000;
+const WIND_DOWN_MS = 2 * TEARDOWN_MS;
+
+/** Users' leases, and the engines that serve them. Requests write the journal; the lanes carry it out. */
+export class Daemon {
+  readonly admission: Admission;
+  readonly acquisitions: Acquisitions;
+  readonly leases: Leases;
+  readonly #parts: Parts;
+  readonly #lanes: WorkQueue;
+  readonly #claims: WorkQueue;
+  readonly #report: (error: unknown, about: string) => void;
+
+  /** `halt` must not let the daemon go on: its state is damaged. */
+  constructor(world: World, database: Database, halt: (error: unknown) => void) {
+    const parts = assembleParts(world, database, (laneKey) => this.#lanes.wake(laneKey));
+    const lanes = new Lanes(parts);
+    this.#parts = parts;
+    this.#report = (err: unknown, about: string): void =>
+      hasReason(err, "corrupt_state") ? halt(err) : world.log.warn({ err, about }, "a step failed and will be retried");
+    this.#lanes = new WorkQueue(world.clock, (laneKey) => lanes.reconcile(laneKey), this.#report);
+    this.#claims = new WorkQueue(world.clock, (deviceId) => parts.claims.reconcile(deviceId), this.#report);
+    this.admission = new Admission(parts);
+    this.acquisitions = new Acquisitions(parts, this.admission);
+    this.leases = new Leases(parts, this.admission);
+  }
+
+  start(): void {
+    const { store } = this.#parts;
+    for (const lease of store.leases.live()) this.#lanes.wake(laneKeyOf(lease));
+    void followAllocator(this.#parts, { lane: (key) => this.#lanes.wake(key), claim: (id) => this.#claims.wake(id) });
+    this.#every(TICK_MS, "idle limits", async () => this.#tick());
+    this.#every(HOUSEKEEPING_EVERY_MS, "housekeeping", () => this.#keepHouse());
+  }
+
+  handlers(reloadConfig: () => void): Handlers<DaemonProtocol> {
+    const { world, store, journal, claims } = this.#parts;
+    const { admission, acquisitions, leases } = this;
+    const bounded = { timeoutMs: ANSWER_WITHIN_MS };
+    return {
+      status: () => this.#status(),
+      catalog: async () => ({ platforms: await world.allocator.call("catalog", {}, bounded) }),
+      plan: async ({ shape }) => {
+        const resolution = await world.allocator.call("resolve", shape, bounded);
+        return "shape" in resolution
+          ? { outcome: "planned", shape: publicShape(resolution.shape) }
+          : rejection(resolution.refusal);
+      },
+      events: (query, signal) => store.events.read(query, signal),
+      leases: () => ({ leases: leases.list() }),
+      lease: ({ leaseId }) => journal.view(admission.find(leaseId)),
+      acquire: ({ principal, request }, signal) =>
+        acquisitions.acquire(principal, { ...request, origin: "api" }, ANSWER_WITHIN_MS, signal),
+      renew: ({ principal, leaseId, ttlMs }) => journal.view(leases.renew(principal, leaseId, ttlMs)),
+      release: ({ principal, leaseId }) => leases.release(principal, leaseId),
+      cancel: ({ principal, lane }) => leases.cancel(principal, lane),
+
+      forceRelease: ({ leaseId }) => leases.end(admission.find(leaseId), "force_released"),
+      deviceAccess: ({ principal, leaseId }) => claims.require(admission.held(principal, leaseId)),
+      reloadConfig: () => {
+        reloadConfig();
+        return {};
+      },
+      windDown: async ({ release }, signal) => {
+        acquisitions.closed = true;
+        if (release) for (const lease of store.leases.live()) journal.end(lease, "host_stopped");
+        await store.changes.until(() => store.leases.live().every(({ ended }) => !ended), WIND_DOWN_MS, signal);
+        return { keptLeases: store.leases.live().length };
+      },
+      reopen: () => {
+        acquisitions.closed = false;
+        return {};
+      },
+    };
+  }
+
+  async #status(): Promise<Status> {
+    const { devices, ...rest } = await this.#parts.world.allocator.call("status", {}, { timeoutMs: ANSWER_WITHIN_MS });
+    return {
+      ...rest,
+      leases: this.leases.list(),
+      devices: devices.map((device) => ({
+        ...deviceView(device),
+        state: deviceStateView(device),
+        leaseId: device.holder,
+        problem: device.problem,
+      })),
+    };
+  }
+
+  #tick(): void {
+    const { store, activity, journal, horizon } = this.#parts;
+    activity.save();
+    for (const lease of store.leases.live()) {
+      const current = journal.current(lease);
+      if (!current.ended && current.generation !== undefined && horizon.isDue(current))
+        this.#lanes.wake(laneKeyOf(current));
+    }
+  }
+
+  async #keepHouse(): Promise<void> {
+    const { world, store } = this.#parts;
+    store.prune(world.clock.now());
+    for (const leaseId of world.engines.leaseIds()) {
+      if (store.leases.live().some(({ id }) => id === leaseId)) continue;
+      const deadline = { ms: TEARDOWN_MS, what: "Stopping an orphaned engine" };
+      await withDeadline(world.clock, deadline, (signal) => world.engines.stop(leaseId, signal));
+    }
+  }
+
+  #every(ms: number, about: string, work: () => Promise<void>): void {
+    void work()
+      .catch((error: unknown) => this.#report(error, about))
+      .finally(() => this.#parts.world.clock.after(ms, () => this.#every(ms, about, work)));
+  }
+}

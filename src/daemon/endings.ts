@@ -1,0 +1,25 @@
+import type { Problem } from "../contract/errors.ts";
+
+const WHY = {
+  released: "it was released",
+  cancelled: "it was cancelled before its device was ready",
+  force_released: "the host's owner released it",
+  expired: "it sat idle for longer than its limit",
+  superseded: "a newer lease took its lane",
+  device_died: "its device stopped running",
+  host_rebooted: "the host machine restarted",
+  host_stopped: "the host was stopped and told to release everything",
+  maintenance: "the host went into maintenance",
+  allocation_lost: "the allocator has no record of it",
+} as const;
+
+export type Ending = keyof typeof WHY;
+
+export function endingOf(leaseId: string, reason: Ending): Problem {
+  const hint = "Its device and all that was on it are gone. Ask again to get a new one.";
+  return { reason, message: `Lease ${leaseId} has ended (${reason}): ${WHY[reason]}.`, hint };
+}
+
+export function isVoluntary(reason: string): boolean {
+  return reason === "released" || reason === "cancelled";
+}

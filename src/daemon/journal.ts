@@ -1,0 +1,109 @@
+import type { Refusal } from "../contract/allocator-protocol.ts";
+import type { Lease, RefusedOutcome } from "../contract/api.ts";
+import { SimhostError } from "../contract/errors.ts";
+import type { Clock } from "../system/clock.ts";
+import type { Activity } from "./activity.ts";
+import { type Ending, endingOf, isVoluntary } from "./endings.ts";
+import { type DaemonStore, type LeaseRecord, laneKeyOf } from "./store.ts";
+import { isoTime, leaseView, refusedOutcome, rejection } from "./views.ts";
+
+/** Every change of a lease's state: on disk with its event before the step that it leads to. */
+export class Journal {
+  readonly #store: DaemonStore;
+  readonly #activity: Activity;
+  readonly #clock: Clock;
+  readonly #wakeLane: (laneKey: string) => void;
+
+  constructor(store: DaemonStore, activity: Activity, clock: Clock, wakeLane: (laneKey: string) => void) {
+    this.#store = store;
+    this.#activity = activity;
+    this.#clock = clock;
+    this.#wakeLane = wakeLane;
+  }
+
+  view(lease: LeaseRecord): Lease {
+    return leaseView(this.#activity.applyTo(lease));
+  }
+
+  /** The lease as it stands at this instant: ended, if its idle limit has just run out. */
+  current(lease: LeaseRecord): LeaseRecord {
+    const current = this.#activity.applyTo(this.#store.reread(lease));
+    return !current.ended && current.expiresAt <= this.#clock.now() ? this.end(current, "expired") : current;
+  }
+
+  /** `alongside` runs in the same transaction. */
+  write(lease: LeaseRecord, alongside?: () => void): LeaseRecord {
+    this.#store.commit(() => {
+      const before = this.#store.leases.get(lease.id);
+      alongside?.();
+      this.#store.leases.put(lease);
+      const type = before?.state === lease.state ? undefined : eventTypeOf(lease);
+      const at = isoTime(this.#clock.now());
+      if (type) this.#store.events.append({ at, type, lease: this.view(lease), reason: lease.ended?.reason });
+    });
+    this.#wakeLane(laneKeyOf(lease));
+    return lease;
+  }
+
+  publish(lease: LeaseRecord): void {
+    const now = this.#clock.now();
+    this.write({ ...lease, state: "active", acquiredAt: now, lastActiveAt: now, expiresAt: now + lease.ttlMs });
+  }
+
+  /** Restarts the idle clock. It never shortens the lease. */
+  touch(lease: LeaseRecord, ttlMs: number = lease.ttlMs): LeaseRecord {
+    const now = this.#clock.now();
+    const longer = Math.max(lease.ttlMs, ttlMs);
+    const touched = { ...lease, ttlMs: longer, lastActiveAt: now, expiresAt: now + longer };
+    return this.#store.commit(() => this.#store.leases.put(touched));
+  }
+
+  /** Fences the lease. Teardown follows in its lane. */
+  end(lease: LeaseRecord, reason: Ending): LeaseRecord {
+    if (lease.ended) return lease;
+    const ended = endingOf(lease.id, reason);
+    if (lease.acquiredAt === undefined) return this.refuse(lease, ended);
+    return this.write({ ...this.#activity.applyTo(lease), state: "ending", ended, untold: !isVoluntary(reason) });
+  }
+
+  /** Stores the outcome of a request that gets no device, and undoes whatever it had begun. */
+  refuse(lease: LeaseRecord, refusal: Refusal): LeaseRecord {
+    return lease.ended ? lease : this.write({ ...this.#refused(lease, refusal), state: "ending" });
+  }
+
+  /** As `refuse`, for a request that holds nothing at the allocator or here. */
+  turnAway(lease: LeaseRecord, refusal: Refusal, alongside?: () => void): LeaseRecord {
+    return this.write(
+      { ...this.#refused(lease, refusal), state: "finished", finishedAt: this.#clock.now() },
+      alongside,
+    );
+  }
+
+  /** The error that tells a holder why their lease has ended. The lane's next call then starts afresh. */
+  tell(lease: LeaseRecord): SimhostError {
+    const current = this.#store.reread(lease);
+    if (current.untold) this.#store.commit(() => this.#store.leases.put({ ...current, untold: false }));
+    return SimhostError.from(current.ended ?? endingOf(lease.id, "released"));
+  }
+
+  #refused(lease: LeaseRecord, refusal: Refusal): LeaseRecord {
+    const { reason, message, hint } = rejection(refusal);
+    return { ...lease, ended: { reason, message, hint }, refusal: this.#outcomeOf(lease, refusal) };
+  }
+
+  #outcomeOf({ eventsAfter }: LeaseRecord, refusal: Refusal): RefusedOutcome {
+    const holders = (refusal.holders ?? []).flatMap((id) => this.#store.leases.get(id) ?? []);
+    return refusedOutcome(
+      refusal,
+      holders.map((holder) => this.view(holder)),
+      eventsAfter,
+      this.#clock.now(),
+    );
+  }
+}
+
+/** `lease.ended` comes once the slot is on its way back, so a waiting client that hears it can ask at once. */
+function eventTypeOf({ state, deviceId }: LeaseRecord): string | undefined {
+  if (state === "finished") return deviceId === undefined ? "lease.refused" : "lease.ended";
+  return state === "allocating" ? "lease.booting" : state === "active" ? "lease.acquired" : undefined;
+}

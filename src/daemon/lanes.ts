@@ -1,0 +1,117 @@
+import type { Attempt } from "../contract/allocator-protocol.ts";
+import { hasReason, messageOf, SimhostError, toProblem } from "../contract/errors.ts";
+import { withDeadline } from "../system/clock.ts";
+import { FIRST_ALLOCATION_MS, TEARDOWN_MS } from "./horizon.ts";
+import type { Parts } from "./parts.ts";
+import { type LeaseRecord, laneKeyOf } from "./store.ts";
+
+const ENGINE_START_MS = 60_000;
+const DRAIN_MS = 5000;
+
+/** Takes a lane's leases through the journal, one step at a time. After a restart it simply goes on. */
+export class Lanes {
+  readonly #parts: Parts;
+
+  readonly #steps: Record<LeaseRecord["state"], (lease: LeaseRecord) => Promise<void>> = {
+    requested: (lease) => this.#request(lease),
+    allocating: (lease) => this.#follow(lease),
+    publishing: (lease) => this.#publish(lease),
+    active: (lease) => this.#follow(lease),
+    ending: (lease) => this.#tearDown(lease),
+    releasing: (lease) => this.#release(lease),
+    finished: async () => undefined,
+  };
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+  }
+
+  /** Each step that changes the journal wakes the lane again. */
+  async reconcile(laneKey: string): Promise<void> {
+    const [oldest, next] = this.#parts.store.unfinishedIn(laneKey);
+    // Once the old engine is proven gone, the successor takes over the slot without it ever being free.
+    const handOver = oldest?.state === "releasing" && next?.state === "requested" && next.supersedes !== undefined;
+    const lease = handOver ? next : oldest;
+    if (lease) await this.#steps[lease.state](lease);
+  }
+
+  async #request(lease: LeaseRecord): Promise<void> {
+    const { world, store, journal } = this.#parts;
+    const { id: key, request: shape, supersedes } = lease;
+    try {
+      const request = { key, lane: laneKeyOf(lease), shape, ttlMs: FIRST_ALLOCATION_MS, supersedes };
+      this.#apply(lease, await world.allocator.call("acquire", request));
+    } catch (error) {
+      if (!hasReason(error, "lane_busy", "stale_generation", "version_skew")) throw error;
+      journal.refuse(store.reread(lease), toProblem(error));
+    }
+  }
+
+  async #follow(lease: LeaseRecord): Promise<void> {
+    const { world, horizon } = this.#parts;
+    const due = horizon.isDue(lease);
+    this.#apply(lease, await (due ? horizon.renew(lease) : world.allocator.call("lookup", { key: lease.id })));
+  }
+
+  /** Brings the journal in line with the allocator, which alone knows what became of an attempt. */
+  #apply(asked: LeaseRecord, attempt: Attempt | null): void {
+    const { store, journal, horizon } = this.#parts;
+    const before = store.reread(asked);
+    if (before.ended) return;
+    horizon.note(before.id, attempt);
+    if (!attempt) return void journal.end(before, "allocation_lost");
+
+    const { generation, shape, deviceId, access, refusal, endReason } = attempt;
+    const lease = { ...before, generation, shape, deviceId, access };
+    if (refusal && deviceId === undefined) journal.turnAway(lease, refusal, () => this.#noteSuperseded(lease));
+    else if (refusal) journal.refuse(lease, refusal);
+    else if (endReason) journal.end(lease, endReason);
+    else if (lease.state !== "active") {
+      const state = attempt.state === "granted" ? "publishing" : "allocating";
+      if (state !== lease.state) journal.write({ ...lease, state }, () => this.#noteSuperseded(lease));
+    }
+  }
+
+  /** The lane's generation has moved on, so no later request may name its predecessor's. */
+  #noteSuperseded(lease: LeaseRecord): void {
+    const { store } = this.#parts;
+    for (const earlier of store.unfinishedIn(laneKeyOf(lease))) {
+      if (earlier.id !== lease.id) store.leases.put({ ...earlier, generation: undefined });
+    }
+  }
+
+  async #publish(lease: LeaseRecord): Promise<void> {
+    const { world, store, journal, claims } = this.#parts;
+    try {
+      const access = claims.require(lease);
+      const deadline = { ms: ENGINE_START_MS, what: "Starting the engine" };
+      await withDeadline(world.clock, deadline, (signal) => world.engines.start(lease.id, access, signal));
+    } catch (error) {
+      world.log.error({ err: error, lease: lease.id }, "an engine did not start");
+      const message = `The device booted, but its automation engine did not start: ${messageOf(error)}`;
+      const hint = "Ask again with a new key. If it keeps failing, tell the host's owner.";
+      return void journal.refuse(store.reread(lease), { reason: "provisioning_failed", message, hint });
+    }
+    // The grant may be from before a restart of ours, and the device may have died since.
+    const attempt = await world.allocator.call("lookup", { key: lease.id });
+    this.#apply(lease, attempt);
+    const current = store.reread(lease);
+    if (current.state === "publishing") journal.publish(current);
+  }
+
+  async #tearDown(lease: LeaseRecord): Promise<void> {
+    const { world, store, journal, activity, horizon } = this.#parts;
+    await activity.drain(lease.id, lease.ended && SimhostError.from(lease.ended), DRAIN_MS);
+    const deadline = { ms: TEARDOWN_MS, what: "Stopping the engine" };
+    await withDeadline(world.clock, deadline, (signal) => world.engines.stop(lease.id, signal));
+    horizon.forget(lease.id);
+    journal.write({ ...store.reread(lease), state: "releasing" });
+  }
+
+  async #release(lease: LeaseRecord): Promise<void> {
+    const { world, store, journal, horizon } = this.#parts;
+    const { deviceId } = await world.allocator.call("release", { key: lease.id, lane: laneKeyOf(lease) });
+    horizon.forget(lease.id);
+    journal.write({ ...store.reread(lease), deviceId, state: "finished", finishedAt: world.clock.now() });
+  }
+}

@@ -1,0 +1,60 @@
+import type { Lease, Principal } from "../contract/api.ts";
+import { SimhostError } from "../contract/errors.ts";
+import type { Admission } from "./admission.ts";
+import type { Ending } from "./endings.ts";
+import type { Parts } from "./parts.ts";
+import type { LeaseRecord } from "./store.ts";
+
+const RELEASE_WAIT_MS = 15_000;
+
+/** What a user does with a lease once it exists. */
+export class Leases {
+  readonly #parts: Parts;
+  readonly #admission: Admission;
+
+  constructor(parts: Parts, admission: Admission) {
+    this.#parts = parts;
+    this.#admission = admission;
+  }
+
+  live(): LeaseRecord[] {
+    return this.#parts.store.leases.live().filter(({ ended, state }) => !ended && state !== "requested");
+  }
+
+  list(): Lease[] {
+    return this.live().map((lease) => this.#parts.journal.view(lease));
+  }
+
+  renew(principal: Principal, leaseId: string, ttlMs?: number): LeaseRecord {
+    return this.#parts.journal.touch(this.#admission.held(principal, leaseId), ttlMs);
+  }
+
+  release(principal: Principal, leaseId: string): Promise<Lease> {
+    const lease = this.#admission.owned(principal, leaseId);
+    // The reply says why it had already ended, so the lane need not say it again.
+    if (lease.untold) this.#parts.journal.tell(lease);
+    return this.end(lease, lease.acquiredAt === undefined ? "cancelled" : "released");
+  }
+
+  cancel(principal: Principal, lane: string): Promise<Lease> {
+    const lease = this.#admission.inLane(principal, lane);
+    if (lease) return this.release(principal, lease.id);
+    throw new SimhostError("lease_not_found", `Your lane ${lane} holds no lease.`, "`simhost status` lists the lanes.");
+  }
+
+  /** The release is durable at once. The wait only lets the caller find the device gone when the call returns. */
+  async end(lease: LeaseRecord, reason: Ending): Promise<Lease> {
+    const { world, store, journal } = this.#parts;
+    const giveUpAt = world.clock.monotonic() + RELEASE_WAIT_MS;
+    journal.end(store.reread(lease), reason);
+    const finished = await store.changes.until(() => store.reread(lease).state === "finished", RELEASE_WAIT_MS);
+    const { deviceId } = store.reread(lease);
+    if (finished && deviceId !== undefined) {
+      const waitMs = Math.max(0, giveUpAt - world.clock.monotonic());
+      await world.allocator
+        .call("awaitRemoval", { deviceId, waitMs }, { timeoutMs: waitMs + 1000 })
+        .catch(() => undefined);
+    }
+    return journal.view(store.reread(lease));
+  }
+}

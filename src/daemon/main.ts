@@ -1,0 +1,34 @@
+import { connectAllocator } from "../allocator/client.ts";
+import { daemonProtocol } from "../contract/daemon-protocol.ts";
+import { systemClock } from "../system/clock.ts";
+import { readHostConfig, readInstallId } from "../system/config-files.ts";
+import { SqliteDatabase } from "../system/database.ts";
+import { randomId } from "../system/ids.ts";
+import { OwnedRoot } from "../system/owned-root.ts";
+import { listenPrivately } from "../system/rpc-server.ts";
+import { runService } from "../system/service.ts";
+import { StockEngines } from "./agent-device/engines.ts";
+import { createRelayServer } from "./agent-device/relay-server.ts";
+import { Daemon } from "./daemon.ts";
+import { DAEMON_MIGRATIONS } from "./store.ts";
+
+const ALLOCATOR_RESTART_MS = 5000;
+
+await runService("daemon", async ({ home, log, fail, serve }) => {
+  let config = readHostConfig(home);
+  const engines = new StockEngines(new OwnedRoot(home.engines, readInstallId(home.hostConfig)));
+  const allocator = connectAllocator(home, "client", ALLOCATOR_RESTART_MS);
+  const database = new SqliteDatabase(home.database("daemon"), DAEMON_MIGRATIONS);
+  const world = { clock: systemClock, newId: randomId, log, allocator, engines, config: (): typeof config => config };
+  const daemon = new Daemon(world, database, fail);
+  daemon.start();
+
+  const relay = createRelayServer({ daemon, engines, log }, home.credential("daemon", "client"));
+  await listenPrivately(relay, home.relaySocket);
+  await serve(
+    daemonProtocol,
+    daemon.handlers(() => {
+      config = readHostConfig(home);
+    }),
+  );
+});

@@ -1,0 +1,30 @@
+import type { Database } from "../system/database.ts";
+import { Activity } from "./activity.ts";
+import { Claims } from "./claims.ts";
+import { Horizon } from "./horizon.ts";
+import { Journal } from "./journal.ts";
+import { DaemonStore } from "./store.ts";
+import type { World } from "./world.ts";
+
+/** What the daemon records and knows. Requests, admission and the lanes all decide from these. */
+export type Parts = {
+  world: World;
+  store: DaemonStore;
+  activity: Activity;
+  journal: Journal;
+  horizon: Horizon;
+  claims: Claims;
+};
+
+export function assembleParts(world: World, database: Database, wakeLane: (laneKey: string) => void): Parts {
+  const store = new DaemonStore(database, world.clock);
+  const activity = new Activity(world.clock, store);
+  return {
+    world,
+    store,
+    activity,
+    journal: new Journal(store, activity, world.clock, wakeLane),
+    horizon: new Horizon(world),
+    claims: new Claims(store, world),
+  };
+}

@@ -1,0 +1,134 @@
+import { z } from "zod";
+import { type HostEvent, hostEventSchema, refusedOutcomeSchema } from "../contract/api.ts";
+import { deviceAccessSchema } from "../contract/device.ts";
+import { problemSchema, resolvedShapeSchema, shapeRequestSchema } from "../contract/shape.ts";
+import { Changes } from "../system/changes.ts";
+import type { Clock } from "../system/clock.ts";
+import type { Database } from "../system/database.ts";
+import { EVENT_LOG_SQL, EventLog } from "../system/event-log.ts";
+import { FACTS_SQL, Fact } from "../system/facts.ts";
+import { RecordTable, recordTableSql } from "../system/record-table.ts";
+
+/** A user's lease and its allocation journal. The state names the next step, and is recorded before that step. */
+const leaseRecordSchema = z.object({
+  /** Also the key of its attempt at the allocator. */
+  id: z.string(),
+  state: z.enum(["requested", "allocating", "publishing", "active", "ending", "releasing", "finished"]),
+
+  ownerUserId: z.string(),
+  createdByCredentialId: z.string(),
+  controlCredentialId: z.string(),
+  lane: z.string(),
+  label: z.string().optional(),
+  /** The stock client's `close` releases only what the stock client allocated. */
+  origin: z.enum(["api", "stock"]),
+  request: shapeRequestSchema,
+
+  supersedes: z.number().optional(),
+  generation: z.number().optional(),
+  shape: resolvedShapeSchema.optional(),
+  deviceId: z.string().optional(),
+  access: deviceAccessSchema.optional(),
+
+  tethered: z.boolean(),
+  ttlMs: z.number(),
+  createdAt: z.number(),
+  acquiredAt: z.number().optional(),
+  lastActiveAt: z.number(),
+  expiresAt: z.number(),
+
+  /** The head of the event log when the request came. */
+  eventsAfter: z.number(),
+  /** The stored outcome of a request that never got its device. */
+  refusal: refusedOutcomeSchema.optional(),
+  /** The fence. Once it is set, nothing starts under this lease. */
+  ended: problemSchema.optional(),
+  /** It ended against its holder's will, and no call has said so yet. */
+  untold: z.boolean().optional(),
+  finishedAt: z.number().optional(),
+});
+export type LeaseRecord = z.infer<typeof leaseRecordSchema>;
+
+/** A user's attempt key. It is history from the start, and is pruned as such. */
+const attemptKeySchema = z.object({
+  id: z.string(),
+  fingerprint: z.string(),
+  leaseId: z.string(),
+  finishedAt: z.number(),
+});
+type AttemptKey = z.infer<typeof attemptKeySchema>;
+
+/** Our claim on a device's identity, from before it is first executable until the allocator proves it removed. */
+const claimSchema = z.object({
+  deviceId: z.string(),
+  access: deviceAccessSchema,
+  claimedAt: z.number(),
+  finishedAt: z.number().optional(),
+});
+export type Claim = z.infer<typeof claimSchema>;
+
+export const DAEMON_MIGRATIONS: readonly string[] = [
+  `${recordTableSql("leases", { owner: "ownerUserId", lane: "lane", ended: "ended", untold: "untold" })}
+   CREATE UNIQUE INDEX one_lease_per_lane ON leases (owner, lane) WHERE ended IS NULL;
+   CREATE INDEX untold_ends ON leases (owner, lane) WHERE untold = 1;
+   ${recordTableSql("attempt_keys")}
+   ${recordTableSql("claims")}
+   ${EVENT_LOG_SQL}
+   ${FACTS_SQL}`,
+];
+
+export class DaemonStore {
+  readonly leases: RecordTable<LeaseRecord>;
+  readonly attemptKeys: RecordTable<AttemptKey>;
+  readonly claims: RecordTable<Claim>;
+  readonly events: EventLog<HostEvent>;
+  readonly allocatorCursor: Fact<number>;
+  readonly changes: Changes;
+  readonly #database: Database;
+
+  constructor(database: Database, clock: Clock) {
+    this.#database = database;
+    this.changes = new Changes(clock);
+    this.leases = new RecordTable(database, "leases", leaseRecordSchema, (lease) => lease.id);
+    this.attemptKeys = new RecordTable(database, "attempt_keys", attemptKeySchema, (key) => key.id);
+    this.claims = new RecordTable(database, "claims", claimSchema, (claim) => claim.deviceId);
+    this.events = new EventLog(database, hostEventSchema, this.changes);
+    this.allocatorCursor = new Fact(database, "allocatorCursor", z.number());
+  }
+
+  /** The only way to write. */
+  commit<T>(work: () => T): T {
+    const result = this.#database.transaction(work, () => {
+      this.leases.reload();
+      this.claims.reload();
+    });
+    this.changes.notify();
+    return result;
+  }
+
+  /** The lease as it is now. Call it after every `await`. */
+  reread(lease: LeaseRecord): LeaseRecord {
+    return this.leases.get(lease.id) ?? lease;
+  }
+
+  /** The lane's leases that still have a step to take, oldest first. At most the last has not ended. */
+  unfinishedIn(laneKey: string): LeaseRecord[] {
+    return this.leases.live().filter((lease) => laneKeyOf(lease) === laneKey);
+  }
+
+  untoldIn(ownerUserId: string, lane: string): LeaseRecord | undefined {
+    return this.leases.where("owner = ? AND lane = ? AND untold = 1", ownerUserId, lane)[0];
+  }
+
+  prune(now: number): void {
+    this.commit(() => {
+      for (const table of [this.leases, this.attemptKeys, this.claims]) table.prune(now);
+      this.events.prune();
+    });
+  }
+}
+
+/** Lanes are scoped to their user, whose name cannot hold a slash. */
+export function laneKeyOf({ ownerUserId, lane }: Pick<LeaseRecord, "ownerUserId" | "lane">): string {
+  return `${ownerUserId}/${lane}`;
+}

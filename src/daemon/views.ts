@@ -1,0 +1,69 @@
+/** Records as users see them. */
+import type { Device, Refusal } from "../contract/allocator-protocol.ts";
+import type { Lease, PublicDevice, RefusedOutcome, Rejected } from "../contract/api.ts";
+import { describeShape, publicShape } from "../contract/shape.ts";
+import { formatDuration } from "../contract/text.ts";
+import type { LeaseRecord } from "./store.ts";
+
+const WAITING_REASONS = ["simulator_capacity", "pressure"];
+
+export function isoTime(ms: number): string {
+  return new Date(ms).toISOString();
+}
+
+export function leaseView(record: LeaseRecord): Lease {
+  const { id, lane, ownerUserId, label, ttlMs, ended, access, acquiredAt } = record;
+  return {
+    id,
+    lane,
+    ownerUserId,
+    label,
+    shape: publicShape(record.shape ?? record.request),
+    device: access && acquiredAt !== undefined ? { id: access.id } : undefined,
+    state: ended ? "ended" : record.state === "active" ? "active" : "booting",
+    ttlMs,
+    createdAt: isoTime(record.createdAt),
+    lastActiveAt: isoTime(record.lastActiveAt),
+    expiresAt: isoTime(record.expiresAt),
+    ended,
+  };
+}
+
+export function deviceView({ id, access, shape }: Pick<Device, "id" | "access" | "shape">): PublicDevice {
+  return { id: access?.id ?? id, name: id, shape: publicShape(shape) };
+}
+
+export function deviceStateView({ state, reused }: Device): string {
+  if (state === "ready") return reused ? "idle" : "warm";
+  return ["planned", "creating", "claiming", "validating"].includes(state) ? "booting" : state;
+}
+
+export function rejection(refusal: Refusal): Rejected {
+  const { holders: _holders, external: _external, pressure: _pressure, ...shown } = refusal;
+  return { outcome: "rejected", ...shown };
+}
+
+function describeHolder(lease: Lease, now: number): string {
+  const label = lease.label ? ` "${lease.label}"` : "";
+  const age = formatDuration(now - Date.parse(lease.createdAt));
+  return `${lease.ownerUserId}${label} has had ${describeShape(lease.shape)} for ${age} in lane ${lease.lane}`;
+}
+
+/** What time can cure is `waiting`, and names its cause. The rest is `rejected`. */
+export function refusedOutcome(refusal: Refusal, holders: Lease[], eventsAfter: number, now: number): RefusedOutcome {
+  const { reason, message, retryAfterMs = 0, external = [], pressure } = refusal;
+  if (!WAITING_REASONS.includes(reason)) return rejection(refusal);
+  const who = [
+    ...holders.map((lease) => describeHolder(lease, now)),
+    ...external.map(({ name, udid }) => `${name} (${udid}) was booted outside simhost`),
+  ];
+  const advice = who.length > 0 ? `${who.join("; ")}. Ask one of them to release, or wait` : "Wait";
+  return {
+    outcome: "waiting",
+    reason,
+    retryAfterMs,
+    hint: `${message} ${advice} with \`--wait SECONDS\`.`,
+    blockers: { leases: holders, external, heavy: [], pressure },
+    eventsAfter,
+  };
+}

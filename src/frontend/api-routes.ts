@@ -1,0 +1,139 @@
+/** The `/v1` routes. Each asserts the principal and passes the call on; the daemon decides. */
+import { z } from "zod";
+import {
+  acquireRequestSchema,
+  catalogReplySchema,
+  laneSchema,
+  leaseListSchema,
+  leaseSchema,
+  outcomeSchema,
+  planSchema,
+  principalSchema,
+  rejectedSchema,
+  statusSchema,
+  ttlSchema,
+} from "../contract/api.ts";
+import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
+import { httpStatusOf } from "../contract/errors.ts";
+import type { Caller } from "../contract/protocol.ts";
+import { shapeSchema } from "../contract/shape.ts";
+import { abandonedSignal } from "../system/http.ts";
+import type { App } from "./app.ts";
+import { streamEvents } from "./event-stream.ts";
+
+/** The promise is an answer within 20 seconds, whatever is wrong behind the front end. */
+const BOUNDED = { timeoutMs: 19_000 };
+
+const leaseParams = z.object({ id: z.string().max(200) });
+const cursorSchema = z.coerce.number().int().nonnegative().optional();
+
+function replies<T extends z.ZodType>(ok: T): { 200: T; "4xx": typeof rejectedSchema; "5xx": typeof rejectedSchema } {
+  return { 200: ok, "4xx": rejectedSchema, "5xx": rejectedSchema };
+}
+
+export function addApiRoutes(app: App, daemon: Caller<DaemonProtocol>): void {
+  app.get(
+    "/v1/me",
+    { schema: { summary: "Who the token belongs to", response: replies(principalSchema) } },
+    ({ principal }) => principal,
+  );
+
+  app.get(
+    "/v1/status",
+    { schema: { summary: "Capacity, leases and devices", response: replies(statusSchema) } },
+    ({ principal }) => daemon.call("status", { principal }, BOUNDED),
+  );
+
+  app.get(
+    "/v1/catalog",
+    { schema: { summary: "Models and runtimes", response: replies(catalogReplySchema) } },
+    ({ principal }) => daemon.call("catalog", { principal }, BOUNDED),
+  );
+
+  app.post(
+    "/v1/plan",
+    {
+      schema: {
+        summary: "Resolve a shape without taking a device",
+        body: z.strictObject({ shape: shapeSchema }),
+        response: replies(planSchema),
+      },
+    },
+    async ({ principal, body }, reply) => {
+      const plan = await daemon.call("plan", { principal, shape: body.shape }, BOUNDED);
+      if (plan.outcome === "rejected") reply.statusCode = httpStatusOf(plan.reason);
+      return plan;
+    },
+  );
+
+  app.post(
+    "/v1/leases",
+    { schema: { summary: "Ask for a device", body: acquireRequestSchema, response: replies(outcomeSchema) } },
+    async ({ principal, body }, reply) => {
+      const options = { ...BOUNDED, signal: abandonedSignal(reply.raw) };
+      const outcome = await daemon.call("acquire", { principal, request: body }, options);
+      if (outcome.outcome === "rejected") reply.statusCode = outcome.reason === "service_restarting" ? 503 : 409;
+      return outcome;
+    },
+  );
+
+  app.get(
+    "/v1/leases",
+    { schema: { summary: "The team's live leases", response: replies(leaseListSchema) } },
+    ({ principal }) => daemon.call("leases", { principal }, BOUNDED),
+  );
+
+  app.get(
+    "/v1/leases/:id",
+    { schema: { summary: "One lease, live or ended", params: leaseParams, response: replies(leaseSchema) } },
+    ({ principal, params }) => daemon.call("lease", { principal, leaseId: params.id }, BOUNDED),
+  );
+
+  const renewal = z.strictObject({ ttlMs: ttlSchema.optional() }).nullish();
+  app.post(
+    "/v1/leases/:id/renew",
+    {
+      schema: {
+        summary: "Restart a lease's idle limit",
+        params: leaseParams,
+        body: renewal,
+        response: replies(leaseSchema),
+      },
+    },
+    ({ principal, params, body }) =>
+      daemon.call("renew", { principal, leaseId: params.id, ttlMs: body?.ttlMs }, BOUNDED),
+  );
+
+  app.delete(
+    "/v1/leases/:id",
+    { schema: { summary: "Release a lease", params: leaseParams, response: replies(leaseSchema) } },
+    ({ principal, params }) => daemon.call("release", { principal, leaseId: params.id }, BOUNDED),
+  );
+
+  app.post(
+    "/v1/cancel",
+    {
+      schema: {
+        summary: "End whatever a lane holds or awaits",
+        body: z.strictObject({ lane: laneSchema }),
+        response: replies(leaseSchema),
+      },
+    },
+    ({ principal, body }) => daemon.call("cancel", { principal, lane: body.lane }, BOUNDED),
+  );
+
+  app.get(
+    "/v1/events",
+    {
+      schema: {
+        summary: "Server-sent events, from now or from a sequence number",
+        querystring: z.object({ after: cursorSchema }),
+        headers: z.looseObject({ "last-event-id": cursorSchema }),
+      },
+    },
+    ({ principal, query, headers }, reply) =>
+      streamEvents(daemon, principal, headers["last-event-id"] ?? query.after, reply),
+  );
+
+  app.get("/v1/openapi.json", { schema: { hide: true } }, () => app.swagger());
+}

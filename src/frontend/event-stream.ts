@@ -1,0 +1,43 @@
+import { once } from "node:events";
+import type { FastifyReply } from "fastify";
+import type { HostEvent, Principal } from "../contract/api.ts";
+import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
+import type { Caller, EventPage } from "../contract/protocol.ts";
+import { abandonedSignal } from "../system/http.ts";
+
+const KEEP_ALIVE_MS = 15_000;
+const SLOW_READER_MS = 30_000;
+
+function framesOf({ events, cursor, missed }: EventPage<HostEvent>): string {
+  const gap: HostEvent = {
+    seq: (events[0]?.seq ?? cursor + 1) - 1,
+    at: new Date().toISOString(),
+    type: "events.missed",
+  };
+  const frames = [...(missed ? [gap] : []), ...events].map(
+    (event) => `id: ${event.seq}\ndata: ${JSON.stringify(event)}\n\n`,
+  );
+  return frames.join("") || `: at ${cursor}\n\n`;
+}
+
+/** Pulls a page at a time, so a slow reader costs one page of memory. Any failure ends the stream, to be resumed. */
+export async function streamEvents(
+  daemon: Caller<DaemonProtocol>,
+  principal: Principal,
+  after: number | undefined,
+  reply: Pick<FastifyReply, "raw" | "hijack">,
+): Promise<void> {
+  const out = reply.raw;
+  const signal = abandonedSignal(out);
+  let page = await daemon.call("events", { principal, after, waitMs: 0 }, { signal });
+  reply.hijack();
+  out.writeHead(200, { "content-type": "text/event-stream", "cache-control": "no-store" });
+  try {
+    for (;;) {
+      if (!out.write(framesOf(page))) await once(out, "drain", { signal: AbortSignal.timeout(SLOW_READER_MS) });
+      page = await daemon.call("events", { principal, after: page.cursor, waitMs: KEEP_ALIVE_MS }, { signal });
+    }
+  } catch {
+    out.destroy();
+  }
+}

@@ -1,0 +1,71 @@
+import swagger from "@fastify/swagger";
+import Fastify from "fastify";
+import {
+  jsonSchemaTransform,
+  serializerCompiler,
+  validatorCompiler,
+  type ZodTypeProvider,
+} from "fastify-type-provider-zod";
+import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
+import { httpStatusOf, SimhostError } from "../contract/errors.ts";
+import type { Caller } from "../contract/protocol.ts";
+import { type OpenRelay, STOCK_HEALTH } from "../daemon/client.ts";
+import type { Log } from "../system/log.ts";
+import { addApiRoutes } from "./api-routes.ts";
+import type { App } from "./app.ts";
+import { problemOf } from "./problems.ts";
+import { addStockRoutes } from "./stock-routes.ts";
+import type { ServerTls } from "./tls.ts";
+import type { TokenRegistry } from "./tokens.ts";
+
+export type Backends = { tokens: TokenRegistry; daemon: Caller<DaemonProtocol>; openRelay: OpenRelay; log: Log };
+
+export async function createServer(
+  { cert, key }: ServerTls,
+  { tokens, daemon, openRelay, log }: Backends,
+): Promise<App> {
+  const app = Fastify({
+    https: { cert, key },
+    bodyLimit: 2 ** 20,
+    requestTimeout: 30_000,
+    routerOptions: { maxParamLength: 1200 },
+    // Users of the stock client put this on a base URL out of habit.
+    rewriteUrl: ({ url = "/" }) => url.replace(/^\/agent-device(?=\/)/, ""),
+  }).withTypeProvider<ZodTypeProvider>();
+  app.setValidatorCompiler(validatorCompiler);
+  app.setSerializerCompiler(serializerCompiler);
+
+  // Many HTTP clients name a JSON body even when they send none.
+  const parseJson = app.getDefaultJsonParser("error", "error");
+  app.addContentTypeParser<string>("application/json", { parseAs: "string" }, (request, body, done) =>
+    body === "" ? done(null, undefined) : parseJson(request, body, done),
+  );
+
+  app.decorateRequest("principal");
+  app.addHook("onRequest", async (request) => {
+    if (request.routeOptions.url !== "/health") request.principal = tokens.authenticate(request.headers.authorization);
+  });
+
+  const onUnexpected = (err: unknown): void => log.error({ err }, "a request failed");
+  app.setErrorHandler((error, _request, reply) => {
+    const problem = problemOf(error, onUnexpected);
+    return reply.code(httpStatusOf(problem.reason)).send({ outcome: "rejected", ...problem });
+  });
+  app.setNotFoundHandler(() => {
+    throw new SimhostError("not_found", "There is no such route.", "See /v1/openapi.json.");
+  });
+
+  await app.register(swagger, {
+    transform: jsonSchemaTransform,
+    openapi: {
+      openapi: "3.1.0",
+      info: { title: "simhost", version: "1" },
+      components: { securitySchemes: { token: { type: "http", scheme: "bearer" } } },
+      security: [{ token: [] }],
+    },
+  });
+  app.get("/health", { schema: { summary: "Whether the host answers", security: [] } }, () => STOCK_HEALTH);
+  addApiRoutes(app, daemon);
+  await app.register(async (scope: App) => addStockRoutes(scope, openRelay, onUnexpected));
+  return app;
+}

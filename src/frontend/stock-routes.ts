@@ -1,0 +1,63 @@
+/** The stock client's routes: allowed here by route and method, and answered by the daemon. */
+import type { IncomingMessage } from "node:http";
+import type { FastifyReply, FastifyRequest } from "fastify";
+import { SimhostError } from "../contract/errors.ts";
+import { isPublicRpc, type OpenRelay, STOCK_ROUTES, stockErrorReply } from "../daemon/client.ts";
+import { sleep, systemClock } from "../system/clock.ts";
+import { errorCode } from "../system/files.ts";
+import { abandonedSignal, send } from "../system/http.ts";
+import { serviceUnreachable } from "../system/rpc-client.ts";
+import type { App } from "./app.ts";
+import { problemOf } from "./problems.ts";
+
+export const DAEMON_RESTART_MS = 5000;
+const REPLY_HEADERS = ["content-type", "content-length", "content-disposition"];
+
+/** Built from the matched route, so nothing else in the client's URL travels on. */
+function relayPath({ routeOptions, params }: FastifyRequest): string {
+  const values = params as Record<string, string>;
+  return (routeOptions.url ?? "").replace(/:(\w+)/g, (_match, name: string) => encodeURIComponent(values[name] ?? ""));
+}
+
+/** Waits out a restart of the daemon, but only while the request cannot have reached it. */
+async function relay(
+  openRelay: OpenRelay,
+  request: FastifyRequest,
+  body: string | undefined,
+  signal: AbortSignal,
+): Promise<IncomingMessage> {
+  const giveUpAt = performance.now() + DAEMON_RESTART_MS;
+  for (;;) {
+    try {
+      return await send(openRelay(request.principal, request.method, relayPath(request), signal), body);
+    } catch (error) {
+      const neverSent = ["ECONNREFUSED", "ENOENT"].includes(errorCode(error) ?? "");
+      if (!neverSent || performance.now() > giveUpAt) throw serviceUnreachable("daemon");
+      await sleep(systemClock, 25);
+    }
+  }
+}
+
+export function addStockRoutes(app: App, openRelay: OpenRelay, onUnexpected: (error: unknown) => void): void {
+  app.addContentTypeParser("*", (_request, _payload, done) => done(null));
+  app.setErrorHandler((error, _request, reply) => {
+    const { status, body } = stockErrorReply(null, problemOf(error, onUnexpected));
+    return reply.code(status).send(body);
+  });
+
+  const handler = async (request: FastifyRequest, reply: FastifyReply): Promise<FastifyReply> => {
+    const isRpc = request.routeOptions.url === "/rpc";
+    if (isRpc && !isPublicRpc(request.body)) {
+      throw new SimhostError("forbidden", "That is not a JSON-RPC call of a public method.");
+    }
+    const answer = await relay(
+      openRelay,
+      request,
+      isRpc ? JSON.stringify(request.body) : undefined,
+      abandonedSignal(reply.raw),
+    );
+    for (const name of REPLY_HEADERS) if (answer.headers[name]) reply.header(name, answer.headers[name]);
+    return reply.code(answer.statusCode ?? 502).send(answer);
+  };
+  for (const route of STOCK_ROUTES) app.route({ ...route, schema: { hide: true }, handler });
+}

@@ -1,0 +1,7 @@
+import { type SupervisorProtocol, supervisorProtocol } from "../contract/supervisor-protocol.ts";
+import type { Home } from "../system/home.ts";
+import { connectTo, type RpcClient } from "../system/rpc-client.ts";
+
+export function connectSupervisor(home: Home, connectWaitMs = 0): RpcClient<SupervisorProtocol> {
+  return connectTo(home, "supervisor", supervisorProtocol, "admin", connectWaitMs);
+}

@@ -1,0 +1,21 @@
+import { randomBytes } from "node:crypto";
+import { existsSync } from "node:fs";
+import { newToken } from "../contract/tokens.ts";
+import { ensureConfigFiles } from "../system/config-files.ts";
+import { writePrivateFile } from "../system/files.ts";
+import { CAPABILITIES, type Home, SERVICES } from "../system/home.ts";
+
+function ensureSecret(path: string, make: () => string): void {
+  if (!existsSync(path)) writePrivateFile(path, `${make()}\n`);
+}
+
+/** Makes whatever the home lacks and changes nothing that it has. The config comes last: it marks an install. */
+export function install(home: Home): void {
+  for (const service of SERVICES) {
+    for (const capability of CAPABILITIES[service]) {
+      ensureSecret(home.credentialFile(service, capability), () => randomBytes(32).toString("hex"));
+    }
+  }
+  ensureSecret(home.ownerToken, newToken);
+  ensureConfigFiles(home);
+}

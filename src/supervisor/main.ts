@@ -1,0 +1,6 @@
+import { runService } from "../system/service.ts";
+import { supervise } from "./supervisor.ts";
+
+const [_home, listen] = process.argv.slice(2);
+
+await runService("supervisor", async ({ home, log }) => void (await supervise(home, log, listen)));
