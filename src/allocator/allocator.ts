@@ -87,7 +87,7 @@ export class Allocator {
         mode.setWindingDown(false);
         return {};
       },
-    };
+    } satisfies Handlers<AllocatorProtocol>;
   }
 
   #reconcile(): void {

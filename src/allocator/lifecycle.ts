@@ -1,5 +1,5 @@
-import type { Device, DeviceState } from "../contract/allocator-protocol.ts";
-import { hasReason, messageOf, SimhostError, toProblem } from "../contract/errors.ts";
+import type { Device, DeviceState, Refusal } from "../contract/allocator-protocol.ts";
+import { messageOf, SimhostError, toProblem } from "../contract/errors.ts";
 import type { ResolvedShape } from "../contract/shape.ts";
 import type { Driver } from "../drivers/driver.ts";
 import { withDeadline } from "../system/clock.ts";
@@ -35,7 +35,7 @@ export class Lifecycle {
   readonly #starts: Backoff;
 
   readonly #steps: Record<DeviceState, (device: Device) => void> = {
-    planned: (device) => this.#create(device),
+    planned: (device) => this.#makeRoom(device),
     // With no call under way, we crashed during it, and cannot know how far it got.
     creating: (device) => this.#discard(device, "Its creation was interrupted."),
     booting: (device) => this.#boot(device),
@@ -111,19 +111,22 @@ export class Lifecycle {
     );
   }
 
-  #create(planned: Device): void {
+  #makeRoom(planned: Device): void {
     const { store, ledger, monitor, world, reclaimer } = this.#parts;
-    const { platform } = planned.shape;
+    const fail = (refusal: Refusal): void => store.commit(() => ledger.fail(planned, refusal));
     const room = roomFor(monitor.occupancy(), planned);
-    if (room.step === "evict") return this.#discard(room.victim, "Its slot is needed.");
-    if (room.step === "refuse")
-      return store.commit(() => ledger.fail(planned, capacityRefusal(room.full, planned.holder)));
-    if (room.step === "wait" || !this.#hasBootSlot()) return;
+    if (room.step === "evict") this.#discard(room.victim, "Its slot is needed.");
+    if (room.step === "refuse") fail(capacityRefusal(room.full, planned.holder));
+    if (room.step !== "create" || !this.#hasBootSlot()) return;
 
-    const diskLow = diskRefusal(world, store.devices.live(), platform);
-    if (diskLow && planned.holder !== undefined && reclaimer.canFreeSpace()) return reclaimer.freeSpace();
-    if (diskLow) return store.commit(() => ledger.fail(planned, diskLow));
+    const diskLow = diskRefusal(world, store.devices.live(), planned.shape.platform);
+    if (!diskLow) this.#create(planned);
+    else if (planned.holder !== undefined && reclaimer.canFreeSpace()) reclaimer.freeSpace();
+    else fail(diskLow);
+  }
 
+  #create(planned: Device): void {
+    const { store, ledger } = this.#parts;
     const device = store.commit(() => ledger.move(planned, "creating", { unsettled: true }));
     this.#run(device, {
       call: (driver, signal) => driver.create(device, signal),
@@ -160,7 +163,10 @@ export class Lifecycle {
     if (!this.#hasBootSlot()) return;
     // A reset copies the baseline anew, so it needs the space of a new device.
     const others = store.devices.live().filter(({ id }) => id !== used.id);
-    if (diskRefusal(world, others, used.shape.platform)) return this.#discard(used, "The disk is too low to reset it.");
+    if (diskRefusal(world, others, used.shape.platform)) {
+      this.#discard(used, "The disk is too low to reset it.");
+      return;
+    }
     const device = store.commit(() => store.devices.put({ ...used, unsettled: true }));
     this.#run(device, {
       call: async (driver, signal) => {
@@ -202,15 +208,19 @@ export class Lifecycle {
   }
 
   #failToStart(device: Device, error: unknown): void {
-    const { ledger, store, gauge } = this.#parts;
     this.#starts.failed(shapeKey(device.shape));
-    const timedOut = hasReason(error, "timeout");
-    if (error instanceof SimhostError && !timedOut) return ledger.fail(device, toProblem(error));
-    if (!timedOut) return ledger.fail(device, provisioningFailed(messageOf(error)));
+    this.#parts.ledger.fail(device, this.#refusalFor(error));
+  }
+
+  #refusalFor(error: unknown): Refusal {
+    const { store, gauge } = this.#parts;
+    if (!(error instanceof SimhostError)) return provisioningFailed(messageOf(error));
+    if (error.reason !== "timeout") return toProblem(error);
     // A slow boot is most often a crowded machine, so say how crowded it was.
     const memory = gauge.sample.value?.memory.availableRatio;
-    const crowd = `${store.devices.live().length} devices were live${memory ? `, with ${Math.round(memory * 100)}% of memory available` : ""}.`;
-    ledger.fail(device, { ...provisioningFailed(`${messageOf(error)} ${crowd}`), retryAfterMs: 30_000 });
+    const available = memory === undefined ? "" : `, with ${Math.round(memory * 100)}% of memory available`;
+    const cause = `${error.message} Live devices: ${store.devices.live().length}${available}.`;
+    return { ...provisioningFailed(cause), retryAfterMs: 30_000 };
   }
 
   #hasBootSlot(): boolean {

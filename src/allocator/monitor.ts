@@ -1,5 +1,4 @@
 import type { Device } from "../contract/allocator-protocol.ts";
-import type { ExternalDevice } from "../contract/device.ts";
 import { hasReason, messageOf } from "../contract/errors.ts";
 import type { Platform } from "../contract/shape.ts";
 import type { Driver, Inventory } from "../drivers/driver.ts";
@@ -14,7 +13,8 @@ const IDLE_INSPECT_EVERY_MS = 30_000;
 const FRESH_FOR_ADMISSION_MS = 1000;
 const ADMISSION_WAIT_MS = 3000;
 
-type Listing = { external: ExternalDevice[]; unrecorded: string[] };
+/** The ids in a driver's root that the ledger has never heard of. */
+type Strangers = string[];
 
 function shouldBeRunning({ state }: Device): boolean {
   return state === "leased" || state === "ready";
@@ -25,7 +25,7 @@ export class Monitor {
   readonly #store: AllocatorStore;
   readonly #ledger: Ledger;
   readonly #world: World;
-  readonly #listings = new Map<Driver, Observed<Listing>>();
+  readonly #listings = new Map<Driver, Observed<Strangers>>();
   /** When each device was first seen down. */
   readonly #downSince = new Map<string, number>();
 
@@ -52,19 +52,18 @@ export class Monitor {
 
   /** Whether the platform has been listed at all. Until then, what else runs on it is unknown. */
   hasListed(platform: Platform): boolean {
-    return [...this.#listings].some(([driver, { value }]) => driver.platform === platform && value !== undefined);
+    return this.#store.external.get()?.[platform] !== undefined;
   }
 
   occupancy(): Occupancy {
-    const external: Occupancy["external"] = { ios: [], android: [], web: [] };
-    for (const [{ platform }, { value }] of this.#listings) external[platform] = value?.external ?? [];
+    const external = { ios: [], android: [], web: [], ...this.#store.external.get() };
     return { limits: this.#world.config().capacity, devices: this.#store.devices.live(), external };
   }
 
   warnings(only?: Platform): string[] {
     return [...this.#listings].flatMap(([{ platform }, { value, error }]) => {
       if (only !== undefined && only !== platform) return [];
-      const strangers = (value?.unrecorded ?? []).map(
+      const strangers = (value ?? []).map(
         (id) => `${id} is among our ${platform} devices, but has no record. It is left alone.`,
       );
       const failed = error && !hasReason(error, "platform_unavailable");
@@ -72,7 +71,7 @@ export class Monitor {
     });
   }
 
-  async #inspect(driver: Driver): Promise<Listing> {
+  async #inspect(driver: Driver): Promise<Strangers> {
     const { clock } = this.#world;
     const before = this.#store.devices.live().filter(({ shape }) => shape.platform === driver.platform);
     const deadline = { ms: driver.timing.callMs, what: `Listing ${driver.platform} devices` };
@@ -84,10 +83,14 @@ export class Monitor {
     const running = unrecorded.filter((id) => inventory.devices.get(id) === "running");
     const external = [...inventory.external, ...running.map((id) => ({ udid: id, name: id, holders: [] }))];
 
-    if (external.length !== (this.#listings.get(driver)?.value?.external.length ?? 0)) {
-      this.#store.commit(() => this.#store.events.append({ at: clock.now(), type: "capacity.changed" }));
+    const known = this.#store.external.get();
+    if (JSON.stringify(external) !== JSON.stringify(known?.[driver.platform])) {
+      this.#store.commit(() => {
+        this.#store.external.set({ ...known, [driver.platform]: external });
+        this.#store.events.append({ at: clock.now(), type: "capacity.changed" });
+      });
     }
-    return { external, unrecorded };
+    return unrecorded;
   }
 
   /** Only two sightings in a row, an interval apart, count: one can be a device between states. */

@@ -7,7 +7,8 @@ import {
   type Device,
   deviceSchema,
 } from "../contract/allocator-protocol.ts";
-import { type Maintenance, maintenanceSchema } from "../contract/device.ts";
+import { type ExternalDevice, externalDeviceSchema, type Maintenance, maintenanceSchema } from "../contract/device.ts";
+import { type Platform, platformSchema } from "../contract/shape.ts";
 import { Changes } from "../system/changes.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Database } from "../system/database.ts";
@@ -32,6 +33,8 @@ export class AllocatorStore {
   readonly events: EventLog<AllocatorEvent>;
   readonly bootId: Fact<string>;
   readonly maintenance: Fact<Maintenance>;
+  /** What else was running at each platform's last listing. A failed listing keeps it, across a restart too. */
+  readonly external: Fact<Partial<Record<Platform, ExternalDevice[]>>>;
   readonly changes: Changes;
   readonly #database: Database;
 
@@ -42,6 +45,7 @@ export class AllocatorStore {
     this.devices = new RecordTable(database, "devices", deviceSchema, (device) => device.id);
     this.events = new EventLog(database, allocatorEventSchema, this.changes);
     this.bootId = new Fact(database, "bootId", z.string());
+    this.external = new Fact(database, "external", z.partialRecord(platformSchema, z.array(externalDeviceSchema)));
     this.maintenance = new Fact(database, "maintenance", maintenanceSchema);
   }
 
@@ -50,6 +54,7 @@ export class AllocatorStore {
     const result = this.#database.transaction(work, () => {
       this.attempts.reload();
       this.devices.reload();
+      for (const fact of [this.bootId, this.external, this.maintenance]) fact.reload();
     });
     this.changes.notify();
     return result;

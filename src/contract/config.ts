@@ -24,12 +24,13 @@ export function formatAddress({ host, port }: ListenAddress): string {
   return `${isIP(host) === 6 ? `[${host}]` : host}:${port}`;
 }
 
+const NOT_AN_ADDRESS = "must be HOST:PORT, such as 127.0.0.1:7410";
 const optionalPath = z.string().refine(isAbsolute, "must be an absolute path").nullable().default(null);
 
 export const hostSettingsSchema = z.strictObject({
   listen: z
-    .string()
-    .refine((text) => parseListenAddress(text) !== undefined, "must be HOST:PORT, such as 127.0.0.1:7410")
+    .string(NOT_AN_ADDRESS)
+    .refine((text) => parseListenAddress(text) !== undefined, NOT_AN_ADDRESS)
     .default("127.0.0.1:7410"),
   publicUrl: z
     .url({ protocol: /^https$/, error: "must be an https:// URL" })

@@ -18,7 +18,7 @@ export class Activity {
   begin(leaseId: string, command: AbortController): () => void {
     const running = this.#running.get(leaseId) ?? new Set();
     this.#running.set(leaseId, running.add(command));
-    return () => {
+    return (): void => {
       running.delete(command);
       this.#unsaved.set(leaseId, this.#clock.now());
       if (running.size > 0) return;

@@ -93,7 +93,7 @@ export class Daemon {
         acquisitions.closed = false;
         return {};
       },
-    };
+    } satisfies Handlers<DaemonProtocol>;
   }
 
   async #status(): Promise<Status> {

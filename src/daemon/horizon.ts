@@ -24,7 +24,8 @@ export class Horizon {
 
   note(leaseId: string, attempt: Attempt | null): void {
     const { clock } = this.#world;
-    if (!attempt || attempt.finishedAt !== undefined) return this.forget(leaseId);
+    this.forget(leaseId);
+    if (!attempt || attempt.finishedAt !== undefined) return;
     const leftMs = Math.min(attempt.expiresAt - clock.now(), attempt.ttlMs);
     this.#confirmed.set(leaseId, { wall: clock.now() + leftMs, monotonic: clock.monotonic() + leftMs });
   }

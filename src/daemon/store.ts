@@ -101,6 +101,7 @@ export class DaemonStore {
     const result = this.#database.transaction(work, () => {
       this.leases.reload();
       this.claims.reload();
+      this.allocatorCursor.reload();
     });
     this.changes.notify();
     return result;

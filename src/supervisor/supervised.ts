@@ -50,9 +50,11 @@ export class Supervised {
         () => undefined,
       );
       if (performance.now() - since > STABLE_AFTER_MS) failures = 0;
-      await sleep(systemClock, failures === 0 ? 0 : backoffMs(failures, 100, 10_000), signal);
+      const pauseMs = failures === 0 ? 0 : backoffMs(failures, 100, 10_000);
+      failures++;
+      await sleep(systemClock, pauseMs, signal);
       if (signal.aborted) return;
-      this.#log.warn({ service: this.#service, failures: ++failures }, "restarting");
+      this.#log.warn({ service: this.#service, pauseMs }, "restarting");
       await this.ensureRunning().catch((err: unknown) =>
         this.#log.error({ err, service: this.#service }, "restart failed"),
       );

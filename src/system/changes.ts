@@ -11,7 +11,7 @@ export class Changes {
 
   listen(listener: () => void): () => void {
     this.#listeners.add(listener);
-    return () => this.#listeners.delete(listener);
+    return (): void => void this.#listeners.delete(listener);
   }
 
   notify(): void {

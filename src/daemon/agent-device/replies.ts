@@ -6,6 +6,10 @@ import type { Fields } from "./wire.ts";
 
 const HOST_PATH_FIELDS = ["sessionStateDir", "runnerLogPath", "requestLogPath", "eventLogPath", "logPath", "claimedBy"];
 
+/** The browser has one word for every connection that its gate refuses or cannot make. */
+const GATE_HINT =
+  "The host could not reach that address. Note that localhost is the host's own, and is closed to web devices unless its owner sets web.allowLoopback.";
+
 /** An artifact's id names its lease, so a download needs no table to find the engine. */
 export function splitArtifactId(artifactId: string): { leaseId: string; engineArtifactId: string } {
   const [leaseId = "", ...rest] = artifactId.split(".");
@@ -21,6 +25,7 @@ function rewriteFields(fields: Fields, lease: LeaseRecord): Fields {
   const rewritten = Object.fromEntries(kept.map(([name, value]) => [name, rewriteReply(value, lease)]));
   if (rewritten.session === ENGINE_SESSION) rewritten.session = lease.lane;
   if (typeof rewritten.artifactId === "string") rewritten.artifactId = `${lease.id}.${rewritten.artifactId}`;
+  if (rewritten.code && String(rewritten.message).includes("ERR_SOCKS_CONNECTION_FAILED")) rewritten.hint = GATE_HINT;
   if (rewritten.id === WEB_DEVICE_ID) {
     rewritten.id = lease.id;
     for (const name of ["device", "name"])

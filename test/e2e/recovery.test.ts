@@ -1,0 +1,170 @@
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { processesNaming } from "../support/commands.ts";
+import { PIXEL, PIXEL_SHAPE, TestHost } from "../support/host.ts";
+import { saveName, startSite } from "../support/site.ts";
+
+const site = await startSite();
+
+async function hostWithPage(settings, options) {
+  const host = await TestHost.start(settings, options);
+  const alice = await host.user("alice");
+  const { lease } = await alice.acquire({ lane: "work", attemptKey: "first" });
+  await saveName(alice, "work", site.url, "kept");
+  return { host, alice, lease };
+}
+
+test("after kill -9 of each process, the same lease drives the same page", async () => {
+  const { host, alice, lease } = await hostWithPage();
+  for (const service of ["frontend", "daemon", "allocator", "supervisor", "daemon"]) {
+    await host.kill(service);
+    expect(await alice.stock("work")("snapshot"), service).toContain("memory: kept");
+    expect(await alice.acquire({ lane: "work", attemptKey: "first" })).toMatchObject({
+      lease: { id: lease.id, device: lease.device },
+    });
+  }
+  await alice.cli("release", lease.id);
+  expect(host.remains()).toEqual([]);
+});
+
+test("a dead supervisor's children keep serving, and the next start adopts them", async () => {
+  const { host, alice } = await hostWithPage();
+  const { supervisor, ...children } = (await host.json("status")).processes;
+  process.kill(supervisor.pid, "SIGKILL");
+  expect(await alice.pageText("work")).toContain("memory: kept");
+  expect((await host.json("status")).processes).toEqual({ supervisor: null, ...children });
+  await host.start();
+  expect((await host.json("status")).processes).toMatchObject(children);
+});
+
+test("stop keeps leased devices for the next start, and stop --release does not", async () => {
+  const { host, alice } = await hostWithPage();
+  const { url } = host;
+  expect(await host.json("stop")).toMatchObject({ stopped: true, keptLeases: 1 });
+  expect(processesNaming(`main.js ${host.home}`)).toEqual([]);
+  await host.start();
+  expect(host.url).toBe(url);
+  expect(await alice.pageText("work")).toContain("memory: kept");
+
+  await host.cli("stop");
+  await host.cli("stop", "--release");
+  expect(processesNaming(host.home)).toEqual([]);
+  expect(host.remains()).toEqual([]);
+});
+
+test.each(["daemon", "allocator"])(
+  "kill -9 of the %s in mid-boot still gives one lease and one device",
+  async (service) => {
+    const host = await TestHost.start({ "capacity.running": 1 });
+    const alice = await host.user("alice");
+    const { pid } = (await host.json("status")).processes[service];
+    const first = alice.http("POST", "/v1/leases", { shape: PIXEL_SHAPE, attemptKey: "once" });
+    await expect.poll(() => host.remains().length, { interval: 5 }).toBeGreaterThan(0);
+    process.kill(pid, "SIGKILL");
+    await first;
+
+    const { outcome, lease } = await alice.acquire({ attemptKey: "once" });
+    expect(outcome).toBe("acquired");
+    await saveName(alice, "once", site.url, "works");
+    expect((await host.json("status")).devices).toMatchObject([{ id: lease.device.id, state: "leased" }]);
+    await alice.cli("release", lease.id);
+    expect(host.remains()).toEqual([]);
+  },
+);
+
+test("an idle lease expires and leaves nothing, and its lane's next call says so, once", async () => {
+  const host = await TestHost.start();
+  const alice = await host.user("alice");
+  const { lease } = await alice.acquire({ lane: "brief", ttlMs: 3000 });
+  await alice.command("brief", "open", [site.url]);
+  // The idle limit does not run during a command.
+  expect(await alice.command("brief", "wait", ["4000"])).toMatchObject({ result: { ok: true } });
+  expect((await alice.http("GET", `/v1/leases/${lease.id}`)).body.state).toBe("active");
+
+  await expect.poll(() => host.remains()).toEqual([]);
+  const open = () => alice.command("brief", "open", [site.url], { platform: "web" });
+  expect((await open()).error.data.details.reason).toBe("expired");
+  expect((await open()).result.ok).toBe(true);
+});
+
+test("a browser that dies ends its lease with the reason, and the lane heals at capacity 1", async () => {
+  const { host, alice, lease } = await hostWithPage({ "capacity.running": 1 });
+  process.kill(host.browserPid(lease.device.id), "SIGKILL");
+  await expect
+    .poll(async () => (await alice.http("GET", `/v1/leases/${lease.id}`)).body.ended?.reason)
+    .toBe("device_died");
+  expect(await alice.json("renew", lease.id)).toMatchObject({ outcome: "rejected", reason: "device_died" });
+
+  const healed = await alice.acquire({ lane: "work" });
+  expect(healed.outcome).toBe("acquired");
+  expect(processesNaming(lease.device.id)).toEqual([]);
+});
+
+test("an engine that dies is started again on the same device", async () => {
+  const { alice, lease } = await hostWithPage();
+  const engine = processesNaming(lease.id).find(({ command }) => command.includes("daemon.js"));
+  process.kill(engine.pid, "SIGKILL");
+  await expect.poll(() => processesNaming(lease.id).map(({ pid }) => pid)).not.toContain(engine.pid);
+  expect(await alice.pageText("work")).toContain("memory: kept");
+});
+
+test("a home too deep for socket paths works", async () => {
+  const { host, alice, lease } = await hostWithPage({}, { home: `${"deep folder/".repeat(12)}home` });
+  expect(await alice.pageText("work")).toContain("memory: kept");
+  await alice.cli("release", lease.id);
+  expect(host.remains()).toEqual([]);
+});
+
+test("a second start is refused, naming the supervisor, and changes nothing", async () => {
+  const host = await TestHost.start();
+  const { processes } = await host.json("status");
+  for (const flags of [[], ["--detach", "--listen", "127.0.0.1:0"]]) {
+    const second = await host.cli("start", ...flags);
+    expect(second.code).toBe(1);
+    expect(second.stderr).toContain(`pid ${processes.supervisor.pid}`);
+  }
+  expect(`https://${await host.json("config", "get", "listen")}`).toBe(host.url);
+  expect((await host.json("status")).processes).toEqual(processes);
+});
+
+test("a foreground start installs on first use, and stops on a signal", async () => {
+  const host = TestHost.forTest();
+  const running = host.launch("start", "--json", "--listen", "127.0.0.1:0");
+  await expect.poll(() => running.stdout).toContain("\n");
+  expect(existsSync(running.json.caFile)).toBe(true);
+  expect((await host.json("status")).processes.supervisor.pid).toBe(running.child.pid);
+  running.child.kill("SIGINT");
+  expect((await running.finished).code).toBe(0);
+  expect(processesNaming(host.home)).toEqual([]);
+});
+
+test("a start that cannot listen says so, and leaves no process and no saved address", async () => {
+  const taken = createServer().listen(0, "127.0.0.1");
+  onTestFinished(() => void taken.close());
+  await expect.poll(() => taken.address()).toBeTruthy();
+  const host = TestHost.forTest();
+  const result = await host.cli("start", "--detach", "--listen", `127.0.0.1:${taken.address().port}`);
+  expect(result.code).toBe(1);
+  expect(result.stderr).toMatch(/cannot listen.*EADDRINUSE[\s\S]*--listen/);
+  await expect.poll(() => processesNaming(host.home)).toEqual([]);
+  expect(await host.json("config", "get", "listen")).toBe("127.0.0.1:7410");
+});
+
+test("a process that keeps dying is restarted with growing pauses, until it can start", async () => {
+  const host = await TestHost.start();
+  const configFile = join(host.home, "allocator/config.json");
+  const config = readFileSync(configFile);
+  const { pid } = (await host.json("status")).processes.allocator;
+  writeFileSync(configFile, "{");
+  process.kill(pid, "SIGKILL");
+
+  const pauses = () =>
+    [...readFileSync(join(host.home, "logs/supervisor.log"), "utf8").matchAll(/"pauseMs":(\d+)/g)].map(([, ms]) =>
+      Number(ms),
+    );
+  await expect.poll(() => pauses().slice(0, 4)).toEqual([0, 100, 200, 400]);
+  writeFileSync(configFile, config);
+  await expect.poll(async () => (await host.cli("plan", ...PIXEL)).code).toBe(0);
+});

@@ -1,0 +1,103 @@
+import { afterAll, expect, test } from "vitest";
+import { processesNaming } from "../support/commands.ts";
+import { PIXEL, TestHost } from "../support/host.ts";
+import { startSite } from "../support/site.ts";
+
+const site = await startSite();
+const host = new TestHost().configure({ "capacity.running": 1 });
+afterAll(() => host.dispose());
+await host.start();
+const alice = await host.user("alice");
+
+const leases = async () => (await alice.http("GET", "/v1/leases")).body.leases;
+
+/** Starts `run`, and waits for its script to print the lease's id. */
+async function running(script, ...flags) {
+  const run = alice.launch(
+    "run",
+    ...PIXEL,
+    ...flags,
+    "--",
+    "sh",
+    "-c",
+    script.replace("READY", "echo $SIMHOST_LEASE_ID"),
+  );
+  await expect.poll(() => run.stdout).toContain("lease-");
+  return Object.assign(run, { leaseId: run.stdout.trim() });
+}
+
+test.each([
+  ["a remote user", alice, "cdp=none"],
+  ["the owner", host, "cdp=ws://127.0.0.1:"],
+])("%s needs no other set-up", async (_who, caller, native) => {
+  const script = `agent-device open ${site.url} && agent-device snapshot && echo "cdp=\${SIMHOST_CDP_URL:-none}"; exit 7`;
+  const result = await caller.cli("run", ...PIXEL, "--", "sh", "-c", script);
+  expect(result.stdout).toContain("storage: none");
+  expect(result.stdout).toContain(native);
+  expect(result.code).toBe(7);
+  expect(host.remains()).toEqual([]);
+});
+
+test("it renews past the idle limit, forwards a signal, and releases", async () => {
+  const run = await running("trap 'echo caught; exit 3' TERM; READY; sleep 100 & wait", "--ttl", "4");
+  const [{ expiresAt }] = await leases();
+  await expect.poll(() => Date.now() - Date.parse(expiresAt)).toBeGreaterThan(1000);
+  expect(await leases()).toMatchObject([{ id: run.leaseId }]);
+  run.child.kill("SIGTERM");
+  expect(await run.finished).toMatchObject({ code: 3, stdout: expect.stringContaining("caught") });
+  expect(host.remains()).toEqual([]);
+});
+
+test("if the lease is lost, it stops the whole command and says why", async () => {
+  const run = await running("READY; sleep 100; true");
+  await host.cli("release", run.leaseId, "--force");
+  expect(await run.finished).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("the host's owner released it"),
+  });
+  expect(processesNaming(run.leaseId)).toEqual([]);
+});
+
+test("if it is killed, the device goes back even while its command still drives it", async () => {
+  const run = await running(
+    `agent-device open ${site.url} >/dev/null; READY; while agent-device wait 500; do :; done`,
+    "--ttl",
+    "4",
+  );
+  run.child.kill("SIGKILL");
+  await expect.poll(() => host.remains()).toEqual([]);
+  await run.finished;
+});
+
+test("a long --ttl does not outlast a killed run by more than a minute", async () => {
+  const run = await running("READY; sleep 100", "--ttl", "3600");
+  expect(Date.parse((await leases())[0].expiresAt) - Date.now()).toBeLessThan(50_000);
+  run.child.kill("SIGTERM");
+  expect((await run.finished).code).toBe(143);
+});
+
+test("on a full host it exits 75 without running, or waits and names the holder", async () => {
+  const { lease } = await host.json("acquire", ...PIXEL, "--label", "release build", "--wait", "60");
+  const refused = await alice.cli("run", ...PIXEL, "--", "echo", "ran");
+  expect(refused.code).toBe(75);
+  expect(refused.stdout).not.toMatch(/^ran$/m);
+
+  const waiting = alice.launch("run", ...PIXEL, "--wait", "120", "--", "echo", "ran");
+  await expect.poll(() => waiting.stderr).toContain('owner "release build"');
+  await host.cli("release", lease.id);
+  expect(await waiting.finished).toMatchObject({ code: 0, stdout: "ran\n" });
+});
+
+test("an interrupt during the boot leaves nothing held", async () => {
+  const run = alice.launch("run", ...PIXEL, "--", "sleep", "100");
+  await expect.poll(() => host.remains().length, { interval: 5 }).toBeGreaterThan(0);
+  run.child.kill("SIGINT");
+  expect((await run.finished).code).toBe(130);
+  expect(host.remains()).toEqual([]);
+});
+
+test("a command that does not exist exits 127 and releases", async () => {
+  const result = await alice.cli("run", ...PIXEL, "--", "no-such-program");
+  expect(result).toMatchObject({ code: 127, stderr: expect.stringContaining("command not found") });
+  expect(await leases()).toEqual([]);
+});

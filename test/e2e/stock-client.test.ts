@@ -1,0 +1,184 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, afterEach, describe, expect, test } from "vitest";
+import { ROOT } from "../support/commands.ts";
+import { PIXEL, TestHost } from "../support/host.ts";
+import { saveName, startSite } from "../support/site.ts";
+
+const site = await startSite();
+const host = new TestHost().configure({ "capacity.running": 2 });
+afterAll(() => host.dispose());
+await host.start();
+const [alice, bob] = [await host.user("alice"), await host.user("bob")];
+
+const leases = async () => (await alice.http("GET", "/v1/leases")).body.leases;
+afterEach(async () => {
+  for (const { id } of await leases()) await host.cli("release", id, "--force");
+});
+
+async function connectProxy(user, session) {
+  const stock = user.stock(session, {});
+  await stock(
+    "connect",
+    "proxy",
+    "--daemon-base-url",
+    host.url,
+    "--platform",
+    "web",
+    "--lease-backend",
+    "ios-simulator",
+  );
+  return stock;
+}
+
+const STYLES = {
+  "with only a base URL": async (user, session) => user.stock(session),
+  "after connect proxy": connectProxy,
+};
+
+describe.each(Object.entries(STYLES))("%s", (style, connect) => {
+  const session = style.replaceAll(" ", "-");
+
+  test("open allocates, the page is driven, and close leaves nothing for the next lease", async () => {
+    const stock = await connect(alice, session);
+    await stock("open", site.url, ...PIXEL);
+    expect(await leases()).toMatchObject([{ ownerUserId: "alice", lane: session, shape: { deviceType: "Pixel 8" } }]);
+    expect(await stock("snapshot")).toContain("storage: none, cookie: none");
+    await stock("fill", 'label="Name"', "alice");
+    await stock("press", 'label="Save"');
+    await stock("open", site.url, ...PIXEL);
+    expect(await stock("snapshot")).toContain("storage: alice, cookie: name=alice");
+    expect(await stock("devices")).toContain("Pixel 8");
+
+    const screenshot = join(host.scratch, `${session}.png`);
+    await stock("screenshot", screenshot);
+    const png = readFileSync(screenshot);
+    expect(png.toString("latin1", 1, 4)).toBe("PNG");
+    expect(Math.abs(png.readUInt32BE(16) - 1080)).toBeLessThan(12);
+
+    await stock("close");
+    expect(await leases()).toEqual([]);
+    expect(host.remains()).toEqual([]);
+
+    await stock("open", site.url, ...PIXEL);
+    expect(await stock("snapshot")).toContain("storage: none, cookie: none");
+    await stock("close");
+  });
+
+  test("a lease that was taken away is explained, and never silently replaced", async () => {
+    const stock = await connect(alice, `lost-${session}`);
+    await stock("open", site.url, ...PIXEL);
+    await host.cli("release", (await leases())[0].id, "--force");
+
+    const next = await stock.attempt("open", site.url, ...PIXEL);
+    expect(next.code).toBe(1);
+    expect(next.text).toContain("the host's owner released it");
+    expect(await leases()).toEqual([]);
+
+    await stock.attempt("close");
+    await stock("open", site.url, ...PIXEL);
+    expect(await leases()).toHaveLength(1);
+  });
+
+  test("a full host names the holders in the client's own error shape", async () => {
+    await Promise.all([bob.acquire({ label: "nightly" }), bob.acquire()]);
+    const stock = await connect(alice, `full-${session}`);
+    const { error } = (await stock.attempt("open", site.url, ...PIXEL, "--json")).json;
+    expect(error.message).toContain('bob "nightly"');
+    expect(error).toMatchObject({ retriable: true, details: { reason: "simulator-capacity", retryAfterMs: 5000 } });
+  });
+});
+
+test("disconnect releases, and --os is honoured", async () => {
+  const stock = await connectProxy(alice, "with-os");
+  expect((await stock.attempt("open", site.url, ...PIXEL, "--os", "3")).text).toContain("No installed web 3 runtime");
+  const opened = JSON.parse(await stock("open", site.url, ...PIXEL, "--os", ">=100", "--json"));
+  expect(JSON.stringify(opened)).toContain((await leases())[0].shape.osVersion);
+  await stock("disconnect");
+  expect(await leases()).toEqual([]);
+});
+
+test("the client's default session is refused with a hint", async () => {
+  const result = await alice.stock(undefined).attempt("open", site.url, ...PIXEL);
+  expect(result.code).toBe(1);
+  expect(result.text).toContain("AGENT_DEVICE_SESSION");
+  expect(await leases()).toEqual([]);
+});
+
+test("only an open that names a platform allocates", async () => {
+  expect((await alice.stock("idle").attempt("snapshot", ...PIXEL)).text).toContain("Session idle has no device");
+  expect((await alice.stock("idle").attempt("open", site.url)).text).toContain("--platform");
+  expect(await leases()).toEqual([]);
+});
+
+test("two users with one session name get two devices, whatever identity they declare", async () => {
+  const [{ lease }] = await Promise.all([alice.acquire({ lane: "same" }), bob.acquire({ lane: "same" })]);
+  await saveName(alice, "same", site.url, "alice");
+  await bob.command("same", "open", [site.url], { tenant: "alice", udid: lease.device.id, session: "alice/same" });
+  expect(await bob.pageText("same")).toContain("storage: none");
+
+  for (const reply of [
+    await bob.command("same", "snapshot", [], { leaseId: lease.id }),
+    await bob.command("same", "close", [], { leaseId: lease.id }),
+    await bob.rpc("lease.heartbeat", { leaseId: lease.id }),
+    await bob.rpc("lease.release", { leaseId: lease.id }),
+    await bob.rpc("lease.allocate", { session: "x", deviceKey: `web:desktop:${lease.id}` }),
+  ]) {
+    expect(reply.error.data).toMatchObject({ code: "UNAUTHORIZED", details: { reason: "forbidden" } });
+  }
+  expect(await alice.pageText("same")).toContain("memory: alice");
+});
+
+test("a lease from acquire survives the stock close", async () => {
+  const { lease } = await alice.acquire({ lane: "kept" });
+  await saveName(alice, "kept", site.url, "kept");
+  await alice.stock("kept")("close");
+  expect(await leases()).toMatchObject([{ id: lease.id }]);
+  await alice.command("kept", "open", [site.url]);
+  expect(await alice.pageText("kept")).toContain("storage: kept");
+});
+
+test("a session's device reaches neither the host's files nor its paths", async () => {
+  await alice.acquire({ lane: "confined" });
+  const stock = alice.stock("confined");
+  const fileUrl = `file://${ROOT}LICENSE`;
+  expect((await stock.attempt("open", fileUrl)).text).toContain("only http:// and https://");
+  const inBatch = await alice.command("confined", "batch", [], {
+    batchSteps: [{ command: "open", positionals: [fileUrl] }],
+  });
+  expect(inBatch.error.message).toContain("only http:// and https://");
+  expect((await stock.attempt("shutdown")).text).toContain("does not offer");
+  expect((await stock.attempt("open", site.url, "--platform", "web", "--device", "Desktop")).text).toContain(
+    "holds Pixel 8",
+  );
+
+  const replies = [
+    await alice.command("confined", "open", [site.url]),
+    await alice.command("confined", "screenshot"),
+    await alice.command("confined", "batch", [], { batchSteps: [{ command: "snapshot" }] }),
+  ];
+  expect(replies.map(({ result }) => result?.ok)).toEqual([true, true, true]);
+  expect(JSON.stringify(replies)).not.toContain(host.home);
+
+  const failed = await stock.attempt("press", 'label="Missing"');
+  const diagnostics = readFileSync(/Diagnostics Log: (\S+)/.exec(failed.text)[1], "utf8");
+  expect(diagnostics).toContain("request_start");
+  expect(diagnostics).not.toContain(host.home);
+});
+
+test("progress is streamed ahead of the answer", async () => {
+  const params = {
+    session: "streamed",
+    command: "open",
+    positionals: [site.url],
+    flags: { platform: "web" },
+    meta: { sessionExplicit: true, requestProgress: "command" },
+  };
+  const response = await alice.open("POST", "/rpc", { body: { id: 7, method: "agent_device.command", params } });
+  expect(response.headers["content-type"]).toBe("application/x-ndjson");
+  const [first, ...rest] = (await response.toArray()).map(String);
+  expect(JSON.parse(first)).toMatchObject({ type: "progress" });
+  expect(JSON.parse(rest.join(""))).toMatchObject({
+    response: { id: 7, result: { data: { session: "streamed", device: "Desktop" } } },
+  });
+});

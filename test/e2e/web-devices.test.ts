@@ -1,0 +1,99 @@
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import { rmSync } from "node:fs";
+import { promisify } from "node:util";
+import { expect, onTestFinished, test } from "vitest";
+import { browserArguments, findBrowser } from "../../src/drivers/web/browser.ts";
+import { createGate, reachesLoopback } from "../../src/drivers/web/gate.ts";
+import { DESKTOP } from "../../src/drivers/web/models.ts";
+import { scratchDir } from "../support/commands.ts";
+import { TestHost } from "../support/host.ts";
+import { startSite } from "../support/site.ts";
+
+const site = await startSite();
+
+test("a page sees its model's viewport, pixel ratio and user agent", async () => {
+  const host = await TestHost.start();
+  const alice = await host.user("alice");
+  for (const [deviceType, width, height, ratio, agent] of [
+    ["Pixel 8", 412, 915, 2.625, /Android 14; Pixel 8.*Chrome\/\d+.*Mobile/],
+    ["iPhone 16", 393, 852, 3, /iPhone OS.*Safari/],
+    ["Galaxy S24", 360, 780, 3, /SM-S921B/],
+    ["iPad Pro 13-inch", 1032, 1376, 2, /iPad/],
+    ["Desktop", 1440, 900, 1, /^(?!.*(Mobile|Headless)).*Chrome/],
+  ]) {
+    const { lease } = await alice.acquire({ shape: { platform: "web", deviceType }, lane: "screen" });
+    await alice.command("screen", "open", [site.url]);
+    const [, seenWidth, seenHeight, seenRatio, seenAgent] = /screen\|.*\|/
+      .exec(await alice.pageText("screen"))[0]
+      .split("|");
+    expect(
+      Math.max(Math.abs(seenWidth - width), Math.abs(seenHeight - height)),
+      `${deviceType} ${seenWidth}x${seenHeight}`,
+    ).toBeLessThanOrEqual(3);
+    expect(Number(seenRatio)).toBe(ratio);
+    expect(seenAgent).toMatch(agent);
+    await alice.http("DELETE", `/v1/leases/${lease.id}`);
+  }
+});
+
+test("by default the browser cannot reach the host's loopback", async () => {
+  const host = await TestHost.start({ "web.allowLoopback": undefined });
+  const alice = await host.user("alice");
+  const { lease } = await alice.acquire({ lane: "fenced" });
+  for (const name of ["127.0.0.1", "localhost", "app.localhost", "2130706433", "[::ffff:127.0.0.1]"]) {
+    const reply = await alice.command("fenced", "open", [`http://${name}:${site.port}/fenced`]);
+    expect(reply.error.message, name).toContain("ERR_SOCKS_CONNECTION_FAILED");
+    expect(reply.error.data.hint).toContain("web.allowLoopback");
+  }
+  expect(site.requests).not.toContain("/fenced");
+  await alice.cli("release", lease.id);
+  expect(host.remains()).toEqual([]);
+});
+
+test("the gate carries what it allows, and judges a redirect by its address", async () => {
+  const denied = [];
+  const gate = createGate((address) => address !== "127.0.0.1" && denied.push(address) > 0).listen(0, "127.0.0.1");
+  const profileDir = scratchDir();
+  onTestFinished(() => {
+    gate.close();
+    rmSync(profileDir, { recursive: true, force: true, maxRetries: 5 });
+  });
+  await once(gate, "listening");
+  const launch = {
+    model: DESKTOP,
+    version: "1",
+    profileDir,
+    gatePort: gate.address().port,
+    asRoot: process.getuid() === 0,
+  };
+  const args = browserArguments(launch).filter((argument) => !argument.startsWith("--remote-debugging"));
+  const options = { timeout: 60_000, env: { PATH: process.env.PATH, HOME: profileDir } };
+  const load = async (url) =>
+    (await promisify(execFile)(findBrowser(null), [...args, "--dump-dom", url], options)).stdout;
+
+  expect(await load(site.url)).toContain("storage: none");
+  expect(await load(`${site.url}?redirect=http://127.0.0.2:${site.port}/`)).not.toContain("storage: none");
+  expect(denied).toContain("127.0.0.2");
+});
+
+test("every spelling of loopback is known as such", () => {
+  const local = [
+    "127.0.0.1",
+    "127.255.0.3",
+    "0.0.0.0",
+    "::1",
+    "::",
+    "::ffff:127.0.0.1",
+    "::ffff:7f00:1",
+    "0:0:0:0:0:0:0:1",
+  ];
+  expect(local.filter(reachesLoopback)).toEqual(local);
+  expect(["192.0.2.1", "128.0.0.1", "2001:db8::1"].filter(reachesLoopback)).toEqual([]);
+});
+
+test("the sandbox is off only for root", () => {
+  const launch = { model: DESKTOP, version: "1", profileDir: "profile" };
+  expect(browserArguments({ ...launch, asRoot: true })).toContain("--no-sandbox");
+  expect(browserArguments({ ...launch, asRoot: false })).not.toContain("--no-sandbox");
+});

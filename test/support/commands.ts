@@ -1,0 +1,60 @@
+import { execFileSync, spawn } from "node:child_process";
+import { mkdtempSync, realpathSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+export const SIMHOST = join(ROOT, "bin/simhost.js");
+export const AGENT_DEVICE = join(ROOT, "node_modules/agent-device/bin/agent-device.mjs");
+
+export function scratchDir() {
+  return realpathSync(mkdtempSync(join(tmpdir(), "simhost-test-")));
+}
+
+/** A Node program that is running. `stdout` and `stderr` fill as it prints. */
+export function launch(script, args, { env = {}, stdin = "", cwd = tmpdir() } = {}) {
+  const child = spawn(process.execPath, [script, ...args], {
+    env: { PATH: process.env.PATH, ...env },
+    cwd,
+    timeout: 170_000,
+  });
+  const running = {
+    child,
+    stdout: "",
+    stderr: "",
+    code: undefined,
+    get text() {
+      return running.stdout + running.stderr;
+    },
+    get json() {
+      return JSON.parse(running.stdout);
+    },
+    finished: new Promise((resolve) =>
+      child.on("close", (code) => {
+        running.code = code;
+        resolve(running);
+      }),
+    ),
+  };
+  child.stdout.on("data", (data) => (running.stdout += data));
+  child.stderr.on("data", (data) => (running.stderr += data));
+  child.stdin.on("error", () => {}).end(stdin);
+  return running;
+}
+
+export async function succeeded(pending) {
+  const result = await pending;
+  if (result.code !== 0) throw new Error(`Exit ${result.code}: ${result.text}`);
+  return result;
+}
+
+/** Live processes whose arguments or environment hold the text. It uses `ps`, and none of the product's code. */
+export function processesNaming(text) {
+  const withEnvironment = process.platform === "darwin" ? ["-axwwE"] : ["axeww"];
+  return execFileSync("ps", [...withEnvironment, "-o", "pid=,stat=,command="], { encoding: "utf8", maxBuffer: 2 ** 28 })
+    .split("\n")
+    .map((line) => /^\s*(\d+) +(\S+) +(.*)$/.exec(line))
+    .filter((row) => row && !row[2].startsWith("Z") && row[3].includes(text))
+    .map((row) => ({ pid: Number(row[1]), command: row[3] }));
+}
