@@ -50,7 +50,7 @@ export class Allocator {
   handlers(reloadConfig: () => void): Handlers<AllocatorProtocol> {
     const { store, catalogs, mode } = this.#parts;
     const attempts = this.#attempts;
-    return {
+    const handlers: Handlers<AllocatorProtocol> = {
       catalog: () => catalogs.all(),
       resolve: (request) => catalogs.resolve(request),
       status: () => this.#status(),
@@ -87,7 +87,8 @@ export class Allocator {
         mode.setWindingDown(false);
         return {};
       },
-    } satisfies Handlers<AllocatorProtocol>;
+    };
+    return handlers;
   }
 
   #reconcile(): void {

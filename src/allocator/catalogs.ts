@@ -42,8 +42,7 @@ export class Catalogs {
 
   /** Whether the platform's first listing is still to come. */
   isPending(platform: Platform): boolean {
-    const catalog = this.#catalogs.get(platform);
-    return catalog !== undefined && !catalog.value && !catalog.error;
+    return this.#catalogs.get(platform)?.isPending ?? false;
   }
 
   #current(platform: Platform): PlatformCatalog {

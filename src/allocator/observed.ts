@@ -18,6 +18,11 @@ export class Observed<T> {
     this.#onChange = onChange;
   }
 
+  /** Whether the first read has yet to end, one way or the other. */
+  get isPending(): boolean {
+    return this.#readAt === Number.NEGATIVE_INFINITY;
+  }
+
   /** Reads again unless the last read is younger than `maxAgeMs`. Callers share one read, and it never rejects. */
   refresh(maxAgeMs: number): Promise<void> {
     if (this.#clock.monotonic() - this.#readAt < maxAgeMs) return Promise.resolve();

@@ -21,7 +21,8 @@ function newestFirst(a: Runtime, b: Runtime): number {
 function pickRuntime(candidates: Runtime[], query: string | undefined): Runtime | undefined {
   if (query === undefined) return candidates[0];
   const fitting = candidates.filter((runtime) => matchesVersion(runtime, query));
-  return fitting.find(({ osVersion }) => query.includes(".") && osVersion === query) ?? fitting[0];
+  const exact = /^[^<>\d]*(\d+(?:\.\d+)+)$/.exec(query)?.[1];
+  return fitting.find(({ osVersion }) => osVersion === exact) ?? fitting[0];
 }
 
 function listVersions(runtimes: Runtime[]): string {

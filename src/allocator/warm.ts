@@ -59,7 +59,9 @@ export class WarmPool {
     if (wanted.targets.length > 0) void gauge.sample.refresh(PRESSURE_FRESH_MS);
     const next = this.#nextToWarm(wanted);
     if (next) store.commit(() => ledger.plan(next));
-    const stillLooking = world.config().warm.some(({ platform }) => catalogs.isPending(platform));
+    const stillLooking =
+      (wanted.targets.length > 0 && gauge.sample.isPending) ||
+      world.config().warm.some(({ platform }) => catalogs.isPending(platform));
     return !next && !stillLooking;
   }
 

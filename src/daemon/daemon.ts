@@ -59,7 +59,7 @@ export class Daemon {
     const { world, store, journal, claims } = this.#parts;
     const { admission, acquisitions, leases } = this;
     const bounded = { timeoutMs: ANSWER_WITHIN_MS };
-    return {
+    const handlers: Handlers<DaemonProtocol> = {
       status: () => this.#status(),
       catalog: async () => ({ platforms: await world.allocator.call("catalog", {}, bounded) }),
       plan: async ({ shape }) => {
@@ -93,7 +93,8 @@ export class Daemon {
         acquisitions.closed = false;
         return {};
       },
-    } satisfies Handlers<DaemonProtocol>;
+    };
+    return handlers;
   }
 
   async #status(): Promise<Status> {

@@ -1,4 +1,4 @@
-import { closeSync, existsSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { DatabaseSync, type SQLInputValue, type SQLOutputValue, type StatementSync } from "node:sqlite";
 import { messageOf, SimhostError } from "../contract/errors.ts";
@@ -30,6 +30,18 @@ export function corruptState(path: string, cause: string): SimhostError {
   );
 }
 
+/** The file appears only once it has a header. A log left from an earlier database must not be applied to it. */
+function createFile(path: string): void {
+  const draft = `${path}.new`;
+  makePrivateDir(dirname(path));
+  writeFileSync(draft, "", { mode: 0o600 });
+  const connection = new DatabaseSync(draft);
+  connection.exec("PRAGMA journal_mode = WAL");
+  connection.close();
+  if (existsSync(`${path}-wal`)) renameSync(`${path}-wal`, `${path}-wal.earlier`);
+  renameSync(draft, path);
+}
+
 /** One process's SQLite file. A reserve of disk space beside it is given up when the disk fills. */
 export class SqliteDatabase implements Database {
   readonly #path: string;
@@ -39,10 +51,9 @@ export class SqliteDatabase implements Database {
 
   constructor(path: string, migrations: readonly string[]) {
     const onDisk = path !== ":memory:";
-    if (onDisk) {
-      makePrivateDir(dirname(path));
-      closeSync(openSync(path, "a", 0o600));
-    }
+    if (onDisk && !existsSync(path)) createFile(path);
+    // SQLite would take an empty file for a new database, and so forget every device.
+    if (onDisk && statSync(path).size === 0) throw corruptState(path, "it is empty");
     this.#path = path;
     this.#reserveDueAt = onDisk ? 0 : Number.POSITIVE_INFINITY;
     this.#connection = new DatabaseSync(path);
@@ -50,7 +61,7 @@ export class SqliteDatabase implements Database {
       this.#withRoom(() => {
         const verdict = this.all("PRAGMA quick_check(1)")[0]?.quick_check;
         if (verdict !== "ok") throw corruptState(path, String(verdict).replaceAll("\n", " "));
-        this.#connection.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON");
+        this.#connection.exec("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON");
       });
       this.#migrate(migrations);
     });

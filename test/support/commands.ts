@@ -28,7 +28,8 @@ export function launch(script, args, { env = {}, stdin = "", cwd = tmpdir() } = 
       return running.stdout + running.stderr;
     },
     get json() {
-      return JSON.parse(running.stdout);
+      // A failed assertion prints this object, and so reads this even when the output is not JSON.
+      return /^[[{"\d]/.test(running.stdout) ? JSON.parse(running.stdout) : undefined;
     },
     finished: new Promise((resolve) =>
       child.on("close", (code) => {

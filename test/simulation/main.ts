@@ -1,0 +1,38 @@
+/** `npm run simulate -- --seeds N [--from S]` runs many seeds; `--seed S` replays one, step by step. */
+import { parseArgs } from "node:util";
+import { simulate } from "./scenario.ts";
+
+const number = { type: "string" };
+const { values } = parseArgs({ options: { seeds: number, from: number, seed: number } });
+const [first, count] = values.seed
+  ? [Number(values.seed), 1]
+  : [Number(values.from ?? 1), Number(values.seeds ?? 1000)];
+if (!Number.isInteger(first) || !Number.isInteger(count) || count < 1) {
+  console.error("--seeds, --from and --seed take whole numbers.");
+  process.exit(2);
+}
+
+function printStep(step, rig) {
+  const devices = rig
+    ?.records("devices")
+    .map(({ id, state, holder }) => `${id}:${state}${holder ? `(${holder})` : ""}`);
+  console.log(JSON.stringify(step), devices?.join(" ") ?? "");
+}
+
+const totals = {};
+let failures = 0;
+for (let seed = first; seed < first + count; seed++) {
+  const { violations, seen } = await simulate(seed, values.seed ? printStep : undefined);
+  for (const name of seen) totals[name] = (totals[name] ?? 0) + 1;
+  if (violations.length === 0) continue;
+  failures++;
+  console.error(`Seed ${seed}: ${violations[0].slice(0, values.seed ? undefined : 300)}`);
+}
+console.log(
+  Object.entries(totals)
+    .sort()
+    .map(([name, times]) => `${name} ${times}`)
+    .join(", "),
+);
+console.log(`${count - failures} of ${count} seeds kept every promise.${failures ? " Replay one with --seed S." : ""}`);
+process.exitCode = failures > 0 ? 1 : 0;

@@ -1,0 +1,166 @@
+import { Allocator } from "../../src/allocator/allocator.ts";
+import { ALLOCATOR_MIGRATIONS } from "../../src/allocator/store.ts";
+import { allocatorProtocol } from "../../src/contract/allocator-protocol.ts";
+import { allocatorSettingsSchema, withDefaultLimits } from "../../src/contract/config.ts";
+import { SimhostError } from "../../src/contract/errors.ts";
+import { PLATFORMS } from "../../src/contract/shape.ts";
+import { SqliteDatabase } from "../../src/system/database.ts";
+import { Checker } from "./checker.ts";
+import { GIB, SimulatedMachine } from "./machine.ts";
+import { Random } from "./random.ts";
+import { Time } from "./time.ts";
+
+/** A crash or a failed write that the simulation caused. */
+class Injected extends Error {}
+
+/** The production allocator and its real SQLite store, on a simulated machine, with the checker watching. */
+export class Rig {
+  time = new Time();
+  checker = new Checker(this);
+  database = new SqliteDatabase(":memory:", ALLOCATOR_MIGRATIONS);
+  crashes = 0;
+  random;
+  machine;
+  config;
+  #process = { alive: false };
+  #ids = 0;
+
+  constructor(settings = {}, seed = 1) {
+    this.random = new Random(seed);
+    this.machine = new SimulatedMachine(this.time, this.random, this.checker);
+    this.configure(settings);
+  }
+
+  configure(settings) {
+    this.config = withDefaultLimits(allocatorSettingsSchema.parse(settings), { cores: 64, memoryBytes: 512 * GIB });
+  }
+
+  get alive() {
+    return this.#process.alive;
+  }
+
+  records(table) {
+    return this.database
+      .all(`SELECT record FROM ${table} WHERE finished_at IS NULL`)
+      .map(({ record }) => JSON.parse(record));
+  }
+
+  record(table, id) {
+    const [row] = this.database.all(`SELECT record FROM ${table} WHERE id = ?`, id);
+    return row && JSON.parse(row.record);
+  }
+
+  /** The phase of the maintenance epoch, while one is active. */
+  epochPhase() {
+    const phase = this.database.all("SELECT value ->> 'phase' AS phase FROM facts WHERE name = 'maintenance'")[0]
+      ?.phase;
+    return phase === "complete" ? undefined : phase;
+  }
+
+  start() {
+    const process = { alive: true, crash: () => process.alive && this.crash() };
+    this.#process = process;
+    const quiet = () => {};
+    const world = {
+      clock: this.time.clockOf(process),
+      newId: (prefix) => `${prefix}-${++this.#ids}`,
+      log: { info: quiet, warn: quiet, error: ({ err }) => this.#unexpected(err) },
+      machine: this.machine.viewFor(process),
+      drivers: PLATFORMS.map((platform) => this.machine.driverFor(process, platform)),
+      config: () => this.config,
+    };
+    try {
+      const allocator = new Allocator(world, this.#databaseFor(process));
+      allocator.start((error) => this.#unexpected(error));
+      process.handlers = allocator.handlers(quiet);
+    } catch (error) {
+      this.#unexpected(error);
+      process.crash();
+    }
+    return this;
+  }
+
+  crash() {
+    this.#process.alive = false;
+    this.crashes++;
+    this.machine.interruptAll();
+  }
+
+  /** Resolves `{ value }`, `{ error }` or, if the allocator dies or the reply is lost, never. */
+  call(method, input = {}) {
+    const process = this.#process;
+    const { input: inputSchema, output: outputSchema } = allocatorProtocol.methods[method];
+    return new Promise((resolve) => {
+      if (!process.alive) return;
+      const reply = (result) => process.alive && !this.random.chance(this.machine.faults.loseReply) && resolve(result);
+      Promise.try(process.handlers[method], inputSchema.parse(input), new AbortController().signal).then(
+        (output) => {
+          const value = outputSchema.parse(JSON.parse(JSON.stringify(output)));
+          if (value?.key) this.checker.onReply(value);
+          reply({ value });
+        },
+        (error) => {
+          if (!(error instanceof SimhostError)) this.#unexpected(error);
+          reply({ error });
+        },
+      );
+    });
+  }
+
+  /** Does the daemon's half of the activation handshake. */
+  claim({ id, fence }, conflict) {
+    if (!conflict) this.checker.claimed.add(id);
+    return this.call("activate", { deviceId: id, fence, conflict });
+  }
+
+  /** Lets time pass, with a daemon that answers every request for a claim. */
+  async run(ms, stepMs = 100) {
+    for (let left = ms; left > 0; left -= stepMs) {
+      for (const device of this.records("devices")) if (device.state === "claiming") void this.claim(device);
+      await this.time.advance(Math.min(stepMs, left));
+    }
+  }
+
+  /** Runs until the condition holds, and says whether it came to. */
+  async runUntil(condition, limitMs, stepMs = 100) {
+    for (let spent = 0; !condition(); spent += stepMs) {
+      if (spent >= limitMs) return false;
+      await this.run(stepMs, stepMs);
+    }
+    return true;
+  }
+
+  #unexpected(error) {
+    this.checker.require(error instanceof Injected, "No unexpected error", error?.stack);
+  }
+
+  /** The shared connection as one process sees it: it may die on either side of a write, and a write may fail. */
+  #databaseFor(process) {
+    const { database, random, machine } = this;
+    const mayCrash = (probability) => {
+      if (random.chance(probability)) process.crash();
+      if (!process.alive) throw new Injected("crashed");
+    };
+    const whileAlive =
+      (method) =>
+      (...args) => {
+        mayCrash(0);
+        return database[method](...args);
+      };
+    return {
+      all: whileAlive("all"),
+      run: whileAlive("run"),
+      transaction: (work, onRollback) => {
+        mayCrash(machine.faults.crashAtWrite);
+        const result = database.transaction(() => {
+          const value = work();
+          if (random.chance(machine.faults.failWrite)) throw new Injected("disk full");
+          return value;
+        }, onRollback);
+        this.checker.afterCommit();
+        mayCrash(machine.faults.crashAtWrite);
+        return result;
+      },
+    };
+  }
+}

@@ -1,0 +1,44 @@
+import { setImmediate as settlePromises } from "node:timers/promises";
+
+/** Simulated time. It moves only when told to, one timer at a time. */
+export class Time {
+  elapsed = 0;
+  /** The wall clock's lead over elapsed time. A sleep or a correction changes it. */
+  wallOffset = Date.UTC(2030, 0, 1);
+  #timers = [];
+
+  now() {
+    return this.elapsed + this.wallOffset;
+  }
+
+  after(ms, callback) {
+    const timer = { at: this.elapsed + Math.max(0, ms), callback };
+    this.#timers.splice(this.#timers.findLastIndex(({ at }) => at <= timer.at) + 1, 0, timer);
+    return () => {
+      timer.callback = undefined;
+    };
+  }
+
+  /** The clock of one process: its timers die with it, and its monotonic time starts at zero. */
+  clockOf(process) {
+    const bornAt = this.elapsed;
+    return {
+      now: () => this.now(),
+      monotonic: () => this.elapsed - bornAt,
+      after: (ms, callback) => this.after(ms, () => process.alive && callback()),
+    };
+  }
+
+  async advance(ms) {
+    const end = this.elapsed + ms;
+    await settlePromises();
+    while (this.#timers[0]?.at <= end) {
+      const { at, callback } = this.#timers.shift();
+      if (!callback) continue;
+      this.elapsed = at;
+      callback();
+      await settlePromises();
+    }
+    this.elapsed = end;
+  }
+}
