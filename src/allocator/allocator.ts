@@ -5,8 +5,11 @@ import type { Database } from "../system/database.ts";
 import { WorkQueue } from "../system/work-queue.ts";
 import { Attempts } from "./attempts.ts";
 import { describeCapacity } from "./capacity.ts";
+import { diagnose } from "./diagnose.ts";
+import { listLendable, resolveRequest } from "./lending.ts";
 import { Lifecycle } from "./lifecycle.ts";
 import { assembleParts, type Parts } from "./parts.ts";
+import { Preparations } from "./preparations.ts";
 import { WarmPool } from "./warm.ts";
 import type { World } from "./world.ts";
 
@@ -21,6 +24,7 @@ export class Allocator {
   readonly #attempts: Attempts;
   readonly #lifecycle: Lifecycle;
   readonly #warm: WarmPool;
+  readonly #preparations: Preparations;
   #prunedAt = Number.NEGATIVE_INFINITY;
 
   constructor(world: World, database: Database) {
@@ -28,6 +32,7 @@ export class Allocator {
     this.#attempts = new Attempts(this.#parts);
     this.#lifecycle = new Lifecycle(this.#parts);
     this.#warm = new WarmPool(this.#parts, this.#lifecycle);
+    this.#preparations = new Preparations(this.#parts);
   }
 
   /** `halt` must not let the allocator go on: its state cannot be trusted to say what may be deleted. */
@@ -52,7 +57,8 @@ export class Allocator {
     const attempts = this.#attempts;
     const handlers: Handlers<AllocatorProtocol> = {
       catalog: () => catalogs.all(),
-      resolve: (request) => catalogs.resolve(request),
+      resolve: (request) => resolveRequest(this.#parts, request),
+      lendable: () => listLendable(this.#parts),
       status: () => this.#status(),
       events: (query, signal) => store.events.read(query, signal),
 
@@ -68,6 +74,9 @@ export class Allocator {
         return {};
       },
 
+      prepare: (request) => this.#preparations.begin(request),
+      preparation: ({ id, waitMs }, signal) => this.#preparations.follow(id, waitMs, signal),
+      diagnose: () => diagnose(this.#parts.world),
       prepareMaintenance: ({ epoch }) => mode.prepare(epoch),
       resumeMaintenance: ({ epoch }) => mode.resume(epoch),
       retryQuarantined: async ({ deviceId }, signal) => {
@@ -97,7 +106,9 @@ export class Allocator {
     this.#attempts.expireDue();
     const converged = this.#warm.converge();
     this.#lifecycle.advance();
-    if (converged && this.#lifecycle.isSettled() && !reclaimer.sweeping) mode.noteSettled();
+    this.#preparations.advance();
+    if (converged && this.#lifecycle.isSettled() && !reclaimer.sweeping && this.#preparations.isIdle())
+      mode.noteSettled();
     if (world.clock.monotonic() - this.#prunedAt > PRUNE_EVERY_MS) {
       this.#prunedAt = world.clock.monotonic();
       store.prune(world.clock.now());
@@ -105,11 +116,11 @@ export class Allocator {
   }
 
   #status(): AllocatorStatus {
-    const { monitor, mode } = this.#parts;
+    const { store, monitor, mode } = this.#parts;
     const occupancy = monitor.occupancy();
     return {
       capacity: describeCapacity(occupancy),
-      devices: [...occupancy.devices],
+      devices: store.devices.live().map((device) => ({ ...device, bootedAt: monitor.bootedAt(device) })),
       external: Object.values(occupancy.external).flat(),
       maintenance: mode.activeEpoch() ?? null,
       warnings: [...monitor.warnings(), ...this.#warm.warnings()],
@@ -120,7 +131,11 @@ export class Allocator {
     const { store, mode } = this.#parts;
     const unheld = (): Device[] => store.devices.live().filter(({ holder }) => holder === undefined);
     mode.setWindingDown(true);
-    await store.changes.until(() => unheld().every(({ state }) => state === "quarantined"), WIND_DOWN_MS, signal);
+    await store.changes.until(
+      () => unheld().every(({ state }) => state === "quarantined") && this.#preparations.isIdle(),
+      WIND_DOWN_MS,
+      signal,
+    );
     return unheld();
   }
 }

@@ -8,8 +8,10 @@ import type {
 } from "../contract/allocator-protocol.ts";
 import { SimhostError } from "../contract/errors.ts";
 import { type ResolvedShape, sameResolvedShape, shapeFingerprint } from "../contract/shape.ts";
+import type { Borrowed } from "../drivers/driver.ts";
 import { capacityRefusal, exhaustedDimension, isSpare } from "./capacity.ts";
 import { diskRefusal } from "./disk.ts";
+import { resolveRequest, takenRefusal } from "./lending.ts";
 import type { Parts } from "./parts.ts";
 import { pressureRefusal } from "./pressure.ts";
 
@@ -34,11 +36,11 @@ export class Attempts {
 
   /** Returns as soon as the request is admitted or refused. Provisioning goes on whatever the caller does. */
   async acquire(request: AttemptRequest): Promise<Attempt> {
-    const { store, catalogs, monitor, gauge } = this.#parts;
+    const { store, monitor, gauge } = this.#parts;
     const replayed = this.#replay(request);
     if (replayed) return replayed;
     const [resolution] = await Promise.all([
-      catalogs.resolve(request.shape),
+      resolveRequest(this.#parts, request.shape),
       monitor.refreshForAdmission(),
       gauge.sample.refresh(PRESSURE_FRESH_MS),
     ]);
@@ -106,7 +108,7 @@ export class Attempts {
     return this.lookup(request.key) ?? undefined;
   }
 
-  #decide(request: AttemptRequest, resolution: Resolution): Attempt {
+  #decide(request: AttemptRequest, resolution: Resolution | Borrowed): Attempt {
     const { ledger, world } = this.#parts;
     const { key, lane, ttlMs } = request;
     const attempt: Attempt = {
@@ -123,6 +125,10 @@ export class Attempts {
     if (closed) return ledger.refuse(attempt, closed);
     if ("refusal" in resolution) return ledger.refuse(attempt, resolution.refusal);
     const { shape } = resolution;
+    if ("access" in resolution) {
+      const taken = takenRefusal(this.#parts, shape);
+      return taken ? ledger.refuse({ ...attempt, shape }, taken) : ledger.lend(attempt, resolution);
+    }
     const spare = this.#bestSpare(shape);
     const refusal = this.#noSlot(shape) ?? (spare ? undefined : this.#cannotCreate(shape));
     return refusal ? ledger.refuse({ ...attempt, shape }, refusal) : ledger.reserve(attempt, shape, spare);
@@ -181,7 +187,7 @@ export class Attempts {
   #cannotCreate({ platform }: ResolvedShape): Refusal | undefined {
     const { store, gauge, world, reclaimer } = this.#parts;
     // If there is anything to give up, the request waits for that, and the check before the create decides.
-    const disk = reclaimer.canFreeSpace() ? undefined : diskRefusal(world, store.devices.live(), platform);
+    const disk = reclaimer.canFreeSpace() ? undefined : diskRefusal(world, store, { platform, as: "device" });
     const pressure = gauge.pressureOn("demand");
     return disk ?? (pressure && pressureRefusal(pressure));
   }

@@ -45,6 +45,11 @@ export function isCharged({ state }: Device): boolean {
   return state !== "planned";
 }
 
+/** It runs whether we lease it or not, so it counts as an external device and is never charged as ours. */
+export function isBorrowed({ shape }: Device): boolean {
+  return shape.udid !== undefined;
+}
+
 export function isLeaving({ state }: Device): boolean {
   return state === "removing" || state === "quarantined";
 }

@@ -27,6 +27,13 @@ export class Catalogs {
     return PLATFORMS.map((platform) => this.#current(platform));
   }
 
+  /** A listing that began after this call. It takes as long as the tools do. */
+  async fresh(platform: Platform): Promise<PlatformCatalog> {
+    const catalog = this.#catalogs.get(platform);
+    await catalog?.refresh(0).then(() => catalog.refresh(0));
+    return this.#current(platform);
+  }
+
   /** Answers from the last listing, so that no request waits for the tools unless that listing would refuse it. */
   async resolve(request: ShapeRequest): Promise<Resolution> {
     const known = this.resolveKnown(request);

@@ -1,8 +1,20 @@
+import { z } from "zod";
 import { type AllocatorProtocol, allocatorProtocol } from "../contract/allocator-protocol.ts";
+import { type Diagnosis, diagnosisSchema } from "../contract/upkeep.ts";
+import { runTool, saidBy } from "../system/exec.ts";
+import { modulePath } from "../system/files.ts";
 import type { Capability, Home } from "../system/home.ts";
 import { connectTo, type RpcClient } from "../system/rpc-client.ts";
 
 /** The allocator's only door. */
 export function connectAllocator(home: Home, capability: Capability, connectWaitMs = 0): RpcClient<AllocatorProtocol> {
   return connectTo(home, "allocator", allocatorProtocol, capability, connectWaitMs);
+}
+
+/** The allocator's own checks, from a process that runs only those. */
+export async function diagnoseWhileStopped(home: Home): Promise<Diagnosis[]> {
+  const options = { timeoutMs: 150_000, env: { ...process.env, SIMHOST_HOME: home.root } };
+  const result = await runTool(process.execPath, [modulePath("./diagnose-main", import.meta.url)], options);
+  if (result.exitCode !== 0) throw new Error(`The checks could not run: ${saidBy(result)}`);
+  return z.array(diagnosisSchema).parse(JSON.parse(result.stdout));
 }

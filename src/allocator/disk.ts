@@ -1,26 +1,45 @@
 import type { Device, DeviceState, Refusal } from "../contract/allocator-protocol.ts";
 import type { Platform } from "../contract/shape.ts";
 import { formatBytes } from "../contract/text.ts";
+import type { AllocatorStore } from "./store.ts";
 import { driverFor, type World } from "./world.ts";
 
 /** A device may write its share at any time until its boot ends, so free space does not show it yet. */
 const STILL_GROWING: readonly DeviceState[] = ["creating", "booting", "resetting"];
 
-/** Refuses unless the floor would still stand after one more device and all those in flight. */
-export function diskRefusal(world: World, devices: readonly Device[], platform: Platform): Refusal | undefined {
-  const bytesOf = (of: Platform): number => driverFor(world, of).deviceBytes;
-  const inFlight = devices.filter(({ state, unsettled }) => unsettled || STILL_GROWING.includes(state));
+export type NewThing = { platform: Platform; as: "device" | "download"; replacing?: string };
+
+/** Refuses unless the floor would still stand after the new thing and all that is in flight. */
+export function diskRefusal(
+  world: World,
+  store: AllocatorStore,
+  { platform, as, replacing }: NewThing,
+): Refusal | undefined {
+  const bytesOf = (of: Platform, kind: NewThing["as"]): number => {
+    const { deviceBytes, downloader } = driverFor(world, of);
+    return kind === "device" ? deviceBytes : (downloader?.bytes ?? 0);
+  };
+  const isGrowing = ({ id, state, unsettled }: Device): boolean =>
+    id !== replacing && (unsettled || STILL_GROWING.includes(state));
+  const inFlight = [
+    ...store.devices
+      .live()
+      .filter(isGrowing)
+      .map(({ shape }) => bytesOf(shape.platform, "device")),
+    ...store.preparations
+      .live()
+      .filter(({ id }) => id !== replacing)
+      .map(({ request }) => bytesOf(request.platform, "download")),
+  ];
   const { floorBytes } = world.config().disk;
-  const neededBytes = inFlight.reduce(
-    (sum, { shape }) => sum + bytesOf(shape.platform),
-    floorBytes + bytesOf(platform),
-  );
+  const neededAlone = floorBytes + bytesOf(platform, as);
+  const neededBytes = inFlight.reduce((sum, bytes) => sum + bytes, neededAlone);
   const freeBytes = world.machine.freeDiskBytes();
   if (freeBytes >= neededBytes) return undefined;
   return {
     reason: "disk_low",
-    message: `The host has ${formatBytes(freeBytes)} of disk free, and a new device needs ${formatBytes(neededBytes)}, counting the floor of ${formatBytes(floorBytes)} and devices that are starting.`,
-    hint: "The host's owner must free some space or lower disk.floorBytes. Waiting will not help.",
+    message: `The host has ${formatBytes(freeBytes)} of disk free, and a new ${as} needs ${formatBytes(neededBytes)}, counting the floor of ${formatBytes(floorBytes)} and what is in flight.`,
+    hint: `The host's owner should free some space or lower disk.floorBytes. ${freeBytes < neededAlone ? "Waiting will not help." : "It may fit once the boots and downloads under way have ended."}`,
     freeBytes,
     neededBytes,
   };

@@ -1,5 +1,7 @@
 import type { Attempt, Device, DeviceState, EndReason, Refusal } from "../contract/allocator-protocol.ts";
 import type { ResolvedShape } from "../contract/shape.ts";
+import type { Borrowed } from "../drivers/driver.ts";
+import { isBorrowed } from "./capacity.ts";
 import type { AllocatorStore } from "./store.ts";
 import { driverFor, type World } from "./world.ts";
 
@@ -74,6 +76,12 @@ export class Ledger {
     });
   }
 
+  /** Reserves an unmanaged device. It has no lifecycle of ours, so it starts at its claim, and has no substitute. */
+  lend(attempt: Attempt, { shape, access }: Borrowed): Attempt {
+    const { id } = this.move(this.plan(shape, attempt.key), "claiming", { access });
+    return this.record({ ...attempt, shape, deviceId: id, devicesTried: MAX_DEVICES_PER_ATTEMPT });
+  }
+
   /** A validated device goes to its holder, or into the pool. */
   publish(device: Device): void {
     const attempt = this.holderOf(device);
@@ -90,11 +98,11 @@ export class Ledger {
   }
 
   /** Gives up a device. A lease on it ends; an attempt that was waiting for it gets another. */
-  discard(device: Device, problem: string): void {
+  discard(device: Device, problem: string, endReason: EndReason = "device_died"): void {
     const attempt = this.holderOf(device);
     this.#remove(device, problem);
     if (!attempt) return;
-    if (attempt.state === "granted") this.end(attempt, "device_died");
+    if (attempt.state === "granted") this.end(attempt, endReason);
     else if (attempt.devicesTried < MAX_DEVICES_PER_ATTEMPT) this.reserve(attempt, device.shape);
     else this.refuse(attempt, provisioningFailed(problem));
   }
@@ -111,14 +119,16 @@ export class Ledger {
   }
 
   #remove(device: Device, problem?: string): void {
-    this.move(device, device.state === "planned" ? "removed" : "removing", { holder: undefined, problem });
+    const nothingOfOurs = device.state === "planned" || isBorrowed(device);
+    this.move(device, nothingOfOurs ? "removed" : "removing", { holder: undefined, problem });
   }
 
   #finish(attempt: Attempt): Attempt {
     const device = attempt.deviceId === undefined ? undefined : this.#store.devices.get(attempt.deviceId);
     if (device?.holder === attempt.key) {
       const reusable = driverFor(this.#world, device.shape.platform).reset !== undefined;
-      if (reusable && device.state === "leased") this.move(device, "resetting", { holder: undefined, reused: true });
+      if (reusable && device.state === "leased" && !isBorrowed(device))
+        this.move(device, "resetting", { holder: undefined, reused: true });
       else this.#remove(device);
     }
     return this.record({ ...attempt, finishedAt: this.#world.clock.now() });

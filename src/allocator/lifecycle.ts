@@ -1,7 +1,7 @@
 import type { Device, DeviceState, Refusal } from "../contract/allocator-protocol.ts";
-import { messageOf, SimhostError, toProblem } from "../contract/errors.ts";
+import { hasReason, messageOf, SimhostError, toProblem } from "../contract/errors.ts";
 import type { ResolvedShape } from "../contract/shape.ts";
-import type { Driver } from "../drivers/driver.ts";
+import { DiskLow, type Driver } from "../drivers/driver.ts";
 import { withDeadline } from "../system/clock.ts";
 import { Backoff } from "./backoff.ts";
 import { capacityRefusal, isLeaving, roomFor } from "./capacity.ts";
@@ -33,6 +33,8 @@ export class Lifecycle {
   readonly #settlesAt = new Map<string, number>();
   readonly #removals: Backoff;
   readonly #starts: Backoff;
+  /** Devices whose last step could not be written down. */
+  readonly #unrecorded: Backoff;
 
   readonly #steps: Record<DeviceState, (device: Device) => void> = {
     planned: (device) => this.#makeRoom(device),
@@ -53,6 +55,7 @@ export class Lifecycle {
   constructor(parts: Parts) {
     this.#parts = parts;
     this.#removals = new Backoff(parts.world.clock, 1000, 5 * 60_000);
+    this.#unrecorded = new Backoff(parts.world.clock, 1000, 30_000);
     this.#starts = new Backoff(parts.world.clock, 5000, 10 * 60_000);
   }
 
@@ -66,9 +69,9 @@ export class Lifecycle {
     for (const { id } of devices) {
       const device = store.devices.get(id);
       const running = this.#running.get(id);
-      if (device && !running) this.#steps[device.state](device);
-      // A create or reset runs to its end: cut off, it could still land later.
-      else if (device && running?.state !== device.state && !device.unsettled) running?.controller.abort();
+      if (!device || !this.#unrecorded.isDue(id)) continue;
+      if (!running) this.#steps[device.state](device);
+      else if (running.state !== device.state && this.#isWorthCuttingOff(device)) running.controller.abort();
     }
   }
 
@@ -101,6 +104,12 @@ export class Lifecycle {
     return store.commit(() => ledger.move(device, "removed", { unsettled: false }));
   }
 
+  /** A create or reset that is cut off costs the settle time, so it first gets that long to end by itself. */
+  #isWorthCuttingOff({ unsettled, since, shape }: Device): boolean {
+    const { world } = this.#parts;
+    return !unsettled || world.clock.now() - since >= driverFor(world, shape.platform).timing.settleMs;
+  }
+
   #quarantined(deviceId: string): Device {
     const device = this.#parts.store.devices.get(deviceId);
     if (device?.state === "quarantined") return device;
@@ -119,7 +128,7 @@ export class Lifecycle {
     if (room.step === "refuse") fail(capacityRefusal(room.full, planned.holder));
     if (room.step !== "create" || !this.#hasBootSlot()) return;
 
-    const diskLow = diskRefusal(world, store.devices.live(), planned.shape.platform);
+    const diskLow = diskRefusal(world, store, { platform: planned.shape.platform, as: "device" });
     if (!diskLow) this.#create(planned);
     else if (planned.holder !== undefined && reclaimer.canFreeSpace()) reclaimer.freeSpace();
     else fail(diskLow);
@@ -146,7 +155,11 @@ export class Lifecycle {
 
   #validate(device: Device): void {
     this.#run(device, {
-      call: (driver, signal) => driver.validate(device, signal),
+      call: async (driver, signal) => {
+        const { udid } = device.shape;
+        if (udid === undefined) await driver.validate(device, signal);
+        else if (!(await driver.borrow?.(udid, signal))) throw new Error("it is no longer running");
+      },
       done: (valid) => {
         this.#starts.succeeded(shapeKey(valid.shape));
         this.#parts.ledger.publish(valid);
@@ -162,8 +175,7 @@ export class Lifecycle {
     const { store, ledger, world } = this.#parts;
     if (!this.#hasBootSlot()) return;
     // A reset copies the baseline anew, so it needs the space of a new device.
-    const others = store.devices.live().filter(({ id }) => id !== used.id);
-    if (diskRefusal(world, others, used.shape.platform)) {
+    if (diskRefusal(world, store, { platform: used.shape.platform, as: "device", replacing: used.id })) {
       this.#discard(used, "The disk is too low to reset it.");
       return;
     }
@@ -215,6 +227,7 @@ export class Lifecycle {
   #refusalFor(error: unknown): Refusal {
     const { store, gauge } = this.#parts;
     if (!(error instanceof SimhostError)) return provisioningFailed(messageOf(error));
+    if (error instanceof DiskLow) return { ...toProblem(error), ...error.bytes };
     if (error.reason !== "timeout") return toProblem(error);
     // A slow boot is most often a crowded machine, so say how crowded it was.
     const memory = gauge.sample.value?.memory.availableRatio;
@@ -244,11 +257,18 @@ export class Lifecycle {
         (result) => this.#record(device, true, (current) => step.done(current, result)),
         (error: unknown) => {
           world.log.warn({ err: error, device: device.id, state: device.state }, "a device step failed");
-          this.#record(device, false, (current) => step.failed(current, error));
+          const mayStillLand = controller.signal.aborted || hasReason(error, "timeout");
+          this.#record(device, !mayStillLand, (current) => step.failed(current, error));
         },
       )
       // The record is as it was before the call, so the next pass takes it up as it would after a crash.
-      .catch((err: unknown) => world.log.error({ err, device: device.id }, "a device step could not be recorded"))
+      .then(
+        () => this.#unrecorded.succeeded(device.id),
+        (err: unknown) => {
+          this.#unrecorded.failed(device.id);
+          world.log.error({ err, device: device.id }, "a device step could not be recorded");
+        },
+      )
       .finally(() => {
         this.#running.delete(device.id);
         store.changes.notify();
@@ -256,11 +276,11 @@ export class Lifecycle {
   }
 
   /** The device may have been given up during the call. Then only the fact that the call ended matters. */
-  #record(before: Device, succeeded: boolean, apply: (current: Device) => void): void {
+  #record(before: Device, settled: boolean, apply: (current: Device) => void): void {
     const { store } = this.#parts;
     store.commit(() => {
       let current = store.devices.get(before.id);
-      if (current?.unsettled && succeeded && !isLeaving(before))
+      if (current?.unsettled && settled && !isLeaving(before))
         current = store.devices.put({ ...current, unsettled: false });
       if (current?.state === before.state) apply(current);
     });

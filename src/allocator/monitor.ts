@@ -3,7 +3,7 @@ import { hasReason, messageOf } from "../contract/errors.ts";
 import type { Platform } from "../contract/shape.ts";
 import type { Driver, Inventory } from "../drivers/driver.ts";
 import { withDeadline } from "../system/clock.ts";
-import type { Occupancy } from "./capacity.ts";
+import { isBorrowed, type Occupancy } from "./capacity.ts";
 import type { Ledger } from "./ledger.ts";
 import { Observed } from "./observed.ts";
 import type { AllocatorStore } from "./store.ts";
@@ -26,6 +26,7 @@ export class Monitor {
   readonly #ledger: Ledger;
   readonly #world: World;
   readonly #listings = new Map<Driver, Observed<Strangers>>();
+  readonly #bootTimes = new Map<Platform, Inventory["bootedAt"]>();
   /** When each device was first seen down. */
   readonly #downSince = new Map<string, number>();
 
@@ -40,8 +41,11 @@ export class Monitor {
 
   tick(): void {
     const inUse = new Set(this.#store.devices.live().map(({ shape }) => shape.platform));
-    for (const [{ platform, timing }, listing] of this.#listings) {
-      void listing.refresh(inUse.has(platform) ? timing.inspectEveryMs : IDLE_INSPECT_EVERY_MS);
+    for (const [driver, listing] of this.#listings) {
+      const intervalMs = this.#intervalMs(driver);
+      // While hand-booted devices take slots, somebody may be waiting for them to go.
+      const watched = inUse.has(driver.platform) || Boolean(this.#store.external.get()?.[driver.platform]?.length);
+      void listing.refresh(watched ? intervalMs : Math.max(intervalMs, IDLE_INSPECT_EVERY_MS));
     }
   }
 
@@ -57,7 +61,11 @@ export class Monitor {
 
   occupancy(): Occupancy {
     const external = { ios: [], android: [], web: [], ...this.#store.external.get() };
-    return { limits: this.#world.config().capacity, devices: this.#store.devices.live(), external };
+    return {
+      limits: this.#world.config().capacity,
+      devices: this.#store.devices.live().filter((device) => !isBorrowed(device)),
+      external,
+    };
   }
 
   warnings(only?: Platform): string[] {
@@ -71,12 +79,22 @@ export class Monitor {
     });
   }
 
+  bootedAt({ id, shape }: Device): number | undefined {
+    return this.#bootTimes.get(shape.platform)?.get(id);
+  }
+
+  #intervalMs({ timing }: Driver): number {
+    const { intervalSeconds } = this.#world.config().health;
+    return intervalSeconds === null ? timing.inspectEveryMs : intervalSeconds * 1000;
+  }
+
   async #inspect(driver: Driver): Promise<Strangers> {
     const { clock } = this.#world;
     const before = this.#store.devices.live().filter(({ shape }) => shape.platform === driver.platform);
     const deadline = { ms: driver.timing.callMs, what: `Listing ${driver.platform} devices` };
     const inventory = await withDeadline(clock, deadline, (signal) => driver.inspect(signal));
 
+    this.#bootTimes.set(driver.platform, inventory.bootedAt);
     for (const device of before) this.#checkHealth(device, inventory, driver);
     const expected = new Set(before.map(({ id }) => id));
     const unrecorded = [...inventory.devices.keys()].filter((id) => !expected.has(id) && !this.#reclaim(id));
@@ -94,15 +112,19 @@ export class Monitor {
   }
 
   /** Only two sightings in a row, an interval apart, count: one can be a device between states. */
-  #checkHealth(before: Device, { devices }: Inventory, { timing }: Driver): void {
+  #checkHealth(before: Device, { devices, external }: Inventory, driver: Driver): void {
     const now = this.#world.clock.monotonic();
-    const health = devices.get(before.id) ?? "stopped";
+    const stillLent = external.some(({ udid }) => udid === before.shape.udid);
+    const health = devices.get(before.id) ?? (stillLent ? "running" : "stopped");
     const device = this.#store.devices.get(before.id);
     const unchanged = device?.state === before.state && device.fence === before.fence;
     const downSince = this.#downSince.get(before.id) ?? now;
     this.#downSince.delete(before.id);
-    if (!unchanged || !shouldBeRunning(device) || health !== "stopped") return;
-    if (now - downSince < timing.inspectEveryMs) this.#downSince.set(device.id, downSince);
+    if (!unchanged || !shouldBeRunning(device)) return;
+    if (health === "erased")
+      this.#store.commit(() => this.#ledger.discard(device, "It was erased from outside.", "device_erased"));
+    if (health !== "stopped") return;
+    if (now - downSince < this.#intervalMs(driver)) this.#downSince.set(device.id, downSince);
     else this.#store.commit(() => this.#ledger.discard(device, "It stopped running."));
   }
 

@@ -7,9 +7,7 @@ function findModel({ models, defaultModelId }: PlatformCatalog, wanted: string |
   if (wanted === undefined) return models.find(({ id }) => id === defaultModelId);
   const name = normalizeName(wanted);
   return (
-    models.find(({ id }) => id === wanted) ??
-    models.find((model) => normalizeName(model.name) === name) ??
-    models.find(({ id }) => normalizeName(id) === name)
+    models.find((model) => normalizeName(model.name) === name) ?? models.find(({ id }) => normalizeName(id) === name)
   );
 }
 
@@ -26,7 +24,9 @@ function pickRuntime(candidates: Runtime[], query: string | undefined): Runtime 
 }
 
 function listVersions(runtimes: Runtime[]): string {
-  const names = runtimes.map(({ osVersion, apiLevel }) => (apiLevel ? `${osVersion} (API ${apiLevel})` : osVersion));
+  const names = runtimes.map(({ osVersion, apiLevel, imageTag }) =>
+    apiLevel ? `${osVersion} (API ${apiLevel}${imageTag ? `, ${imageTag}` : ""})` : osVersion,
+  );
   return [...new Set(names)].join(", ") || "none";
 }
 
@@ -53,19 +53,24 @@ export function resolveShape(catalog: PlatformCatalog, request: ShapeRequest): R
 
   const installed = catalog.runtimes.toSorted(newestFirst);
   const compatible = installed.filter(({ id }) => model.runtimeIds.includes(id));
-  const runtime = pickRuntime(compatible, request.osVersion);
+  const runtime = pickRuntime(
+    compatible.filter(({ imageTag }) => imageTag === (request.imageTag ?? imageTag)),
+    request.osVersion,
+  );
   if (runtime) {
     const { id: runtimeId, ...release } = runtime;
     return { shape: { platform, deviceType: model.name, modelId: model.id, runtimeId, ...release } };
   }
 
-  const wanted = [platform, request.osVersion].filter(Boolean).join(" ");
+  const wanted = [platform, request.osVersion, request.imageTag].filter(Boolean).join(" ");
   return {
     refusal: {
       reason: "preparation_required",
       message: `No installed ${wanted} runtime runs ${model.name}. Installed: ${listVersions(installed)}. Of those, it runs on: ${listVersions(compatible)}.`,
-      hint: "Ask for an installed version, or have the host's owner install this one. A request never downloads.",
-      alternatives: compatible.map(({ osVersion }): Shape => ({ platform, deviceType: model.name, osVersion })),
+      hint: "Ask for an installed version, or have the host's owner install this one with `simhost prepare`. A request never downloads.",
+      alternatives: [...new Set(compatible.map(({ osVersion }) => osVersion))].map(
+        (osVersion): Shape => ({ platform, deviceType: model.name, osVersion }),
+      ),
     },
   };
 }

@@ -9,6 +9,7 @@ import {
 } from "../contract/allocator-protocol.ts";
 import { type ExternalDevice, externalDeviceSchema, type Maintenance, maintenanceSchema } from "../contract/device.ts";
 import { type Platform, platformSchema } from "../contract/shape.ts";
+import { type Preparation, preparationSchema } from "../contract/upkeep.ts";
 import { Changes } from "../system/changes.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Database } from "../system/database.ts";
@@ -22,7 +23,9 @@ export const ALLOCATOR_MIGRATIONS: readonly string[] = [
    CREATE INDEX attempts_by_lane ON attempts (lane, generation);
    CREATE UNIQUE INDEX one_live_attempt_per_lane ON attempts (lane) WHERE finished_at IS NULL;
    CREATE UNIQUE INDEX one_holder_per_device ON attempts (device_id) WHERE finished_at IS NULL;
-   ${recordTableSql("devices")}
+   ${recordTableSql("devices", { udid: "shape.udid" })}
+   CREATE UNIQUE INDEX one_borrower_per_device ON devices (udid) WHERE finished_at IS NULL;
+   ${recordTableSql("preparations")}
    ${EVENT_LOG_SQL}
    ${FACTS_SQL}`,
 ];
@@ -30,6 +33,7 @@ export const ALLOCATOR_MIGRATIONS: readonly string[] = [
 export class AllocatorStore {
   readonly attempts: RecordTable<Attempt>;
   readonly devices: RecordTable<Device>;
+  readonly preparations: RecordTable<Preparation>;
   readonly events: EventLog<AllocatorEvent>;
   readonly bootId: Fact<string>;
   readonly maintenance: Fact<Maintenance>;
@@ -43,6 +47,7 @@ export class AllocatorStore {
     this.changes = new Changes(clock);
     this.attempts = new RecordTable(database, "attempts", attemptSchema, (attempt) => attempt.key);
     this.devices = new RecordTable(database, "devices", deviceSchema, (device) => device.id);
+    this.preparations = new RecordTable(database, "preparations", preparationSchema, ({ id }) => id);
     this.events = new EventLog(database, allocatorEventSchema, this.changes);
     this.bootId = new Fact(database, "bootId", z.string());
     this.external = new Fact(database, "external", z.partialRecord(platformSchema, z.array(externalDeviceSchema)));
@@ -52,8 +57,7 @@ export class AllocatorStore {
   /** The only way to write. */
   commit<T>(work: () => T): T {
     const result = this.#database.transaction(work, () => {
-      this.attempts.reload();
-      this.devices.reload();
+      for (const table of [this.attempts, this.devices, this.preparations]) table.reload();
       for (const fact of [this.bootId, this.external, this.maintenance]) fact.reload();
     });
     this.changes.notify();
@@ -66,8 +70,7 @@ export class AllocatorStore {
 
   prune(now: number): void {
     this.commit(() => {
-      this.attempts.prune(now);
-      this.devices.prune(now);
+      for (const table of [this.attempts, this.devices, this.preparations]) table.prune(now);
       this.events.prune();
     });
   }

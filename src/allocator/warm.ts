@@ -100,7 +100,7 @@ export class WarmPool {
 
   /** Warming waits until no other device is starting, so a refill after a reboot is gradual. */
   #nextToWarm({ targets }: Wanted): ResolvedShape | undefined {
-    const { monitor, gauge, world } = this.#parts;
+    const { monitor, gauge, world, store } = this.#parts;
     const occupancy = monitor.occupancy();
     const { devices } = occupancy;
     const isStarting = (device: Device): boolean => !isLeaving(device) && !["ready", "leased"].includes(device.state);
@@ -111,7 +111,7 @@ export class WarmPool {
       monitor.hasListed(shape.platform) &&
       !this.#lifecycle.isFailingToStart(shape) &&
       dimensionsOf(occupancy, shape.platform).every((dimension) => freeSlots(dimension, () => true) >= 2) &&
-      !diskRefusal(world, devices, shape.platform);
+      !diskRefusal(world, store, { platform: shape.platform, as: "device" });
     // Every shape gets its first device before any gets a second.
     const bySpares = (a: Target, b: Target): number =>
       sparesOf(devices, a.shape).length - sparesOf(devices, b.shape).length;

@@ -3,9 +3,11 @@ import { Command, CommanderError } from "commander";
 import { z } from "zod";
 import { messageOf, SimhostError, toProblem } from "../contract/errors.ts";
 import { addConfigCommands } from "./commands/config.ts";
+import { addDoctorCommand } from "./commands/doctor.ts";
 import { addHostCommands } from "./commands/host.ts";
 import { addLeaseCommands } from "./commands/leases.ts";
 import { addLoginCommands } from "./commands/login.ts";
+import { addPrepareCommand } from "./commands/prepare.ts";
 import { addQuarantineCommands } from "./commands/quarantine.ts";
 import { addRunCommand } from "./commands/run.ts";
 import { addTokenCommands } from "./commands/tokens.ts";
@@ -40,6 +42,8 @@ program.commandsGroup("Run a host (owner only):");
 addHostCommands(program, action);
 addTokenCommands(program, action);
 addConfigCommands(program, action);
+addDoctorCommand(program, action);
+addPrepareCommand(program, action);
 addQuarantineCommands(program, action);
 
 function reportFailure(error: unknown): number {

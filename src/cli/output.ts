@@ -16,6 +16,11 @@ export class Output {
     process.stdout.write(`${this.#json ? JSON.stringify(value) : readable}\n`);
   }
 
+  /** Part of a long report: on stdout for a person, and out of the way of `--json`. */
+  progress(text: string): void {
+    (this.#json ? process.stderr : process.stdout).write(`${text}\n`);
+  }
+
   note(text: string): void {
     process.stderr.write(`${text}\n`);
   }

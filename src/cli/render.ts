@@ -72,7 +72,7 @@ export function describeStatus(status: Status, processes?: Processes): string {
   const pids = Object.entries(processes ?? {}).map(([name, process]) => `${name} ${process?.pid ?? "down"}`);
   const unleased = [
     ...devices
-      .filter(({ leaseId }) => !leaseId)
+      .filter(({ leaseId }) => !leases.some(({ id }) => id === leaseId))
       .map(({ name, state, shape, problem }) => [name, state, describeShape(shape), problem ?? ""]),
     ...external.map(({ udid, name }) => [udid, "external", name, "Booted outside simhost."]),
   ];
@@ -97,11 +97,20 @@ export function describeStatus(status: Status, processes?: Processes): string {
 function describePlatform({ platform, problem, models, runtimes }: PlatformCatalog): string {
   if (problem) return `${platform}: off. ${problem.message}${problem.hint ? `\n  ${problem.hint}` : ""}`;
   const versionsOf = (ids: string[]): string =>
-    [...new Set(runtimes.filter(({ id }) => ids.includes(id)).map(({ osVersion }) => osVersion))].join(", ");
+    [
+      ...new Set(
+        runtimes
+          .filter(({ id }) => ids.includes(id))
+          .map(({ osVersion, apiLevel }) => (apiLevel ? `${osVersion} (API ${apiLevel})` : osVersion)),
+      ),
+    ].join(", ");
   const rows = models
     .filter(({ runtimeIds }) => runtimeIds.length > 0)
     .map(({ name, runtimeIds }) => [name, versionsOf(runtimeIds)]);
-  return `${platform}:\n${table(["DEVICE", "OS"], rows).replace(/^/gm, "  ")}`;
+  if (rows.length === 0)
+    return `${platform}: no runtime is installed. The host's owner can add one with \`simhost prepare\`.`;
+  const tags = [...new Set(runtimes.flatMap(({ imageTag }) => imageTag ?? []))];
+  return `${platform}:${tags.length > 0 ? ` (image tags: ${tags.join(", ")})` : ""}\n${table(["DEVICE", "OS"], rows).replace(/^/gm, "  ")}`;
 }
 
 export function describeCatalog({ platforms }: CatalogReply): string {

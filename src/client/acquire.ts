@@ -8,6 +8,7 @@ import { waitForEvent } from "./wait-for-event.ts";
 /** How long a request whose answer was lost is repeated, under the same key. */
 const REPEAT_FOR_MS = 10_000;
 const REPEAT_EVERY_MS = 250;
+const LOOK_AFTER_MS = 3000;
 const FREES_A_SLOT = ["lease.ended", "device.removed", "capacity.changed", "maintenance.complete", "events.missed"];
 
 export type AcquireOptions = {
@@ -42,13 +43,22 @@ async function askSafely(
   }
 }
 
+/** The host holds an admitted request open while it boots, so this is how a caller hears that it was admitted. */
+async function reportBoot(host: HostApi, lane: string, onProgress: (outcome: Outcome) => void): Promise<void> {
+  const status = await host.status().catch(() => undefined);
+  const lease = status?.leases.findLast((candidate) => candidate.lane === lane && candidate.state === "booting");
+  if (lease) onProgress({ outcome: "booting", lease, retryAfterMs: 0 });
+}
+
 /** Asks for a device. The host keeps no queue, so waiting is asking again: on one lane, with a new key each time. */
 export async function acquire(host: HostApi, asked: AcquireRequest, options: AcquireOptions = {}): Promise<Outcome> {
   const { waitMs = 0, throughBoot = false, signal, onProgress } = options;
   const giveUpAt = performance.now() + waitMs;
   let request = { ...withLane(asked), attemptKey: asked.attemptKey ?? randomId("key") };
   for (let round = 0; ; round++) {
-    const outcome = await askSafely(host, request, round > 0, signal);
+    const cancelLook =
+      onProgress && systemClock.after(LOOK_AFTER_MS, () => void reportBoot(host, request.lane, onProgress));
+    const outcome = await askSafely(host, request, round > 0, signal).finally(cancelLook);
     const leftMs = giveUpAt - performance.now();
     if (outcome.outcome === "acquired") return outcome;
     if (outcome.outcome === "booting") {

@@ -1,11 +1,11 @@
 import type { AcquireRequest, CatalogReply, HostEvent, Lease, Outcome, Plan, Status } from "../contract/api.ts";
-import type { Shape } from "../contract/shape.ts";
+import type { ShapeRequest } from "../contract/shape.ts";
 
 /** What a user can ask of a host, over HTTPS or the owner's sockets alike. Failures are `SimhostError`s. */
 export interface HostApi {
   status(): Promise<Status>;
   catalog(): Promise<CatalogReply>;
-  plan(shape: Shape): Promise<Plan>;
+  plan(shape: ShapeRequest): Promise<Plan>;
   acquire(request: AcquireRequest, signal?: AbortSignal): Promise<Outcome>;
   renew(leaseId: string, ttlMs?: number): Promise<Lease>;
   release(leaseId: string): Promise<Lease>;

@@ -13,7 +13,7 @@ import {
 import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import type { DeviceAccess } from "../contract/device.ts";
 import type { Caller } from "../contract/protocol.ts";
-import type { Shape } from "../contract/shape.ts";
+import type { ShapeRequest } from "../contract/shape.ts";
 import { credentialIdOf } from "../contract/tokens.ts";
 import { connectDaemon } from "../daemon/client.ts";
 import { readInstallId } from "../system/config-files.ts";
@@ -43,7 +43,7 @@ export class LocalHost implements HostApi {
     return this.#daemon.call("catalog", this.#as);
   }
 
-  plan(shape: Shape): Promise<Plan> {
+  plan(shape: ShapeRequest): Promise<Plan> {
     return this.#daemon.call("plan", { ...this.#as, shape });
   }
 

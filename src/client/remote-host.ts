@@ -21,7 +21,7 @@ import {
 } from "../contract/api.ts";
 import { messageOf, SimhostError } from "../contract/errors.ts";
 import { tryParseJson } from "../contract/parse.ts";
-import type { Shape } from "../contract/shape.ts";
+import type { ShapeRequest } from "../contract/shape.ts";
 import { systemClock, withDeadline } from "../system/clock.ts";
 import { errorCode } from "../system/files.ts";
 import { readBody, send } from "../system/http.ts";
@@ -67,7 +67,7 @@ export class RemoteHost implements HostApi {
     return this.#call("GET", "catalog", catalogReplySchema);
   }
 
-  plan(shape: Shape): Promise<Plan> {
+  plan(shape: ShapeRequest): Promise<Plan> {
     return this.#call("POST", "plan", planSchema, { shape });
   }
 

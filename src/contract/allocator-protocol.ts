@@ -8,6 +8,7 @@ import {
 } from "./device.ts";
 import { eventPageSchema, eventQuerySchema, method, nothing, type Protocol } from "./protocol.ts";
 import { platformCatalogSchema, problemSchema, resolvedShapeSchema, shapeRequestSchema, shapeSchema } from "./shape.ts";
+import { diagnosisSchema, preparationRequestSchema, preparationSchema } from "./upkeep.ts";
 
 export const refusalSchema = problemSchema.extend({
   retryAfterMs: z.number().optional(),
@@ -27,6 +28,7 @@ export const endReasonSchema = z.enum([
   "superseded",
   "expired",
   "device_died",
+  "device_erased",
   "host_rebooted",
   "maintenance",
 ]);
@@ -127,7 +129,7 @@ export type Activation = z.infer<typeof activationSchema>;
 
 const allocatorStatusSchema = z.object({
   capacity: capacitySchema,
-  devices: z.array(deviceSchema),
+  devices: z.array(deviceSchema.extend({ bootedAt: z.number().optional() })),
   external: z.array(externalDeviceSchema),
   maintenance: maintenanceSchema.nullable(),
   warnings: z.array(z.string()),
@@ -143,6 +145,8 @@ export const allocatorProtocol = {
   methods: {
     catalog: method("client", nothing, z.array(platformCatalogSchema)),
     resolve: method("client", shapeRequestSchema, resolutionSchema),
+    /** The running, unmanaged devices that the operator lets users lease. */
+    lendable: method("client", nothing, z.array(resolvedShapeSchema)),
     status: method("client", nothing, allocatorStatusSchema),
     events: method("client", eventQuerySchema, eventPageSchema(allocatorEventSchema)),
 
@@ -157,6 +161,15 @@ export const allocatorProtocol = {
     /** Returns once the device is no longer being removed, or after `waitMs`. */
     awaitRemoval: method("client", deviceQuerySchema.extend({ waitMs: eventQuerySchema.shape.waitMs }), nothing),
 
+    /** Starts a download, or joins the one under way for the same runtime. */
+    prepare: method("admin", preparationRequestSchema, preparationSchema),
+    /** Returns at the preparation's next change, or after `waitMs`. */
+    preparation: method(
+      "admin",
+      z.strictObject({ id: z.string(), waitMs: eventQuerySchema.shape.waitMs }),
+      preparationSchema,
+    ),
+    diagnose: method("admin", nothing, z.array(diagnosisSchema)),
     prepareMaintenance: method("admin", epochSchema, maintenanceSchema),
     resumeMaintenance: method("admin", epochSchema, maintenanceSchema),
     retryQuarantined: method("admin", deviceQuerySchema, deviceSchema),

@@ -1,7 +1,7 @@
 /** What users see: the values of `/v1` and of the CLI's `--json` output. */
 import { z } from "zod";
 import { capacitySchema, externalDeviceSchema, maintenanceSchema, pressureSchema } from "./device.ts";
-import { lineOfText, platformCatalogSchema, platformSchema, problemSchema, shapeSchema } from "./shape.ts";
+import { lineOfText, platformCatalogSchema, platformSchema, problemSchema, shapeRequestSchema } from "./shape.ts";
 
 export const OWNER_USER_ID = "owner";
 export const MIN_TTL_MS = 1000;
@@ -27,13 +27,21 @@ export const principalSchema = z.strictObject({
 });
 export type Principal = z.infer<typeof principalSchema>;
 
+export const askedShapeSchema = shapeRequestSchema.refine(
+  ({ deviceType, udid }) => (deviceType === undefined) !== (udid === undefined),
+  { path: ["deviceType"], error: "give either a model or a udid" },
+);
+
 export const acquireRequestSchema = z.strictObject({
-  shape: shapeSchema,
+  shape: askedShapeSchema,
   lane: laneSchema.optional().describe("Holds one lease at a time. Asking again on a lane returns its lease."),
   attemptKey: laneSchema.optional().describe("Makes the request safe to repeat: a replay gets the stored outcome."),
   label: lineOfText(200).optional().describe("Shown to whoever waits for the slot."),
   ttlMs: ttlSchema.optional().describe("How long the lease may sit idle."),
-  tethered: z.boolean().optional().describe("Only renewals keep the lease alive; device commands do not."),
+  tethered: z
+    .boolean()
+    .optional()
+    .describe("Only renewals keep the lease alive, for at most 45 seconds each; device commands do not."),
 });
 export type AcquireRequest = z.infer<typeof acquireRequestSchema>;
 
@@ -52,6 +60,7 @@ export const leaseSchema = z.object({
   device: z.object({ id: z.string() }).optional(),
   state: z.enum(["booting", "active", "ended"]),
   ttlMs: z.number(),
+  tethered: z.boolean(),
   createdAt: z.string(),
   lastActiveAt: z.string(),
   expiresAt: z.string(),
@@ -118,6 +127,7 @@ export const statusSchema = z.object({
   devices: z.array(
     publicDeviceSchema.extend({
       state: z.string(),
+      bootedAt: z.string().optional(),
       leaseId: z.string().optional(),
       problem: z.string().optional(),
     }),

@@ -3,7 +3,7 @@ import { isIP } from "node:net";
 import { isAbsolute } from "node:path";
 import { z } from "zod";
 import { MAX_TTL_MS } from "./api.ts";
-import { type Platform, shapeSchema } from "./shape.ts";
+import { imageTagSchema, type Platform, shapeSchema, udidSchema } from "./shape.ts";
 
 export const CONFIG_VERSION = 1;
 
@@ -71,7 +71,7 @@ export const allocatorSettingsSchema = z.strictObject({
     })
     .prefault({}),
   warm: z
-    .array(shapeSchema.extend({ count: z.number().int().min(0).max(1000) }))
+    .array(shapeSchema.extend({ imageTag: imageTagSchema.optional(), count: z.number().int().min(0).max(1000) }))
     .max(100)
     .default([]),
   disk: z
@@ -86,6 +86,14 @@ export const allocatorSettingsSchema = z.strictObject({
     .strictObject({
       maxLoadRatio: z.number().min(0).default(4),
       minAvailableMemoryRatio: z.number().min(0).max(1).default(0.1),
+    })
+    .prefault({}),
+  health: z.strictObject({ intervalSeconds: z.number().min(0.1).max(3600).nullable().default(null) }).prefault({}),
+  unmanaged: z.strictObject({ allow: z.array(udidSchema).max(100).default([]) }).prefault({}),
+  android: z
+    .strictObject({
+      adbPort: z.number().int().min(1024).max(65_535).nullable().default(null),
+      gpu: z.enum(["auto", "host", "swiftshader_indirect"]).default("auto"),
     })
     .prefault({}),
   web: z.strictObject({ browser: optionalPath, allowLoopback: z.boolean().default(false) }).prefault({}),

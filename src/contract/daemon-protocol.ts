@@ -1,6 +1,7 @@
 import { z } from "zod";
 import {
   acquireRequestSchema,
+  askedShapeSchema,
   catalogReplySchema,
   hostEventSchema,
   laneSchema,
@@ -14,7 +15,6 @@ import {
 } from "./api.ts";
 import { deviceAccessSchema } from "./device.ts";
 import { eventPageSchema, eventQuerySchema, method, nothing, type Protocol } from "./protocol.ts";
-import { shapeSchema } from "./shape.ts";
 
 const asUser = z.strictObject({ principal: principalSchema });
 const onLease = asUser.extend({ leaseId: z.string().max(200) });
@@ -25,7 +25,7 @@ export const daemonProtocol = {
   methods: {
     status: method("client", asUser, statusSchema),
     catalog: method("client", asUser, catalogReplySchema),
-    plan: method("client", asUser.extend({ shape: shapeSchema }), planSchema),
+    plan: method("client", asUser.extend({ shape: askedShapeSchema }), planSchema),
     events: method("client", asUser.extend(eventQuerySchema.shape), eventPageSchema(hostEventSchema)),
     leases: method("client", asUser, leaseListSchema),
     lease: method("client", onLease, leaseSchema),

@@ -4,8 +4,8 @@ import { platformSchema } from "./shape.ts";
 /** How programs on the host reach a device. Remote users see only `id`. */
 export const deviceAccessSchema = z.discriminatedUnion("platform", [
   z.object({ platform: z.literal("web"), id: z.string(), cdpUrl: z.string() }),
-  z.object({ platform: z.literal("ios"), id: z.string(), deviceSet: z.string() }),
-  z.object({ platform: z.literal("android"), id: z.string(), adbServerPort: z.number() }),
+  z.object({ platform: z.literal("ios"), id: z.string(), deviceSet: z.string(), xcodeBuild: z.string().optional() }),
+  z.object({ platform: z.literal("android"), id: z.string(), adbServerPort: z.number(), adb: z.string() }),
 ]);
 export type DeviceAccess = z.infer<typeof deviceAccessSchema>;
 

@@ -23,11 +23,25 @@ export const shapeSchema = z.strictObject({
 });
 export type Shape = z.infer<typeof shapeSchema>;
 
+export const imageTagSchema = z.string().regex(/^[\w-]{1,64}$/, "must be a tag such as google_apis");
+export const udidSchema = z.string().regex(/^\w[\w.:-]{0,99}$/, "must be a UDID or a serial");
+
 /** The stock client may leave the model to the host. */
-export const shapeRequestSchema = shapeSchema.partial({ deviceType: true });
+export const shapeRequestSchema = shapeSchema.partial({ deviceType: true }).extend({
+  imageTag: imageTagSchema.optional().describe("Android only: the kind of system image."),
+  udid: udidSchema
+    .optional()
+    .describe("In place of a model: the UDID or serial of a device that the host does not manage."),
+});
 export type ShapeRequest = z.infer<typeof shapeRequestSchema>;
 
-export const runtimeSchema = z.object({ id: z.string(), osVersion: z.string(), apiLevel: z.string().optional() });
+export const runtimeSchema = z.object({
+  id: z.string(),
+  osVersion: z.string(),
+  apiLevel: z.string().optional(),
+  imageTag: z.string().optional(),
+  build: z.string().optional().describe("Changes with the runtime or its tools. A device of another build is stale."),
+});
 export type Runtime = z.infer<typeof runtimeSchema>;
 
 export const modelSchema = z.object({ id: z.string(), name: z.string(), runtimeIds: z.array(z.string()) });
@@ -50,13 +64,13 @@ export const platformCatalogSchema = catalogSchema.extend({
 export type PlatformCatalog = z.infer<typeof platformCatalogSchema>;
 
 /** A shape pinned to one model and one installed runtime. */
-export const resolvedShapeSchema = z.object({
+export const resolvedShapeSchema = runtimeSchema.omit({ id: true }).extend({
   platform: platformSchema,
   deviceType: z.string(),
-  osVersion: z.string(),
-  apiLevel: z.string().optional(),
   modelId: z.string(),
   runtimeId: z.string(),
+  /** Set for a borrowed device: one that its owner booted, and that we never boot, erase or delete. */
+  udid: z.string().optional(),
 });
 export type ResolvedShape = z.infer<typeof resolvedShapeSchema>;
 
@@ -64,17 +78,27 @@ export function publicShape({ platform, deviceType, osVersion }: ShapeRequest): 
   return { platform, deviceType: deviceType ?? "default", osVersion };
 }
 
-export function describeShape({ platform, deviceType, osVersion }: ShapeRequest): string {
-  return `${deviceType ?? "default device"} (${[platform, osVersion].filter(Boolean).join(" ")})`;
+export function describeShape({ platform, deviceType, osVersion, udid }: ShapeRequest): string {
+  return `${deviceType ?? udid ?? "default device"} (${[platform, osVersion].filter(Boolean).join(" ")})`;
 }
 
 export function sameResolvedShape(a: ResolvedShape, b: ResolvedShape): boolean {
-  return a.platform === b.platform && a.modelId === b.modelId && a.runtimeId === b.runtimeId;
+  return (
+    a.platform === b.platform &&
+    a.modelId === b.modelId &&
+    a.runtimeId === b.runtimeId &&
+    a.build === b.build &&
+    a.udid === b.udid
+  );
 }
 
 /** Equal for requests that differ only in letter case and spacing. */
-export function shapeFingerprint({ platform, deviceType = "", osVersion = "" }: ShapeRequest): string {
-  return JSON.stringify([platform, normalizeName(deviceType), normalizeName(osVersion)]);
+export function shapeFingerprint({ platform, deviceType = "", osVersion = "", imageTag, udid }: ShapeRequest): string {
+  return JSON.stringify([platform, normalizeName(deviceType), normalizeName(osVersion), imageTag, udid?.toLowerCase()]);
+}
+
+export function sameUdid(a: string, b: string | undefined): boolean {
+  return a.toLowerCase() === b?.toLowerCase();
 }
 
 /** Whether a device of this shape is a fair answer to the request. */
@@ -82,6 +106,8 @@ export function satisfies(shape: ResolvedShape, request: ShapeRequest): boolean 
   const names = [shape.deviceType, shape.modelId].map(normalizeName);
   return (
     shape.platform === request.platform &&
+    (request.udid === undefined || sameUdid(request.udid, shape.udid)) &&
+    (request.imageTag === undefined || request.imageTag === shape.imageTag) &&
     (request.deviceType === undefined || names.includes(normalizeName(request.deviceType))) &&
     (request.osVersion === undefined || matchesVersion(shape, request.osVersion))
   );

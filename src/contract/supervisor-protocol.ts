@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { method, nothing, type Protocol } from "./protocol.ts";
+import { method, type Protocol } from "./protocol.ts";
 
 export const stopReportSchema = z.object({ keptLeases: z.number(), warnings: z.array(z.string()) });
 export type StopReport = z.infer<typeof stopReportSchema>;
@@ -9,7 +9,6 @@ export const supervisorProtocol = {
   versions: { min: 1, max: 1 },
   methods: {
     stop: method("admin", z.strictObject({ release: z.boolean() }), stopReportSchema),
-    reloadConfig: method("admin", nothing, nothing),
   },
 } satisfies Protocol;
 export type SupervisorProtocol = typeof supervisorProtocol;

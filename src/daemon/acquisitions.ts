@@ -3,6 +3,7 @@ import type { AcquireRequest, Outcome, Principal } from "../contract/api.ts";
 import { toProblem } from "../contract/errors.ts";
 import { describeShape, type ShapeRequest, satisfies, shapeFingerprint } from "../contract/shape.ts";
 import type { Admission } from "./admission.ts";
+import { boundedTtl } from "./journal.ts";
 import type { Parts } from "./parts.ts";
 import { type LeaseRecord, laneKeyOf } from "./store.ts";
 import { rejection } from "./views.ts";
@@ -25,6 +26,16 @@ export function laneConflict(held: LeaseRecord, shape: ShapeRequest): Refusal {
     reason: "lane_conflict",
     message: `Lane ${held.lane} holds ${describeShape(held.shape ?? held.request)}, not ${describeShape(shape)}.`,
     hint: `Use another lane or session name, or release lease ${held.id} first.`,
+  };
+}
+
+function tetherTaken({ lane }: LeaseRecord): Refusal {
+  const hint = "Use another lane, or --wait for it. If that process was killed, the lane is free within a minute.";
+  return {
+    reason: "lane_conflict",
+    message: `Lane ${lane} is in use by another \`simhost run\`.`,
+    hint,
+    retryAfterMs: 5000,
   };
 }
 
@@ -69,10 +80,13 @@ export class Acquisitions {
     await store.changes.until(isDecided, waitMs, signal);
 
     let lease = journal.current(entered);
-    const isAloneInLane = store.unfinishedIn(laneKeyOf(lease)).length === 1;
     // Nothing has been admitted, so `booting` would be a guess. The refusal also cancels the request.
-    if (lease.state === "requested" && isAloneInLane && !signal.aborted) {
-      lease = journal.refuse(lease, unavailable("The host's allocator is not answering."));
+    if (lease.state === "requested" && !signal.aborted) {
+      const isAloneInLane = store.unfinishedIn(laneKeyOf(lease)).length === 1;
+      const why = isAloneInLane
+        ? "The host's allocator is not answering."
+        : "The lane's last lease is still being torn down.";
+      lease = journal.refuse(lease, unavailable(why));
     }
     if (lease.refusal) return lease.refusal;
     if (lease.acquiredAt !== undefined) return { outcome: "acquired", lease: journal.view(lease) };
@@ -87,10 +101,8 @@ export class Acquisitions {
     const held = this.#admission.inLane(principal, fresh.lane);
     if (held) {
       if (!fitsLease(held, request.shape)) return turnAway(laneConflict(held, request.shape));
-      const ttlMs = fresh.tethered ? fresh.ttlMs : Math.max(held.ttlMs, request.ttlMs ?? 0);
-      const now = fresh.createdAt;
-      const renewed = { tethered: held.tethered || fresh.tethered, ttlMs, lastActiveAt: now, expiresAt: now + ttlMs };
-      return journal.write({ ...held, ...renewed }, () => rememberKey(held.id));
+      if (held.tethered && fresh.tethered) return turnAway(tetherTaken(held));
+      return journal.touch(held, fresh.tethered ? undefined : request.ttlMs, () => rememberKey(held.id));
     }
     // A tethered lease lives and dies with one command, which expects nothing of the lane's past.
     const untold = this.#admission.takeUntoldEnd(principal, fresh.lane);
@@ -107,7 +119,8 @@ export class Acquisitions {
   #newLease({ userId, credentialId }: Principal, request: LeaseRequest): LeaseRecord {
     const { world, store } = this.#parts;
     const now = world.clock.now();
-    const ttlMs = request.ttlMs ?? world.config().leases.idleSeconds * 1000;
+    const tethered = request.tethered ?? false;
+    const ttlMs = boundedTtl(tethered, request.ttlMs ?? world.config().leases.idleSeconds * 1000);
     return {
       id: world.newId("lease"),
       state: "requested",
@@ -118,7 +131,7 @@ export class Acquisitions {
       label: request.label,
       origin: request.origin,
       request: request.shape,
-      tethered: request.tethered ?? false,
+      tethered,
       ttlMs,
       createdAt: now,
       lastActiveAt: now,

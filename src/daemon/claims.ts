@@ -1,6 +1,7 @@
+import type { Device } from "../contract/allocator-protocol.ts";
 import type { DeviceAccess } from "../contract/device.ts";
 import { SimhostError } from "../contract/errors.ts";
-import type { DaemonStore, LeaseRecord } from "./store.ts";
+import type { Claim, DaemonStore, LeaseRecord } from "./store.ts";
 import type { World } from "./world.ts";
 
 /** The daemon's half of the activation handshake: it claims an identity, and only then may the allocator publish it. */
@@ -15,21 +16,41 @@ export class Claims {
 
   /** The way to the lease's device, which exists only under a claim. */
   require({ deviceId }: LeaseRecord): DeviceAccess {
-    const claim = this.#store.claims.get(deviceId ?? "");
-    if (claim && claim.finishedAt === undefined) return claim.access;
+    const claim = this.#live(deviceId ?? "");
+    if (claim) return claim.access;
     throw new SimhostError("device_unclaimed", "The host holds no claim on this device.", "Release it and ask again.");
   }
 
+  /** A claim ends only on the allocator's word that the device is removed. Having no record of it is not that. */
   async reconcile(deviceId: string): Promise<void> {
-    const { allocator, clock } = this.#world;
+    const { allocator, clock, peerClaims } = this.#world;
     const device = await allocator.call("device", { deviceId });
-    const claim = this.#store.claims.get(deviceId);
-    if (device?.state === "removed" && claim && claim.finishedAt === undefined) {
+    const claim = this.#live(deviceId);
+    if (device?.state === "removed" && claim) {
+      await peerClaims.drop(deviceId, claim.access);
       this.#store.commit(() => this.#store.claims.put({ ...claim, finishedAt: clock.now() }));
     } else if (device?.state === "claiming" && device.access) {
-      const renewed = { deviceId, access: device.access, claimedAt: claim?.claimedAt ?? clock.now() };
-      this.#store.commit(() => this.#store.claims.put(renewed));
-      await allocator.call("activate", { deviceId, fence: device.fence });
+      await this.#activate(device, device.access, claim);
     }
+  }
+
+  async #activate({ id: deviceId, fence }: Device, access: DeviceAccess, earlier: Claim | undefined): Promise<void> {
+    const { allocator, clock, peerClaims, log } = this.#world;
+    // A reset emulator may come back on another serial.
+    if (earlier && earlier.access.id !== access.id) await peerClaims.drop(deviceId, earlier.access);
+    this.#store.commit(() =>
+      this.#store.claims.put({ deviceId, access, claimedAt: earlier?.claimedAt ?? clock.now() }),
+    );
+    // Ours is the authority. The other is a courtesy, so only a rival's claim stops us, and no failure to write one.
+    const conflict = await peerClaims.take(deviceId, access).catch((err: unknown) => {
+      log.warn({ err, device: deviceId }, "the ordinary claim could not be taken");
+      return undefined;
+    });
+    await allocator.call("activate", { deviceId, fence, conflict: conflict?.slice(0, 500) });
+  }
+
+  #live(deviceId: string): Claim | undefined {
+    const claim = this.#store.claims.get(deviceId);
+    return claim?.finishedAt === undefined ? claim : undefined;
   }
 }

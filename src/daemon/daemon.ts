@@ -1,8 +1,9 @@
+import type { Attempt } from "../contract/allocator-protocol.ts";
 import type { Status } from "../contract/api.ts";
 import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
-import { hasReason } from "../contract/errors.ts";
+import { hasReason, messageOf } from "../contract/errors.ts";
 import type { Handlers } from "../contract/protocol.ts";
-import { publicShape } from "../contract/shape.ts";
+import { publicShape, type ResolvedShape } from "../contract/shape.ts";
 import { withDeadline } from "../system/clock.ts";
 import type { Database } from "../system/database.ts";
 import { WorkQueue } from "../system/work-queue.ts";
@@ -13,12 +14,13 @@ import { TEARDOWN_MS } from "./horizon.ts";
 import { Lanes } from "./lanes.ts";
 import { Leases } from "./leases.ts";
 import { assembleParts, type Parts } from "./parts.ts";
-import { laneKeyOf } from "./store.ts";
-import { deviceStateView, deviceView, rejection } from "./views.ts";
+import { type Claim, laneKeyOf } from "./store.ts";
+import { deviceStateView, deviceView, isoTime, rejection } from "./views.ts";
 import type { World } from "./world.ts";
 
 /** Leaves room, within the promised 20 seconds, for the hops on either side. */
 const ANSWER_WITHIN_MS = 17_000;
+const CLAIMS_WAIT_MS = 10_000;
 const TICK_MS = 500;
 const HOUSEKEEPING_EVERY_MS = 10 * 60_000;
 const WIND_DOWN_MS = 2 * TEARDOWN_MS;
@@ -87,6 +89,7 @@ export class Daemon {
         acquisitions.closed = true;
         if (release) for (const lease of store.leases.live()) journal.end(lease, "host_stopped");
         await store.changes.until(() => store.leases.live().every(({ ended }) => !ended), WIND_DOWN_MS, signal);
+        await this.#dropClaimsOfRemovedDevices(signal);
         return { keptLeases: store.leases.live().length };
       },
       reopen: () => {
@@ -97,14 +100,43 @@ export class Daemon {
     return handlers;
   }
 
+  lendable(): Promise<ResolvedShape[]> {
+    return this.#parts.world.allocator.call("lendable", {}, { timeoutMs: ANSWER_WITHIN_MS });
+  }
+
+  /** The allocator removes devices after the daemon has wound down, so a stop calls this a second time. */
+  async #dropClaimsOfRemovedDevices(signal: AbortSignal): Promise<void> {
+    const { world, store } = this.#parts;
+    const { devices } = await world.allocator.call("status", {});
+    const isStale = ({ deviceId }: Claim): boolean => !devices.some(({ id }) => id === deviceId);
+    const stale = store.claims.live().filter(isStale);
+    for (const { deviceId } of stale) this.#claims.wake(deviceId);
+    await store.changes.until(
+      () => stale.every((claim) => !store.claims.live().includes(claim)),
+      CLAIMS_WAIT_MS,
+      signal,
+    );
+  }
+
   async #status(): Promise<Status> {
-    const { devices, ...rest } = await this.#parts.world.allocator.call("status", {}, { timeoutMs: ANSWER_WITHIN_MS });
+    const { devices, warnings, ...rest } = await this.#parts.world.allocator.call(
+      "status",
+      {},
+      { timeoutMs: ANSWER_WITHIN_MS },
+    );
     return {
       ...rest,
+      warnings: [
+        ...warnings,
+        ...this.#lanes
+          .failures()
+          .map(([lane, error]) => `Lane ${lane} is stuck, and is being retried: ${messageOf(error)}`),
+      ],
       leases: this.leases.list(),
       devices: devices.map((device) => ({
         ...deviceView(device),
         state: deviceStateView(device),
+        bootedAt: device.bootedAt === undefined ? undefined : isoTime(device.bootedAt),
         leaseId: device.holder,
         problem: device.problem,
       })),
@@ -116,8 +148,12 @@ export class Daemon {
     activity.save();
     for (const lease of store.leases.live()) {
       const current = journal.current(lease);
-      if (!current.ended && current.generation !== undefined && horizon.isDue(current))
-        this.#lanes.wake(laneKeyOf(current));
+      if (current.ended || current.generation === undefined || !horizon.isDue(current)) continue;
+      // Not in the lane, which may be busy for minutes. If the allocator has ended the lease, the lane finds out why.
+      const unlessRenewed = (attempt: Attempt | null): void => {
+        if (!attempt || attempt.finishedAt !== undefined) this.#lanes.wake(laneKeyOf(current));
+      };
+      horizon.renew(current).then(unlessRenewed, () => undefined);
     }
   }
 

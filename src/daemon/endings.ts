@@ -7,6 +7,7 @@ const WHY = {
   expired: "it sat idle for longer than its limit",
   superseded: "a newer lease took its lane",
   device_died: "its device stopped running",
+  device_erased: "its device was erased from outside simhost",
   host_rebooted: "the host machine restarted",
   host_stopped: "the host was stopped and told to release everything",
   maintenance: "the host went into maintenance",

@@ -1,11 +1,15 @@
 import type { Refusal } from "../contract/allocator-protocol.ts";
-import type { Lease, RefusedOutcome } from "../contract/api.ts";
+import { type Lease, type RefusedOutcome, TETHER_MS } from "../contract/api.ts";
 import { SimhostError } from "../contract/errors.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Activity } from "./activity.ts";
 import { type Ending, endingOf, isVoluntary } from "./endings.ts";
 import { type DaemonStore, type LeaseRecord, laneKeyOf } from "./store.ts";
 import { isoTime, leaseView, refusedOutcome, rejection } from "./views.ts";
+
+export function boundedTtl(tethered: boolean, ttlMs: number): number {
+  return tethered ? Math.min(ttlMs, TETHER_MS) : ttlMs;
+}
 
 /** Every change of a lease's state: on disk with its event before the step that it leads to. */
 export class Journal {
@@ -51,11 +55,14 @@ export class Journal {
   }
 
   /** Restarts the idle clock. It never shortens the lease. */
-  touch(lease: LeaseRecord, ttlMs: number = lease.ttlMs): LeaseRecord {
+  touch(lease: LeaseRecord, ttlMs: number = lease.ttlMs, alongside?: () => void): LeaseRecord {
     const now = this.#clock.now();
-    const longer = Math.max(lease.ttlMs, ttlMs);
+    const longer = boundedTtl(lease.tethered, Math.max(lease.ttlMs, ttlMs));
     const touched = { ...lease, ttlMs: longer, lastActiveAt: now, expiresAt: now + longer };
-    return this.#store.commit(() => this.#store.leases.put(touched));
+    return this.#store.commit(() => {
+      alongside?.();
+      return this.#store.leases.put(touched);
+    });
   }
 
   /** Fences the lease. Teardown follows in its lane. */

@@ -1,4 +1,5 @@
 import type { Attempt } from "../contract/allocator-protocol.ts";
+import type { DeviceAccess } from "../contract/device.ts";
 import { hasReason, messageOf, SimhostError, toProblem } from "../contract/errors.ts";
 import { withDeadline } from "../system/clock.ts";
 import { FIRST_ALLOCATION_MS, TEARDOWN_MS } from "./horizon.ts";
@@ -6,6 +7,7 @@ import type { Parts } from "./parts.ts";
 import { type LeaseRecord, laneKeyOf } from "./store.ts";
 
 const ENGINE_START_MS = 60_000;
+const WARM_UP_MS = 20 * 60_000;
 const DRAIN_MS = 5000;
 
 /** Takes a lane's leases through the journal, one step at a time. After a restart it simply goes on. */
@@ -48,9 +50,7 @@ export class Lanes {
   }
 
   async #follow(lease: LeaseRecord): Promise<void> {
-    const { world, horizon } = this.#parts;
-    const due = horizon.isDue(lease);
-    this.#apply(lease, await (due ? horizon.renew(lease) : world.allocator.call("lookup", { key: lease.id })));
+    this.#apply(lease, await this.#parts.world.allocator.call("lookup", { key: lease.id }));
   }
 
   /** Brings the journal in line with the allocator, which alone knows what became of an attempt. */
@@ -82,21 +82,34 @@ export class Lanes {
 
   async #publish(lease: LeaseRecord): Promise<void> {
     const { world, store, journal, claims } = this.#parts;
+    const ended = new AbortController();
+    const stopWatching = store.changes.listen(() => store.reread(lease).ended && ended.abort());
     try {
-      const access = claims.require(lease);
-      const deadline = { ms: ENGINE_START_MS, what: "Starting the engine" };
-      await withDeadline(world.clock, deadline, (signal) => world.engines.start(lease.id, access, signal));
+      await this.#startEngine(lease.id, claims.require(lease), ended.signal);
     } catch (error) {
+      if (ended.signal.aborted) return;
       world.log.error({ err: error, lease: lease.id }, "an engine did not start");
       const message = `The device booted, but its automation engine did not start: ${messageOf(error)}`;
       const hint = "Ask again with a new key. If it keeps failing, tell the host's owner.";
       return void journal.refuse(store.reread(lease), { reason: "provisioning_failed", message, hint });
+    } finally {
+      stopWatching();
     }
     // The grant may be from before a restart of ours, and the device may have died since.
     const attempt = await world.allocator.call("lookup", { key: lease.id });
     this.#apply(lease, attempt);
     const current = store.reread(lease);
     if (current.state === "publishing") journal.publish(current);
+  }
+
+  async #startEngine(leaseId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
+    const { clock, engines, log } = this.#parts.world;
+    await withDeadline(clock, { ms: ENGINE_START_MS, what: "Starting the engine", signal }, (bounded) =>
+      engines.start(leaseId, access, bounded),
+    );
+    await withDeadline(clock, { ms: WARM_UP_MS, what: "Warming the engine up", signal }, (bounded) =>
+      engines.warmUp(leaseId, access, bounded),
+    ).catch((err: unknown) => log.warn({ err, lease: leaseId }, "an engine was not warmed up"));
   }
 
   async #tearDown(lease: LeaseRecord): Promise<void> {

@@ -9,6 +9,8 @@ import { listenPrivately } from "../system/rpc-server.ts";
 import { runService } from "../system/service.ts";
 import { StockEngines } from "./agent-device/engines.ts";
 import { createRelayServer } from "./agent-device/relay-server.ts";
+import { RunnerBuilds } from "./agent-device/runner-builds.ts";
+import { StockClaims } from "./agent-device/stock-claims.ts";
 import { Daemon } from "./daemon.ts";
 import { DAEMON_MIGRATIONS } from "./store.ts";
 
@@ -16,10 +18,24 @@ const ALLOCATOR_RESTART_MS = 5000;
 
 await runService("daemon", async ({ home, log, fail, serve }) => {
   let config = readHostConfig(home);
-  const engines = new StockEngines(new OwnedRoot(home.engines, readInstallId(home.hostConfig)));
+  const installId = readInstallId(home.hostConfig);
+  const engines = new StockEngines(
+    new OwnedRoot(home.engines, installId),
+    new RunnerBuilds(new OwnedRoot(home.runners, installId)),
+    log,
+  );
+  const peerClaims = new StockClaims(home.root);
   const allocator = connectAllocator(home, "client", ALLOCATOR_RESTART_MS);
   const database = new SqliteDatabase(home.database("daemon"), DAEMON_MIGRATIONS);
-  const world = { clock: systemClock, newId: randomId, log, allocator, engines, config: (): typeof config => config };
+  const world = {
+    clock: systemClock,
+    newId: randomId,
+    log,
+    allocator,
+    engines,
+    peerClaims,
+    config: (): typeof config => config,
+  };
   const daemon = new Daemon(world, database, fail);
   daemon.start();
 

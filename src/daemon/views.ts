@@ -22,6 +22,7 @@ export function leaseView(record: LeaseRecord): Lease {
     device: access && acquiredAt !== undefined ? { id: access.id } : undefined,
     state: ended ? "ended" : record.state === "active" ? "active" : "booting",
     ttlMs,
+    tethered: record.tethered,
     createdAt: isoTime(record.createdAt),
     lastActiveAt: isoTime(record.lastActiveAt),
     expiresAt: isoTime(record.expiresAt),

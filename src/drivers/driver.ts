@@ -1,16 +1,40 @@
 import type { DeviceAccess, ExternalDevice } from "../contract/device.ts";
+import { SimhostError } from "../contract/errors.ts";
 import type { Catalog, Platform, ResolvedShape } from "../contract/shape.ts";
+import type { Check, PreparationRequest } from "../contract/upkeep.ts";
 
 /** The id is recorded before the device exists, and is all that a driver needs to find the device again. */
 export type DeviceRef = { id: string; shape: ResolvedShape };
 
 /** `unknown` covers transitional states, which never count against a device. */
-export type Health = "running" | "stopped" | "unknown";
+export type Health = "running" | "stopped" | "erased" | "unknown";
 
 export type Inventory = {
   /** Everything in the driver's own root, by id. */
   devices: Map<string, Health>;
+  /** When running devices booted, where there is evidence of that. */
+  bootedAt?: Map<string, number>;
   external: ExternalDevice[];
+};
+
+/** A tool found the disk fuller than admission had reckoned. */
+export class DiskLow extends SimhostError {
+  readonly bytes: { freeBytes: number; neededBytes: number };
+
+  constructor(message: string, freeBytes: number, neededBytes: number) {
+    super("disk_low", message, "The host's owner must free some space.");
+    this.bytes = { freeBytes, neededBytes };
+  }
+}
+
+/** A running device that somebody else booted. */
+export type Borrowed = { shape: ResolvedShape; access: DeviceAccess };
+
+export type Downloader = {
+  /** The disk space that a runtime may take. */
+  bytes: number;
+  /** Is called again after a crash of ours. Its success is checked against the catalog. */
+  download(request: PreparationRequest, onPercent: (percent: number) => void, signal: AbortSignal): Promise<void>;
 };
 
 export type DriverTiming = {
@@ -25,7 +49,8 @@ export type DriverTiming = {
 
 /**
  * All that the allocator asks of a platform. It makes one call for a device at a time. Once `signal` aborts, a
- * driver starts nothing more. A `SimhostError` reaches the user, so its text says what to do next.
+ * driver starts nothing more. A call that fails has no later effect, unless its reason is `timeout`.
+ * A `SimhostError` reaches the user, so its text says what to do next.
  */
 export interface Driver {
   readonly platform: Platform;
@@ -37,6 +62,8 @@ export interface Driver {
   catalog(signal: AbortSignal): Promise<Catalog>;
   /** Throws rather than return a partial listing. */
   inspect(signal: AbortSignal): Promise<Inventory>;
+  /** The platform's prerequisites, each with its fix. Changes nothing. */
+  check(signal: AbortSignal): Promise<Check[]>;
 
   create(device: DeviceRef, signal: AbortSignal): Promise<void>;
   /** Returns when the device takes commands. It is called again after a crash of ours. */
@@ -50,4 +77,7 @@ export interface Driver {
   reset?(device: DeviceRef, signal: AbortSignal): Promise<void>;
   /** Present where the driver keeps templates: deletes those that no device can be made from any more. */
   dropStaleTemplates?(signal: AbortSignal): Promise<void>;
+  /** Describes an unmanaged device without touching it. Undefined unless it is running. */
+  borrow?(udid: string, signal: AbortSignal): Promise<Borrowed | undefined>;
+  readonly downloader?: Downloader;
 }

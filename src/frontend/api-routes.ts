@@ -2,6 +2,7 @@
 import { z } from "zod";
 import {
   acquireRequestSchema,
+  askedShapeSchema,
   catalogReplySchema,
   laneSchema,
   leaseListSchema,
@@ -16,7 +17,6 @@ import {
 import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import { httpStatusOf } from "../contract/errors.ts";
 import type { Caller } from "../contract/protocol.ts";
-import { shapeSchema } from "../contract/shape.ts";
 import { abandonedSignal } from "../system/http.ts";
 import type { App } from "./app.ts";
 import { streamEvents } from "./event-stream.ts";
@@ -55,7 +55,7 @@ export function addApiRoutes(app: App, daemon: Caller<DaemonProtocol>): void {
     {
       schema: {
         summary: "Resolve a shape without taking a device",
-        body: z.strictObject({ shape: shapeSchema }),
+        body: z.strictObject({ shape: askedShapeSchema }),
         response: replies(planSchema),
       },
     },

@@ -16,8 +16,12 @@ async function takeOver(home: Home): Promise<Log> {
   return createLog(openSync(home.log("supervisor"), "a", 0o600));
 }
 
-export async function startInThisProcess(home: Home, listen?: string): Promise<Endpoint> {
-  return supervise(home, await takeOver(home), listen);
+export async function startInThisProcess(
+  home: Home,
+  listen: string | undefined,
+  onStopped: (report: StopReport) => void,
+): Promise<Endpoint> {
+  return supervise(home, await takeOver(home), listen, onStopped);
 }
 
 export async function startDetached(home: Home, listen?: string): Promise<Endpoint> {

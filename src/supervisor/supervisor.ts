@@ -45,32 +45,34 @@ export class Supervisor {
     this.stopped = this.#stopRequest.promise.then(({ release }) => this.#stopNow(release));
   }
 
-  /** Returns once the host serves. If it cannot, what this call started is stopped and the address is not saved. */
+  /** Returns once the host serves. If it cannot, the host and its saved address are left as they were found. */
   async start(listen?: string): Promise<Endpoint> {
     const home = this.#home;
+    const { frontend } = this.#services;
     readAllocatorConfig(home);
     const saved = readHostConfig(home).listen;
-    if (listen !== undefined && listen !== saved) {
-      setSetting(home, "listen", listen);
-      await this.#services.frontend.terminate();
-    }
+    const serving = await connectFrontend(home)
+      .call("endpoint", {})
+      .catch(() => undefined);
+    if (listen !== undefined) setSetting(home, "listen", listen);
+    if (serving && serving.listen !== (listen ?? saved)) await frontend.terminate();
 
     const services = Object.values(this.#services);
     const results = await Promise.allSettled(services.map((service) => service.ensureRunning()));
+    const outcomes = results.map((result) => (result.status === "fulfilled" ? result.value : undefined));
     const failure = results.find((result) => result.status === "rejected");
     if (failure) {
-      const started = services.filter(
-        (_, index) => results[index]?.status === "fulfilled" && results[index].value === "started",
+      await Promise.all(
+        services.filter((_, index) => outcomes[index] === "started").map((service) => service.terminate()),
       );
-      await Promise.all(started.map((service) => service.stop()));
-      if (listen !== undefined) setSetting(home, "listen", saved);
+      setSetting(home, "listen", serving?.listen ?? saved);
+      if (serving) await frontend.ensureRunning().catch(() => undefined);
       throw failure.reason;
     }
     for (const service of services) void service.keepRunning();
 
-    if (results.some((result) => result.status === "fulfilled" && result.value === "adopted")) {
-      await Promise.all([this.#allocator.call("reopen", {}), this.#daemon.call("reopen", {}), this.#reloadConfig()]);
-    }
+    if (outcomes.includes("adopted"))
+      await Promise.all([this.#allocator.call("reopen", {}), this.#daemon.call("reopen", {})]);
     const endpoint = await this.#frontend.call("endpoint", {});
     if (endpoint.listen !== readHostConfig(home).listen) setSetting(home, "listen", endpoint.listen);
     await this.#serve();
@@ -94,13 +96,8 @@ export class Supervisor {
       protocol: supervisorProtocol,
       credentials: credentialsOf(this.#home, "supervisor"),
       log: this.#log,
-      handlers: { stop: ({ release }) => this.stop(release), reloadConfig: () => this.#reloadConfig() },
+      handlers: { stop: ({ release }) => this.stop(release) },
     });
-  }
-
-  async #reloadConfig(): Promise<Record<string, never>> {
-    await Promise.all([this.#allocator.call("reloadConfig", {}), this.#daemon.call("reloadConfig", {})]);
-    return {};
   }
 
   /** A service that cannot wind down is stopped all the same: its journal keeps what is left to do. */
@@ -113,6 +110,8 @@ export class Supervisor {
       []) {
       report.warnings.push(`Device ${id} is still ${state}. ${problem}`.trim());
     }
+    // The daemon gives up its claims on the devices that have just gone.
+    await this.#daemon.call("windDown", { release }, WIND_DOWN).catch(() => undefined);
     await Promise.all(Object.values(this.#services).map((service) => service.stop()));
     this.#log.info(report, "stopped");
     return report;
@@ -120,7 +119,12 @@ export class Supervisor {
 }
 
 /** Starts the host, and arranges for this process to end with it. A signal stops it as `simhost stop` does. */
-export async function supervise(home: Home, log: Log, listen?: string): Promise<Endpoint> {
+export async function supervise(
+  home: Home,
+  log: Log,
+  listen?: string,
+  onStopped?: (report: StopReport) => void,
+): Promise<Endpoint> {
   const supervisor = new Supervisor(home, log);
   const starting = supervisor.start(listen);
   const stopWhenStarted = (): void =>
@@ -130,6 +134,6 @@ export async function supervise(home: Home, log: Log, listen?: string): Promise<
     );
   for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, stopWhenStarted);
   // The turn of the event loop lets the answer to `stop` go out first.
-  void supervisor.stopped.then(() => setImmediate(() => process.exit(0)));
+  void supervisor.stopped.then(onStopped).then(() => setImmediate(() => process.exit(0)));
   return starting;
 }

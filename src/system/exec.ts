@@ -1,21 +1,61 @@
-import { type ChildProcess, execFile, spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { accessSync, closeSync, constants, openSync, statSync } from "node:fs";
-import { delimiter, dirname, join } from "node:path";
+import { basename, delimiter, dirname, join } from "node:path";
+import { SimhostError } from "../contract/errors.ts";
 import { makePrivateDir } from "./files.ts";
 
 export type ToolResult = { exitCode: number; stdout: string; stderr: string };
-export type ToolOptions = { timeoutMs: number; signal?: AbortSignal; env?: NodeJS.ProcessEnv };
+export type ToolOptions = {
+  timeoutMs: number;
+  signal?: AbortSignal;
+  env?: NodeJS.ProcessEnv;
+  /** Standard input is closed after this. */
+  input?: string;
+  /** Hears both streams as they come. */
+  onOutput?: (text: string) => void;
+};
+
+/** Only the end of a longer stream is kept. */
+const MAX_OUTPUT_LENGTH = 32 * 2 ** 20;
+/** A grandchild can hold a tool's pipes open long after the tool has exited. */
+const DRAIN_MS = 1000;
 
 /** Runs a tool to its end. An exit code is a result; a tool that cannot start, hangs or is killed is an error. */
-export function runTool(file: string, args: string[], { timeoutMs, signal, env }: ToolOptions): Promise<ToolResult> {
+export function runTool(file: string, args: string[], options: ToolOptions): Promise<ToolResult> {
+  const { timeoutMs, signal, env, input, onOutput } = options;
   return new Promise((resolve, reject) => {
-    const options = { timeout: timeoutMs, killSignal: "SIGKILL", maxBuffer: 64 * 2 ** 20, signal, env } as const;
-    const child = execFile(file, args, options, (error, stdout, stderr) => {
-      if (!error || typeof error.code === "number") resolve({ exitCode: Number(error?.code ?? 0), stdout, stderr });
-      else reject(error.killed ? new Error(`${file} gave no answer within ${timeoutMs / 1000} s`) : error);
+    signal?.throwIfAborted();
+    const child = spawn(file, args, { env, signal, killSignal: "SIGKILL" });
+    const output = { stdout: "", stderr: "" };
+    for (const name of ["stdout", "stderr"] as const) {
+      child[name].setEncoding("utf8").on("data", (text: string) => {
+        output[name] = (output[name] + text).slice(-MAX_OUTPUT_LENGTH);
+        onOutput?.(text);
+      });
+    }
+    child.stdin.on("error", () => undefined).end(input);
+    const timer = setTimeout(() => {
+      reject(new SimhostError("timeout", `${basename(file)} gave no answer within ${timeoutMs / 1000} s.`));
+      child.kill("SIGKILL");
+    }, timeoutMs);
+    child.once("error", (error) => {
+      clearTimeout(timer);
+      reject(error);
     });
-    child.stdin?.end();
+    child.once("exit", () => {
+      clearTimeout(timer);
+      setTimeout(() => [child.stdout, child.stderr].map((stream) => stream.destroy()), DRAIN_MS).unref();
+    });
+    child.once("close", (exitCode, killedBy) => {
+      if (exitCode === null) reject(new Error(`${basename(file)} was ended by ${killedBy}`));
+      else resolve({ exitCode, ...output });
+    });
   });
+}
+
+/** What a tool said, on one line, for an error message. */
+export function saidBy({ stdout, stderr }: ToolResult): string {
+  return `${stdout}\n${stderr}`.trim().replace(/\s+/g, " ").slice(-400);
 }
 
 export type DetachedOptions = { env: NodeJS.ProcessEnv; cwd: string; logFile: string; ipc?: boolean };

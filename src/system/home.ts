@@ -55,6 +55,10 @@ export class Home {
     return this.path("engines");
   }
 
+  get runners(): string {
+    return this.path("runners");
+  }
+
   get devices(): string {
     return this.#of("allocator", "devices");
   }

@@ -9,52 +9,52 @@ const ENTRY_NAME = /^\w[\w-]*$/;
 
 /** A folder whose entries we may delete. It carries the install's id, and every use checks that anew. */
 export class OwnedRoot {
-  readonly #path: string;
+  readonly path: string;
   readonly #installId: string;
 
   constructor(path: string, installId: string) {
-    this.#path = path;
+    this.path = path;
     this.#installId = installId;
   }
 
   /** Makes the root. A folder that already holds anything is never taken over. */
   ensure(): void {
-    if (!lstatSync(this.#path, { throwIfNoEntry: false })) makePrivateDir(this.#path);
-    if (isOwnDir(this.#path) && readdirSync(this.#path).every((name) => name.startsWith(`${MARKER}.`))) {
-      writePrivateFile(join(this.#path, MARKER), this.#installId);
+    if (!lstatSync(this.path, { throwIfNoEntry: false })) makePrivateDir(this.path);
+    if (isOwnDir(this.path) && readdirSync(this.path).every((name) => name.startsWith(`${MARKER}.`))) {
+      writePrivateFile(join(this.path, MARKER), this.#installId);
     }
-    this.#verify();
+    this.verify();
   }
 
   entries(): string[] {
-    if (!this.#exists()) return [];
+    if (!this.exists()) return [];
     this.ensure();
-    return readdirSync(this.#path, { withFileTypes: true })
+    return readdirSync(this.path, { withFileTypes: true })
       .filter((entry) => entry.isDirectory() && ENTRY_NAME.test(entry.name))
       .map((entry) => entry.name);
   }
 
   pathOf(name: string): string {
     if (!ENTRY_NAME.test(name)) throw new Error(`Not the name of an entry: ${name}`);
-    return join(this.#path, name);
+    return join(this.path, name);
   }
 
   async remove(name: string): Promise<void> {
-    if (!this.#exists()) return;
-    this.#verify();
+    if (!this.exists()) return;
+    this.verify();
     await rm(this.pathOf(name), { recursive: true, force: true, maxRetries: 3 });
     if (existsSync(this.pathOf(name))) throw new Error(`${name} is still on disk`);
   }
 
-  #exists(): boolean {
-    return lstatSync(this.#path, { throwIfNoEntry: false }) !== undefined;
+  exists(): boolean {
+    return lstatSync(this.path, { throwIfNoEntry: false }) !== undefined;
   }
 
-  #verify(): void {
-    if (isOwnDir(this.#path) && readIfPresent(join(this.#path, MARKER)) === this.#installId) return;
+  verify(): void {
+    if (isOwnDir(this.path) && readIfPresent(join(this.path, MARKER)) === this.#installId) return;
     throw new SimhostError(
       "unsafe_path",
-      `${this.#path} is a link, or not the folder that this install made, so nothing in it is touched.`,
+      `${this.path} is a link, or not the folder that this install made, so nothing in it is touched.`,
       "Put the original folder back, or move this one away.",
     );
   }

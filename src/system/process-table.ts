@@ -8,6 +8,8 @@ export type ProcessRow = {
   parentPid: number;
   groupId: number;
   startTime: string;
+  /** Its command line, split at spaces. On macOS its environment follows. */
+  args: () => string[];
   /** Its arguments and environment, one word each. They may hold secrets: never log them. */
   words: () => string[];
 };
@@ -25,13 +27,20 @@ function procRow(pid: number, bootId: string): ProcessRow[] {
   const stat = readProc(`/proc/${pid}/stat`);
   const fields = stat?.slice(stat.lastIndexOf(")") + 2).split(" ");
   if (!fields || fields[0] === "Z" || fields[0] === "X") return [];
-  const words = (): string[] =>
-    statSync(`/proc/${pid}`, { throwIfNoEntry: false })?.uid === process.getuid?.()
-      ? `${readProc(`/proc/${pid}/cmdline`) ?? ""} ${readProc(`/proc/${pid}/environ`) ?? ""}`.split(/[\0 ]/)
-      : [];
+  const read = (name: string): string[] => (readProc(`/proc/${pid}/${name}`) ?? "").split(/[\0 ]/);
+  const args = (): string[] => read("cmdline");
+  const isOurs = (): boolean => statSync(`/proc/${pid}`, { throwIfNoEntry: false })?.uid === process.getuid?.();
+  const words = (): string[] => (isOurs() ? [...args(), ...read("environ")] : []);
   // Start times count from boot, so they identify a process only together with the boot.
   return [
-    { pid, parentPid: Number(fields[1]), groupId: Number(fields[2]), startTime: `${bootId}/${fields[19]}`, words },
+    {
+      pid,
+      parentPid: Number(fields[1]),
+      groupId: Number(fields[2]),
+      startTime: `${bootId}/${fields[19]}`,
+      args,
+      words,
+    },
   ];
 }
 
@@ -42,7 +51,9 @@ export function parsePsRows(output: string): ProcessRow[] {
     const [, pid, parentPid, groupId, state = "", startTime = "", command = ""] = match;
     if (state.startsWith("Z")) return [];
     const words = (): string[] => command.split(" ");
-    return [{ pid: Number(pid), parentPid: Number(parentPid), groupId: Number(groupId), startTime, words }];
+    return [
+      { pid: Number(pid), parentPid: Number(parentPid), groupId: Number(groupId), startTime, args: words, words },
+    ];
   });
 }
 

@@ -73,11 +73,14 @@ export class ProcessFamily {
     this.#variable = `SIMHOST_FAMILY=${id}`;
   }
 
+  marks(words: string[]): boolean {
+    return words.includes(this.#variable) || words.includes(this.flag);
+  }
+
   /** Returns once a fresh look finds no member. */
   async kill(signal: AbortSignal): Promise<void> {
     const seen = new Map<number, string>();
-    const isMember = (row: ProcessRow): boolean =>
-      seen.get(row.pid) === row.startTime || row.words().some((word) => word === this.#variable || word === this.flag);
+    const isMember = (row: ProcessRow): boolean => seen.get(row.pid) === row.startTime || this.marks(row.words());
     await poll(signal, 10, async () => {
       const members = withOffspring(await listProcesses(), isMember);
       for (const { pid, startTime } of members) {

@@ -9,7 +9,7 @@ export const HISTORY = { keepMs: 7 * 24 * 3_600_000, maxRecords: 100_000 } as co
 /** SQL for a table of JSON records. `columns` are generated from the record, for indexes and constraints. */
 export function recordTableSql(name: string, columns: Record<string, string> = {}): string {
   const generated = Object.entries({ finished_at: "finishedAt", ...columns }).map(
-    ([column, field]) => `${column} ANY GENERATED ALWAYS AS (record ->> '${field}') STORED`,
+    ([column, field]) => `${column} ANY GENERATED ALWAYS AS (record ->> '$.${field}') STORED`,
   );
   return `CREATE TABLE ${name} (id TEXT PRIMARY KEY, record TEXT NOT NULL, ${generated.join(", ")}) STRICT;
     CREATE INDEX ${name}_by_finish ON ${name} (finished_at);`;

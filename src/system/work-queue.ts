@@ -9,7 +9,7 @@ export class WorkQueue {
   readonly #reconcile: (key: string) => Promise<void>;
   readonly #onError: (error: unknown, key: string) => void;
   readonly #running = new Map<string, { again: boolean }>();
-  readonly #failing = new Map<string, { failures: number; cancelRetry: () => void }>();
+  readonly #failing = new Map<string, { failures: number; error: unknown; cancelRetry: () => void }>();
 
   constructor(clock: Clock, reconcile: (key: string) => Promise<void>, onError: (error: unknown, key: string) => void) {
     this.#clock = clock;
@@ -21,6 +21,11 @@ export class WorkQueue {
     const pass = this.#running.get(key);
     if (pass) pass.again = true;
     else void this.#work(key);
+  }
+
+  /** The keys whose last pass failed, each with its error. */
+  failures(): [key: string, error: unknown][] {
+    return [...this.#failing].map(([key, { error }]) => [key, error]);
   }
 
   async #work(key: string): Promise<void> {
@@ -38,7 +43,7 @@ export class WorkQueue {
     } catch (error) {
       const failures = (this.#failing.get(key)?.failures ?? 0) + 1;
       const cancelRetry = this.#clock.after(backoffMs(failures, FIRST_RETRY_MS, LAST_RETRY_MS), () => this.wake(key));
-      this.#failing.set(key, { failures, cancelRetry });
+      this.#failing.set(key, { failures, error, cancelRetry });
       this.#onError(error, key);
     } finally {
       this.#running.delete(key);

@@ -114,9 +114,12 @@ test("only an open that names a platform allocates", async () => {
 test("two users with one session name get two devices, whatever identity they declare", async () => {
   const [{ lease }] = await Promise.all([alice.acquire({ lane: "same" }), bob.acquire({ lane: "same" })]);
   await saveName(alice, "same", site.url, "alice");
-  await bob.command("same", "open", [site.url], { tenant: "alice", udid: lease.device.id, session: "alice/same" });
+  await bob.command("same", "open", [site.url], { tenant: "alice", session: "alice/same" });
   expect(await bob.pageText("same")).toContain("storage: none");
 
+  expect((await bob.command("same", "snapshot", [], { udid: lease.device.id })).error.message).toContain(
+    "holds another device",
+  );
   for (const reply of [
     await bob.command("same", "snapshot", [], { leaseId: lease.id }),
     await bob.command("same", "close", [], { leaseId: lease.id }),

@@ -9,7 +9,7 @@ export const TIMING = { startMs: 8000, callMs: 3000, settleMs: 4000, inspectEver
 export const MODELS = ["Phone", "Tablet"];
 export const NO_FAULTS = { fail: 0, hang: 0, straggle: 0, crashAtCall: 0, crashAtWrite: 0, failWrite: 0, loseReply: 0 };
 
-const ACCESS = { ios: { deviceSet: "set" }, android: { adbServerPort: 1 }, web: { cdpUrl: "url" } };
+const ACCESS = { ios: { deviceSet: "set" }, android: { adbServerPort: 1, adb: "adb" }, web: { cdpUrl: "url" } };
 
 export class SimulatedMachine {
   bootId = "boot-0";

@@ -1,12 +1,12 @@
 import type { Command } from "commander";
+import { connectAllocator } from "../../allocator/client.ts";
 import { RESTART_WAIT_MS } from "../../client/local-host.ts";
 import { messageOf } from "../../contract/errors.ts";
 import { tryParseJson } from "../../contract/parse.ts";
-import { connectSupervisor } from "../../supervisor/client.ts";
+import { connectDaemon } from "../../daemon/client.ts";
 import { install } from "../../supervisor/install.ts";
 import { getSetting, SETTING_KEYS, setSetting } from "../../system/config-files.ts";
 import type { Home } from "../../system/home.ts";
-import { runningProcess } from "../../system/service-record.ts";
 import type { Action, Context } from "../context.ts";
 import { table } from "../output.ts";
 
@@ -30,13 +30,15 @@ async function change(context: Context, key: string, value: unknown): Promise<un
   const home = installedHome(context);
   setSetting(home, key, value);
   const now = getSetting(home, key);
-  if (await runningProcess(home, "supervisor")) {
-    const later = "It takes effect after `simhost stop` and `simhost start`, which keep leases.";
-    if (READ_AT_START.test(key)) context.out.note(later);
-    else {
-      const reloaded = connectSupervisor(home, RESTART_WAIT_MS).call("reloadConfig", {});
-      await reloaded.catch((error: unknown) => context.out.note(`${messageOf(error)} ${later}`));
-    }
+  const { allocator, daemon, frontend } = await context.processes();
+  const later = "It takes effect after `simhost stop` and `simhost start`, which keep leases.";
+  if (READ_AT_START.test(key)) {
+    if (frontend) context.out.note(later);
+  } else {
+    await Promise.all([
+      allocator && connectAllocator(home, "admin", RESTART_WAIT_MS).call("reloadConfig", {}),
+      daemon && connectDaemon(home, "admin", RESTART_WAIT_MS).call("reloadConfig", {}),
+    ]).catch((error: unknown) => context.out.note(`${messageOf(error)} ${later}`));
   }
   context.out.result({ key, value: now }, `${key} = ${JSON.stringify(now)}`);
 }

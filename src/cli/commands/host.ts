@@ -20,6 +20,11 @@ function launcher(): Promise<typeof import("../../supervisor/launch.ts")> {
   return import("../../supervisor/launch.ts");
 }
 
+function describeStop({ keptLeases, warnings }: StopReport): string {
+  const kept = ` Leased devices kept for the next start: ${keptLeases}. \`simhost stop --release\` removes them.`;
+  return [`Stopped.${keptLeases > 0 ? kept : ""}`, ...warnings.map((warning) => `Warning: ${warning}`)].join("\n");
+}
+
 async function installHost(context: Context): Promise<undefined> {
   const home = context.ownerHome();
   install(home);
@@ -34,7 +39,9 @@ async function start(context: Context, options: { listen?: string; detach?: bool
   const home = context.ownerHome();
   if (options.listen !== undefined) parseInput(hostSettingsSchema, { listen: options.listen }, "address");
   const { startDetached, startInThisProcess } = await launcher();
-  const { url, caFile } = await (options.detach ? startDetached : startInThisProcess)(home, options.listen);
+  const { url, caFile } = options.detach
+    ? await startDetached(home, options.listen)
+    : await startInThisProcess(home, options.listen, (report) => context.out.note(describeStop(report)));
   const howToStop = options.detach ? "`simhost stop`" : "Ctrl-C";
   context.out.result(
     { url, caFile },
@@ -59,9 +66,7 @@ async function stopHost(context: Context, home: Home, release: boolean): Promise
 async function stop(context: Context, { release = false }: { release?: boolean }): Promise<undefined> {
   const report = await stopHost(context, context.ownerHome(), release);
   if (!report) return void context.out.result({ stopped: false }, "The host is not running.");
-  for (const warning of report.warnings) context.out.note(`Warning: ${warning}`);
-  const kept = `Leased devices kept for the next start: ${report.keptLeases}. \`simhost stop --release\` removes them.`;
-  context.out.result({ stopped: true, ...report }, report.keptLeases > 0 ? `Stopped. ${kept}` : "Stopped.");
+  context.out.result({ stopped: true, ...report }, describeStop(report));
 }
 
 export function addHostCommands(program: Command, action: Action): void {

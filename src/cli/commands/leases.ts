@@ -1,9 +1,10 @@
 import type { Command } from "commander";
-import { acquire } from "../../client/acquire.ts";
+import { acquire, withLane } from "../../client/acquire.ts";
 import { LocalHost } from "../../client/local-host.ts";
 import { laneSchema } from "../../contract/api.ts";
 import { parseInput } from "../../contract/parse.ts";
 import { describeShape } from "../../contract/shape.ts";
+import { exitCodeOfSignal } from "../child-command.ts";
 import type { Action, Context } from "../context.ts";
 import {
   type AcquireFlags,
@@ -14,11 +15,15 @@ import {
   withAcquireOptions,
   withShapeOptions,
 } from "../lease-options.ts";
+import { explainOutage } from "../outage.ts";
+import { shellQuote } from "../output.ts";
 import { describeCatalog, describeStatus, progressReporter, reportOutcome, timeLeft } from "../render.ts";
 
 async function status(context: Context): Promise<undefined> {
   const host = await context.host();
-  const current = await host.status();
+  const current = await host.status().catch(async (error: unknown) => {
+    throw host instanceof LocalHost ? await explainOutage(context, error) : error;
+  });
   const processes = host instanceof LocalHost ? await context.processes() : undefined;
   context.out.result({ processes, ...current }, describeStatus(current, processes));
 }
@@ -36,9 +41,24 @@ async function plan(context: Context, options: ShapeOptions): Promise<number | u
 }
 
 async function acquireDevice(context: Context, flags: AcquireFlags): Promise<number> {
-  const request = requestFrom(flags);
-  const options = { waitMs: flags.wait, onProgress: progressReporter(context.out) };
-  return reportOutcome(context.out, await acquire(await context.host(), request, options));
+  const { out } = context;
+  const request = withLane(requestFrom(flags));
+  const host = await context.host();
+  const interrupt = new AbortController();
+  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => interrupt.abort(signal));
+  try {
+    const options = { waitMs: flags.wait, signal: interrupt.signal, onProgress: progressReporter(out) };
+    return reportOutcome(out, await acquire(host, request, options));
+  } catch (error) {
+    if (!interrupt.signal.aborted) throw error;
+    // Nobody could come back to a lane that we made up and never printed.
+    if (!flags.lane && !flags.key) await host.cancel(request.lane).catch(() => undefined);
+    else
+      out.note(
+        `Stopped waiting. If a device was booting, it stays yours: \`simhost cancel --lane ${shellQuote(request.lane)}\` gives it up.`,
+      );
+    return exitCodeOfSignal(interrupt.signal.reason);
+  }
 }
 
 async function renew(context: Context, leaseId: string, { ttl }: { ttl?: number }): Promise<undefined> {

@@ -40,7 +40,7 @@ async function run(context: Context, argv: string[], flags: AcquireFlags): Promi
   const request = withLane({
     ...requestFrom(flags),
     tethered: true,
-    ttlMs: Math.min(flags.ttl ?? TETHER_MS, TETHER_MS),
+    ttlMs: flags.ttl ?? TETHER_MS,
   });
   const host = await context.host();
   const interrupt = new AbortController();
@@ -61,14 +61,16 @@ async function run(context: Context, argv: string[], flags: AcquireFlags): Promi
     const { lease } = outcome;
     if (lease.ended)
       throw new SimhostError(lease.ended.reason, lease.ended.message, "Use a new --key for a new device.");
-    giveBack = (): Promise<Lease> => host.release(lease.id);
+    if (lease.tethered) giveBack = (): Promise<Lease> => host.release(lease.id);
+    else out.note(`simhost: lane ${lease.lane} already held lease ${lease.id}, so that is used and left in place.`);
     const env = await environmentFor(context, host, lease);
     interrupt.signal.throwIfAborted();
     command = new ChildCommand(argv, env, out);
     return await superviseCommand(context, host, lease, command);
   } catch (error) {
     if (!interrupt.signal.aborted) throw error;
-    giveBack ??= (): Promise<Lease> => host.cancel(request.lane);
+    // A lane that the user named may hold somebody's lease. If the lease is ours, its tether frees it.
+    if (!flags.lane && !flags.key) giveBack ??= (): Promise<Lease> => host.cancel(request.lane);
     return exitCodeOfSignal(interrupt.signal.reason);
   } finally {
     await giveBack?.().catch((error: unknown) => {

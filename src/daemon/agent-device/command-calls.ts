@@ -1,18 +1,18 @@
 /** The stock client's commands: find the lane's lease, be admitted, and forward to its engine. */
 import { z } from "zod";
 import { SimhostError } from "../../contract/errors.ts";
-import { describeShape } from "../../contract/shape.ts";
+import { describeShape, sameUdid } from "../../contract/shape.ts";
 import { errorCode } from "../../system/files.ts";
 import { readLines } from "../../system/lines.ts";
 import { fitsLease, laneConflict } from "../acquisitions.ts";
 import type { LeaseRecord } from "../store.ts";
 import { type Answer, type Call, success } from "./call.ts";
 import { requireForwarded, timeoutOf } from "./commands.ts";
-import { checkStep, confine } from "./confine.ts";
+import { checkStep, commandBody } from "./confine.ts";
 import type { EngineReply } from "./engines.ts";
 import { acquireFor, connectedLease, leaseFrom, releaseIfStock } from "./lease-calls.ts";
 import { hidePaths, rewriteReply } from "./replies.ts";
-import { fieldsSchema, laneOf, type StockCommand, shapeOf, stockDevice } from "./wire.ts";
+import { type Fields, fieldsSchema, laneOf, type StockCommand, shapeOf, stockDevice, stockIdOf } from "./wire.ts";
 
 /** The client gives a command 90 seconds, and the command itself needs some of them. */
 const BOOT_WAIT_MS = 80_000;
@@ -35,23 +35,42 @@ function laneOfCommand({ session, meta }: StockCommand): string {
 }
 
 export async function runCommand(call: Call, request: StockCommand): Promise<Answer> {
-  if (request.command === "devices") return success({ devices: ownLeases(call, request).map(stockDevice) });
+  if (request.command === "devices") return success({ devices: await inventory(call, request) });
   if (request.command === "session_list") return success({ sessions: sessionsOf(call) });
   requireForwarded(request.command);
   if (request.command === "close") return close(call, request);
-  return forward(call, await leaseFor(call, request), request);
+  const lease = await leaseFor(call, request);
+  requireOwnDevice(lease, request);
+  return forward(call, lease, request);
 }
 
-/** Only the session's own device is listed. Managed devices are in no public inventory. */
-function ownLeases({ daemon, principal }: Call, request: StockCommand): LeaseRecord[] {
+/** The session's own device, and the unmanaged ones on offer. Managed identities are in no public inventory. */
+async function inventory({ daemon, principal }: Call, request: StockCommand): Promise<Fields[]> {
   const isNamed = ({ id, lane }: LeaseRecord): boolean => id === namedLeaseId(request) || lane === request.session;
-  return daemon.leases.live().filter((lease) => lease.ownerUserId === principal.userId && isNamed(lease));
+  const own = daemon.leases.live().filter((lease) => lease.ownerUserId === principal.userId && isNamed(lease));
+  const lendable = (await daemon.lendable()).filter(({ udid }) => !own.some((lease) => stockIdOf(lease) === udid));
+  return [
+    ...own.map((lease) => stockDevice(stockIdOf(lease), lease.shape ?? lease.request)),
+    ...lendable.map((shape) => stockDevice(shape.udid ?? "", shape)),
+  ];
+}
+
+/** Selectors are stripped in any case. One that names another device is refused, rather than quietly ignored. */
+function requireOwnDevice(lease: LeaseRecord, { flags }: StockCommand): void {
+  const isOwn = (id: unknown): boolean => [lease.id, lease.access?.id].some((own) => sameUdid(String(id), own));
+  const other = [flags.udid, flags.serial].find((id) => id !== undefined && !isOwn(id));
+  if (other === undefined) return;
+  throw new SimhostError(
+    "lane_conflict",
+    `Session ${lease.lane} holds another device than ${String(other).slice(0, 100)}.`,
+    "Leave out --udid and --serial.",
+  );
 }
 
 function sessionsOf({ daemon, principal }: Call): object[] {
   const leases = daemon.leases.live().filter(({ ownerUserId }) => ownerUserId === principal.userId);
   return leases.map((lease) => {
-    const { name: device, platform, target, id } = stockDevice(lease);
+    const { name: device, platform, target, id } = stockDevice(stockIdOf(lease), lease.shape ?? lease.request);
     return { name: lease.lane, platform, target, device, id, createdAt: lease.createdAt };
   });
 }
@@ -65,7 +84,7 @@ async function leaseFor(call: Call, request: StockCommand): Promise<LeaseRecord>
   const held = daemon.admission.inLane(principal, lane);
   const opened = request.command === "open";
   const shape = opened ? shapeOf({ platform: held?.request.platform, ...request.flags }) : undefined;
-  if (held && shape && !fitsLease(held, shape)) throw SimhostError.from(laneConflict(held, shape));
+  if (held && shape && !shape.udid && !fitsLease(held, shape)) throw SimhostError.from(laneConflict(held, shape));
   if (held?.state === "active") return held;
   if (held) return leaseFrom(call, await daemon.acquisitions.outcomeOf(held, BOOT_WAIT_MS, call.signal));
 
@@ -84,9 +103,7 @@ async function forward(call: Call, lease: LeaseRecord, request: StockCommand): P
   const command = { name: request.command, timeoutMs: timeoutOf(request.command), signal: call.signal };
   try {
     return await call.daemon.admission.command(call.principal, lease.id, command, async (access, signal) => {
-      const params = confine(request, access);
-      const body = JSON.stringify({ jsonrpc: "2.0", id: lease.id, method: "agent_device.command", params });
-      return readAnswer(call, lease, await call.engines.post(lease.id, access, body, signal));
+      return readAnswer(call, lease, await call.engines.post(lease.id, access, commandBody(request, access), signal));
     });
   } catch (error) {
     if (!["ECONNRESET", "EPIPE"].includes(errorCode(error) ?? "")) throw error;

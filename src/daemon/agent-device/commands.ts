@@ -1,4 +1,4 @@
-/** Every command of the pinned client, reviewed. One that is not listed is refused. */
+/** Every command of the pinned client, reviewed. One that is not listed is refused, but for the two listings that we answer. */
 import { SimhostError } from "../../contract/errors.ts";
 
 const DEFAULT_TIMEOUT_MS = 90_000;
@@ -12,7 +12,7 @@ const TIMEOUTS_MS: Record<string, number> = {
   wait: 600_000,
 };
 
-const FORWARDED = new Set(
+export const FORWARDED = new Set(
   `action-button alert app-switcher apps appstate audio back batch capabilities click clipboard close diff events fill
    find focus fold gesture get hardware-button home hover is keyboard logs longpress network open orientation perf
    prepare press push react-native record runtime screenshot scroll settings snapshot swipe telephony trace
@@ -20,10 +20,11 @@ const FORWARDED = new Set(
 );
 
 const LIFECYCLE = "The host boots and removes devices itself. Release the lease to get a new device.";
+const LEASE_CALLS = "Use the agent_device.lease methods.";
 const SCRIPTS = "Send the steps one at a time, or with `batch`.";
-const NO_APPS = "Web devices run pages, not apps. Use `open URL`.";
+const NO_APPS = "The host takes no uploads. Its owner can install apps with the native tools, under `simhost run`.";
 
-const DENIED: Record<string, string> = {
+export const DENIED: Record<string, string> = {
   boot: LIFECYCLE,
   shutdown: LIFECYCLE,
   doctor: "It describes the host machine. See `simhost status`.",
@@ -33,6 +34,13 @@ const DENIED: Record<string, string> = {
   install: NO_APPS,
   reinstall: NO_APPS,
   "install-from-source": NO_APPS,
+  install_source: NO_APPS,
+  release_materialized_paths: NO_APPS,
+  session_save_script: "It would write a file on the host.",
+  human_control: "The lease is yours alone, so there is nobody to take over from.",
+  lease_allocate: LEASE_CALLS,
+  lease_heartbeat: LEASE_CALLS,
+  lease_release: LEASE_CALLS,
 };
 
 export function unsupported(what: string, hint: string = NO_APPS): SimhostError {

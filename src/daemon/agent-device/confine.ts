@@ -33,15 +33,20 @@ function selectorsFor({ platform, id }: DeviceAccess): Fields {
   return { web: { platform }, ios: { platform, udid: id }, android: { platform, serial: id } }[platform];
 }
 
-/** A browser would show the host's files and its own settings as readily as a site. */
-function requireWebUrls({ command, positionals, flags, input, runtime }: Step): void {
+/** A browser would show its own settings as readily as a site, and a simulator shares the host's files. */
+function requireSafeUrls({ command, positionals, flags, input, runtime }: Step, isWeb: boolean): void {
   const opened = command === "open" ? [...positionals, input?.app, input?.url] : [];
   for (const url of [...opened, flags.launchUrl, input?.launchUrl, runtime?.launchUrl]) {
-    if (url === undefined || (typeof url === "string" && /^https?:\/\//i.test(url))) continue;
+    const isSafe =
+      typeof url === "string" && (isWeb ? /^https?:\/\//i.test(url) : URL.parse(url)?.protocol !== "file:");
+    if (url === undefined || isSafe) continue;
+    const rule = isWeb
+      ? "A web device opens only http:// and https:// URLs, not"
+      : "A device may not open the host's files, such as";
     throw new SimhostError(
       "invalid_request",
-      `A web device opens only http:// and https:// URLs, not ${JSON.stringify(url).slice(0, 200)}.`,
-      "Give the whole URL, with its scheme.",
+      `${rule} ${JSON.stringify(url).slice(0, 200)}.`,
+      "Give a whole http(s) URL.",
     );
   }
 }
@@ -49,7 +54,7 @@ function requireWebUrls({ command, positionals, flags, input, runtime }: Step): 
 /** Throws for a step that may not run on the platform, without needing a device. */
 export function checkStep(step: Step, platform: DeviceAccess["platform"]): void {
   requireForwarded(step.command);
-  if (platform === "web") requireWebUrls(step);
+  requireSafeUrls(step, platform === "web");
 }
 
 function confineStep(step: Step, access: DeviceAccess, insideBatch: boolean): Step {
@@ -73,4 +78,9 @@ function confineStep(step: Step, access: DeviceAccess, insideBatch: boolean): St
 export function confine(request: StockCommand, access: DeviceAccess): StockCommand {
   const meta = Object.fromEntries(KEPT_META.map((name) => [name, request.meta[name]]));
   return { ...confineStep(request, access, false), session: ENGINE_SESSION, meta: { ...meta, sessionExplicit: true } };
+}
+
+/** The confined command as the JSON-RPC call that its engine gets. */
+export function commandBody(request: StockCommand, access: DeviceAccess): string {
+  return JSON.stringify({ jsonrpc: "2.0", id: 1, method: "agent_device.command", params: confine(request, access) });
 }

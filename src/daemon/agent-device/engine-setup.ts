@@ -1,6 +1,8 @@
 /** The files and environment that confine a stock daemon to one device. */
 import { symlinkSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { MAX_TTL_MS } from "../../contract/api.ts";
 import type { DeviceAccess } from "../../contract/device.ts";
 import { findOnPath } from "../../system/exec.ts";
@@ -11,8 +13,16 @@ import { AGENT_BROWSER_VERSION, packageDir } from "./packages.ts";
 
 /** agent-browser puts `adw/<12 digits>/<session>.sock` in TMPDIR. */
 const SOCKET_NAME_BYTES = 32;
-/** All that a web engine may run by name. With the full PATH it would find adb, and start a server. */
-const WEB_TOOLS = ["ps", "ffmpeg", "ffprobe"];
+/** All else that an engine may run by name. With the full PATH it would find adb, and start a server. */
+const PLAIN_TOOLS = ["ps", "ffmpeg", "ffprobe", "unzip", "tar", "gzip"];
+const GUARDS = fileURLToPath(new URL("../../../bin/guards", import.meta.url));
+
+type Confinement = {
+  allow: { udid: string } | { serial: string };
+  /** The guard that stands in for each tool. The engine's policy does not stop implicit boots; these do. */
+  guards: Record<string, string>;
+  env: NodeJS.ProcessEnv;
+};
 
 export function engineTempDir(dir: string): string {
   return shortDir(makePrivateDir(join(dir, "tmp")), SOCKET_NAME_BYTES);
@@ -28,8 +38,57 @@ function linkAgentBrowser(stateDir: string): void {
   writeFileSync(join(install, "manifest.json"), "{}");
 }
 
-function linkTools(binDir: string, names: string[]): string {
-  for (const name of names) {
+function confinementOf(access: DeviceAccess, dir: string, runnerDir: string | undefined): Confinement {
+  const forGuards = { SIMHOST_DEVICE_ID: access.id, SIMHOST_TOOL_PATH: process.env.PATH, SIMHOST_USER_HOME: homedir() };
+  switch (access.platform) {
+    case "web":
+      linkAgentBrowser(join(dir, "state"));
+      return {
+        allow: { udid: WEB_DEVICE_ID },
+        guards: {},
+        env: { AGENT_BROWSER_CDP: access.cdpUrl, AGENT_BROWSER_IDLE_TIMEOUT_MS: String(MAX_TTL_MS) },
+      };
+    case "android":
+      return {
+        allow: { serial: access.id },
+        guards: { adb: "adb", emulator: "refused" },
+        env: {
+          ...forGuards,
+          SIMHOST_ADB: access.adb,
+          ANDROID_ADB_SERVER_PORT: String(access.adbServerPort),
+          AGENT_DEVICE_ANDROID_DEVICE_ALLOWLIST: access.id,
+        },
+      };
+    case "ios":
+      return {
+        allow: { udid: access.id },
+        guards: {
+          xcrun: "xcrun",
+          xcodebuild: "xcodebuild",
+          simctl: "refused",
+          open: "refused",
+          adb: "refused",
+          emulator: "refused",
+        },
+        env: {
+          ...forGuards,
+          // Apple's tools need the real home, and much of the system's PATH.
+          HOME: homedir(),
+          PATH: `${join(dir, "bin")}:/usr/bin:/bin:/usr/sbin:/sbin`,
+          DEVELOPER_DIR: process.env.DEVELOPER_DIR,
+          SIMHOST_DEVICE_SET: access.deviceSet,
+          AGENT_DEVICE_IOS_SIMULATOR_DEVICE_SET: access.deviceSet,
+          AGENT_DEVICE_IOS_RUNNER_DERIVED_PATH: runnerDir,
+          AGENT_DEVICE_IOS_RUNNER_LEASE_DIR: join(dir, "runner-leases"),
+          AGENT_DEVICE_IOS_RUNNER_DETACH: "0",
+        },
+      };
+  }
+}
+
+function linkTools(binDir: string, guards: Confinement["guards"]): string {
+  for (const [name, guard] of Object.entries(guards)) symlinkSync(join(GUARDS, guard), join(binDir, name));
+  for (const name of PLAIN_TOOLS) {
     const tool = findOnPath(name) ?? findOnPath(name, "/bin:/usr/bin");
     if (tool) symlinkSync(tool, join(binDir, name));
   }
@@ -37,27 +96,21 @@ function linkTools(binDir: string, names: string[]): string {
 }
 
 /** Fills the engine's empty folder, and returns its whole environment. Nothing of ours is inherited. */
-export function prepareEngine(dir: string, access: DeviceAccess): NodeJS.ProcessEnv {
-  if (access.platform !== "web") throw new Error(`No engine for ${access.platform} devices`);
-  const [stateDir, policyFile] = [makePrivateDir(join(dir, "state")), join(dir, "policy.json")];
-  const policy = {
-    version: 1,
-    devices: { allow: [{ udid: WEB_DEVICE_ID }] },
-    commands: { deny: ["boot", "shutdown"] },
-    capabilities: { deny: ["device-shutdown"] },
-  };
-  writeFileSync(policyFile, JSON.stringify(policy));
-  linkAgentBrowser(stateDir);
+export function prepareEngine(dir: string, access: DeviceAccess, runnerDir?: string): NodeJS.ProcessEnv {
+  const { allow, guards, env } = confinementOf(access, dir, runnerDir);
+  const [home, policyFile] = [makePrivateDir(join(dir, "home")), join(dir, "policy.json")];
+  const denied = { commands: { deny: ["boot", "shutdown"] }, capabilities: { deny: ["device-shutdown"] } };
+  writeFileSync(policyFile, JSON.stringify({ version: 1, devices: { allow: [allow] }, ...denied }));
   return {
-    PATH: linkTools(makePrivateDir(join(dir, "bin")), WEB_TOOLS),
-    HOME: makePrivateDir(join(dir, "home")),
+    PATH: linkTools(makePrivateDir(join(dir, "bin")), guards),
+    HOME: home,
     TMPDIR: engineTempDir(dir),
-    AGENT_DEVICE_STATE_DIR: stateDir,
+    AGENT_DEVICE_HOME: home,
+    AGENT_DEVICE_STATE_DIR: makePrivateDir(join(dir, "state")),
     AGENT_DEVICE_CLAIMS_DIR: makePrivateDir(join(dir, "claims")),
     AGENT_DEVICE_DAEMON_POLICY: policyFile,
     AGENT_DEVICE_DAEMON_SERVER_MODE: "http",
     AGENT_DEVICE_DAEMON_IDLE_TIMEOUT_MS: "0",
-    AGENT_BROWSER_CDP: access.cdpUrl,
-    AGENT_BROWSER_IDLE_TIMEOUT_MS: String(MAX_TTL_MS),
+    ...env,
   };
 }

@@ -6,15 +6,19 @@ import { SimhostError } from "../../contract/errors.ts";
 import { poll } from "../../system/clock.ts";
 import { hasExited, spawnDetached } from "../../system/exec.ts";
 import { errorCode, logTail, makePrivateDir, readRecord, writeJsonFile } from "../../system/files.ts";
-import { keepAliveAgent, send } from "../../system/http.ts";
+import { keepAliveAgent, readBody, send } from "../../system/http.ts";
+import type { Log } from "../../system/log.ts";
 import type { OwnedRoot } from "../../system/owned-root.ts";
 import { identify, isAlive, ProcessFamily, processIdentitySchema, terminate } from "../../system/processes.ts";
 import { removeShortDir } from "../../system/short-path.ts";
 import type { Engines } from "../world.ts";
+import { commandBody } from "./confine.ts";
 import { engineTempDir, prepareEngine } from "./engine-setup.ts";
 import { engineModule, packageDir } from "./packages.ts";
+import type { RunnerBuilds } from "./runner-builds.ts";
 
 const STOP_GRACE_MS = 10_000;
+const RUNNER_BUILD_MS = 15 * 60_000;
 
 /** The engine writes this once it listens. */
 const announcementSchema = z.object({ httpPort: z.number(), token: z.string() });
@@ -26,13 +30,17 @@ export type EngineReply = { response: IncomingMessage; hostPaths: string[] };
 /** Runs the stock agent-device daemon once for each lease, and finds it again after a restart of ours. */
 export class StockEngines implements Engines {
   readonly #root: OwnedRoot;
+  readonly #runners: RunnerBuilds;
+  readonly #log: Log;
   readonly #agent = keepAliveAgent();
   /** Engines seen alive by this process. */
   readonly #attached = new Map<string, Engine>();
   readonly #reviving = new Map<string, Promise<void>>();
 
-  constructor(root: OwnedRoot) {
+  constructor(root: OwnedRoot, runners: RunnerBuilds, log: Log) {
     this.#root = root;
+    this.#runners = runners;
+    this.#log = log;
   }
 
   leaseIds(): string[] {
@@ -45,17 +53,34 @@ export class StockEngines implements Engines {
     this.#root.ensure();
     const dir = makePrivateDir(this.#root.pathOf(leaseId));
     const logFile = join(dir, "engine.log");
-    const env = { ...prepareEngine(dir, access), ...new ProcessFamily(leaseId).env };
+    const runnerDir = access.platform === "ios" ? this.#runners.derivedDataFor(access.xcodeBuild) : undefined;
+    const env = { ...prepareEngine(dir, access, runnerDir), ...new ProcessFamily(leaseId).env };
     const child = spawnDetached(process.execPath, [engineModule()], { env, cwd: dir, logFile });
     const announced = await poll(signal, 10, async () => {
       if (hasExited(child)) throw new Error(`it exited as it started: ${logTail(logFile)}`);
       return readRecord(join(dir, "state", "daemon.json"), announcementSchema);
     });
-    const hostPaths = [engineTempDir(dir), dir, dirname(packageDir("agent-device")), process.execPath];
+    const hostPaths = [
+      engineTempDir(dir),
+      dirname(this.#root.path),
+      dirname(packageDir("agent-device")),
+      process.execPath,
+    ];
     const engine = engineSchema.parse({ ...announced, process: await identify(child.pid), hostPaths });
     signal.throwIfAborted();
     writeJsonFile(this.#recordFile(leaseId), engine);
     this.#attached.set(leaseId, engine);
+  }
+
+  async warmUp(leaseId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
+    if (access.platform !== "ios") return;
+    await this.#runners.ensure(access.xcodeBuild, signal, async () => {
+      const flags = { timeoutMs: RUNNER_BUILD_MS };
+      const body = commandBody({ command: "prepare", positionals: ["ios-runner"], flags, meta: {} }, access);
+      const { response } = await this.#send(leaseId, "/rpc", signal, body);
+      const reply = await readBody(response, 2 ** 24);
+      if (response.statusCode !== 200) throw new Error(`The XCTest runner was not built: ${reply.slice(0, 1000)}`);
+    });
   }
 
   async stop(leaseId: string, signal: AbortSignal): Promise<void> {
@@ -63,7 +88,9 @@ export class StockEngines implements Engines {
     const engine = readRecord(this.#recordFile(leaseId), engineSchema);
     if (engine) await terminate(engine.process, STOP_GRACE_MS);
     await new ProcessFamily(leaseId).kill(signal);
-    await this.#root.remove(leaseId);
+    await this.#root
+      .remove(leaseId)
+      .catch((err: unknown) => this.#log.warn({ err, lease: leaseId }, "an engine's folder stays"));
     removeShortDir(join(this.#root.pathOf(leaseId), "tmp"));
   }
 

@@ -4,7 +4,7 @@ import { hasReason, SimhostError } from "../../contract/errors.ts";
 import { describeShape, type ShapeRequest } from "../../contract/shape.ts";
 import type { LeaseRecord } from "../store.ts";
 import { type Answer, type Call, success } from "./call.ts";
-import { type LeaseCall, laneOf, leaseIdOfDeviceKey, refusalError, StockError, shapeOf, stockLease } from "./wire.ts";
+import { idOfDeviceKey, type LeaseCall, laneOf, refusalError, StockError, shapeOf, stockLease } from "./wire.ts";
 
 /** The client gives up on an allocate after 330 seconds, and knows no `booting`. */
 const ALLOCATE_WAIT_MS = 320_000;
@@ -40,16 +40,15 @@ export function connectedLease({ daemon, principal }: Call, leaseId: string): Le
 }
 
 export async function allocate(call: Call, params: LeaseCall): Promise<Answer> {
+  const id = params.deviceKey === undefined ? undefined : idOfDeviceKey(params.deviceKey);
   // A client that has lost its lease asks for the old device again, and would carry on with whatever it got.
-  if (params.deviceKey) {
-    return success({
-      reused: true,
-      lease: stockLease(connectedLease(call, leaseIdOfDeviceKey(params.deviceKey)), params),
-    });
-  }
+  if (id?.startsWith("lease-")) return success({ reused: true, lease: stockLease(connectedLease(call, id), params) });
   const lane = laneOf(params.session, params.session !== "default");
-  const platform = params.platform ?? { "ios-instance": "ios", "android-instance": "android" }[String(params.backend)];
-  const shape = shapeOf({ ...params, platform });
+  const platform =
+    params.platform ??
+    params.deviceKey?.split(":")[0] ??
+    { "ios-instance": "ios", "android-instance": "android" }[String(params.backend)];
+  const shape = shapeOf({ udid: id, ...params, platform });
   if (!shape) {
     throw new SimhostError("invalid_request", "The request names no platform.", "Pass --platform ios, android or web.");
   }

@@ -2,6 +2,7 @@
 import { findPackageJSON } from "node:module";
 import { dirname, join } from "node:path";
 
+export const AGENT_DEVICE_VERSION = "0.21.36";
 export const AGENT_BROWSER_VERSION = "0.39.0";
 
 export function packageDir(name: "agent-device" | "agent-browser"): string {

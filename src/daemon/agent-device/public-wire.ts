@@ -43,6 +43,7 @@ const STOCK_CODES: Record<string, [code: string, status: number]> = {
   lease_not_found: ["SESSION_NOT_FOUND", 404],
   unsupported: ["UNSUPPORTED_OPERATION", 400],
   device_unavailable: ["DEVICE_NOT_FOUND", 409],
+  managed_identity: ["DEVICE_NOT_FOUND", 409],
   preparation_required: ["DEVICE_NOT_FOUND", 409],
   platform_unavailable: ["UNSUPPORTED_PLATFORM", 409],
   simulator_capacity: ["DEVICE_IN_USE", 409],

@@ -2,13 +2,16 @@
 import { isRecord } from "../../contract/parse.ts";
 import type { LeaseRecord } from "../store.ts";
 import { ENGINE_SESSION, WEB_DEVICE_ID } from "./confine.ts";
-import type { Fields } from "./wire.ts";
+import { type Fields, stockIdOf } from "./wire.ts";
 
 const HOST_PATH_FIELDS = ["sessionStateDir", "runnerLogPath", "requestLogPath", "eventLogPath", "logPath", "claimedBy"];
 
 /** The browser has one word for every connection that its gate refuses or cannot make. */
 const GATE_HINT =
   "The host could not reach that address. Note that localhost is the host's own, and is closed to web devices unless its owner sets web.allowLoopback.";
+
+/** The engine's own advice, to install its browser, is no use to a remote user. */
+const BROWSER_HINT = "If the page has crashed or hangs, `open` it again. Recording needs ffmpeg on the host.";
 
 /** An artifact's id names its lease, so a download needs no table to find the engine. */
 export function splitArtifactId(artifactId: string): { leaseId: string; engineArtifactId: string } {
@@ -26,8 +29,9 @@ function rewriteFields(fields: Fields, lease: LeaseRecord): Fields {
   if (rewritten.session === ENGINE_SESSION) rewritten.session = lease.lane;
   if (typeof rewritten.artifactId === "string") rewritten.artifactId = `${lease.id}.${rewritten.artifactId}`;
   if (rewritten.code && String(rewritten.message).includes("ERR_SOCKS_CONNECTION_FAILED")) rewritten.hint = GATE_HINT;
-  if (rewritten.id === WEB_DEVICE_ID) {
-    rewritten.id = lease.id;
+  if (String(rewritten.hint).includes("agent-device web setup")) rewritten.hint = BROWSER_HINT;
+  if (rewritten.id !== undefined && [WEB_DEVICE_ID, lease.access?.id].includes(String(rewritten.id))) {
+    rewritten.id = stockIdOf(lease);
     for (const name of ["device", "name"])
       if (typeof rewritten[name] === "string") rewritten[name] = lease.shape?.deviceType;
   }

@@ -73,16 +73,23 @@ function text(value: unknown): unknown {
   return typeof value === "string" ? value.trim() || undefined : value;
 }
 
-/** The shape that a request names, if it names a platform. */
-export function shapeOf({ platform, device, osVersion, physical }: Fields): ShapeRequest | undefined {
-  if (physical === true) throw unsupported("physical devices", "Leave out --physical.");
-  if (platform === undefined) return undefined;
-  const shape = {
-    platform: platform === "apple" ? "ios" : platform,
-    deviceType: text(device),
-    osVersion: text(osVersion),
-  };
-  return parseInput(shapeRequestSchema, shape, "device selection");
+/** The shape that a request names, if it names a platform. A UDID or serial outranks a model. */
+export function shapeOf({
+  platform,
+  device,
+  osVersion,
+  imageTag,
+  physical,
+  udid,
+  serial,
+}: Fields): ShapeRequest | undefined {
+  if (physical === true)
+    throw unsupported("physical devices", "Leave out --physical to get a simulator or an emulator.");
+  const id = text(udid) ?? text(serial);
+  const named = platform ?? (text(serial) ? "android" : id && "ios");
+  if (named === undefined) return undefined;
+  const model = id ? { udid: id } : { deviceType: text(device), osVersion: text(osVersion), imageTag: text(imageTag) };
+  return parseInput(shapeRequestSchema, { platform: named === "apple" ? "ios" : named, ...model }, "device selection");
 }
 
 const KINDS: Record<Platform, { target: string; kind: string; backend: string }> = {
@@ -92,14 +99,20 @@ const KINDS: Record<Platform, { target: string; kind: string; backend: string }>
   web: { target: "desktop", kind: "device", backend: "ios-simulator" },
 };
 
-/** The client knows a device by its lease's id. So a stale key names an ended lease, never somebody's new device. */
-export function stockDevice({ id, shape, request }: LeaseRecord): Fields {
-  const { platform, deviceType: name } = shape ?? request;
+/**
+ * The client knows a managed device by its lease's id, so a stale key names an ended lease and never somebody's new
+ * device. An unmanaged one keeps its own id.
+ */
+export function stockIdOf({ id, shape }: LeaseRecord): string {
+  return shape?.udid ?? id;
+}
+
+export function stockDevice(id: string, { platform, deviceType: name }: ShapeRequest): Fields {
   const { target, kind } = KINDS[platform];
   return { platform, id, name, kind, target, booted: true };
 }
 
-export function leaseIdOfDeviceKey(deviceKey: string): string {
+export function idOfDeviceKey(deviceKey: string): string {
   return deviceKey.split(":").at(-1) ?? "";
 }
 
@@ -108,7 +121,7 @@ export function stockLease(
   lease: LeaseRecord,
   { tenantId, runId, leaseProvider, clientId, backend }: LeaseCall,
 ): Fields {
-  const { platform, deviceType: model, osVersion } = lease.shape ?? lease.request;
+  const { platform, deviceType: model, osVersion, imageTag } = lease.shape ?? lease.request;
   return {
     leaseId: lease.id,
     tenantId,
@@ -116,10 +129,10 @@ export function stockLease(
     leaseProvider,
     clientId,
     backend: backend ?? KINDS[platform].backend,
-    deviceKey: `${platform}:${KINDS[platform].target}:${lease.id}`,
+    deviceKey: `${platform}:${KINDS[platform].target}:${stockIdOf(lease)}`,
     createdAt: lease.createdAt,
     heartbeatAt: lease.lastActiveAt,
     expiresAt: lease.expiresAt,
-    device: { model, osVersion, physical: false },
+    device: { model, osVersion, imageTag, physical: false },
   };
 }

@@ -7,6 +7,7 @@ import { z } from "zod";
 import type { AllocatorConfig } from "../../contract/config.ts";
 import type { DeviceAccess } from "../../contract/device.ts";
 import type { Catalog } from "../../contract/shape.ts";
+import type { Check } from "../../contract/upkeep.ts";
 import { poll } from "../../system/clock.ts";
 import { hasExited, spawnDetached } from "../../system/exec.ts";
 import { logTail, makePrivateDir, modulePath, readIfPresent, readRecord, writeJsonFile } from "../../system/files.ts";
@@ -22,7 +23,12 @@ const RUNTIME_ID = "chromium";
 /** Chromium puts `org.chromium.Chromium.XXXXXX/SingletonSocket` in TMPDIR. */
 const SOCKET_NAME_BYTES = 50;
 
-const bootRecordSchema = z.object({ port: z.number(), path: z.string(), processes: z.array(processIdentitySchema) });
+const bootRecordSchema = z.object({
+  port: z.number(),
+  path: z.string(),
+  allowLoopback: z.boolean(),
+  processes: z.array(processIdentitySchema),
+});
 type BootRecord = z.infer<typeof bootRecordSchema>;
 
 /** Waits for the file in which a process announces its port, and quotes its log if it exits instead. */
@@ -73,6 +79,13 @@ export class WebDriver implements Driver {
       models: WEB_MODELS.map((model) => ({ id: modelIdOf(model), name: model.name, runtimeIds: [runtime.id] })),
       runtimes: [runtime],
     };
+  }
+
+  async check(signal: AbortSignal): Promise<Check[]> {
+    const { runtimes } = await this.catalog(signal);
+    return [
+      { name: "Browser", ok: true, detail: `${findBrowser(this.#settings().browser)} ${runtimes[0]?.osVersion}` },
+    ];
   }
 
   async inspect(): Promise<Inventory> {
@@ -127,13 +140,14 @@ export class WebDriver implements Driver {
     await poll(signal, 10, async () => (await hasPage(Number(port), signal)) || undefined);
 
     const processes = await Promise.all(children.map((child) => identify(child.pid)));
-    writeJsonFile(this.#recordFile(id), bootRecordSchema.parse({ port: Number(port), path, processes }));
+    writeJsonFile(this.#recordFile(id), bootRecordSchema.parse({ port: Number(port), path, allowLoopback, processes }));
     return { platform: "web", id, cdpUrl: `ws://127.0.0.1:${port}${path}` };
   }
 
   async validate({ id }: DeviceRef, signal: AbortSignal): Promise<void> {
     const record = this.#record(id);
     if (!record || (await this.#health(id)) !== "running") throw new Error("the browser is not running");
+    if (record.allowLoopback !== this.#settings().allowLoopback) throw new Error("web.allowLoopback has changed");
     if (!(await hasPage(record.port, signal))) throw new Error("the browser has no page");
   }
 

@@ -1,0 +1,125 @@
+import { existsSync, statfsSync } from "node:fs";
+import { join } from "node:path";
+import type { Command } from "commander";
+import { connectAllocator, diagnoseWhileStopped } from "../../allocator/client.ts";
+import type { Status } from "../../contract/api.ts";
+import { formatBytes } from "../../contract/text.ts";
+import type { Diagnosis } from "../../contract/upkeep.ts";
+import { install } from "../../supervisor/install.ts";
+import { readAllocatorConfig } from "../../system/config-files.ts";
+import { runTool } from "../../system/exec.ts";
+import type { Home } from "../../system/home.ts";
+import type { Action, Context } from "../context.ts";
+import { type ExerciseStep, exercise } from "../exercise.ts";
+import { EXIT, table } from "../output.ts";
+
+type DiskReport = { freeBytes: number; floorBytes: number; uses: { what: string; path: string; bytes: number }[] };
+
+async function diskReport(home: Home): Promise<DiskReport> {
+  const places = {
+    "iOS simulators": join(home.devices, "ios"),
+    "iOS templates": join(home.devices, "ios-templates"),
+    "iOS runner builds": home.runners,
+    "Android emulators": join(home.devices, "android"),
+    "Android baselines": join(home.devices, "android-templates"),
+    "Browser profiles": join(home.devices, "web"),
+    Engines: home.engines,
+    Logs: home.path("logs"),
+  };
+  const uses: DiskReport["uses"] = [];
+  for (const [what, path] of Object.entries(places)) {
+    if (!existsSync(path)) continue;
+    const { stdout } = await runTool("/usr/bin/du", ["-sk", path], { timeoutMs: 120_000 });
+    uses.push({ what, path, bytes: Number.parseInt(stdout, 10) * 1024 });
+  }
+  const { bavail, bsize } = statfsSync(home.root);
+  return { freeBytes: bavail * bsize, floorBytes: readAllocatorConfig(home).disk.floorBytes, uses };
+}
+
+function problemsIn(disk: DiskReport, status: Status | undefined): string[] {
+  const quarantined = (status?.devices ?? []).filter(({ state }) => state === "quarantined");
+  return [
+    ...(disk.freeBytes < disk.floorBytes
+      ? ["The disk is below disk.floorBytes, so no device can start. Free some space."]
+      : []),
+    ...quarantined.map(
+      ({ name, problem }) => `${name} is in quarantine. ${problem} See \`simhost quarantine --help\`.`,
+    ),
+    ...(status?.warnings ?? []),
+  ];
+}
+
+function describePlatform({ platform, state, checks }: Diagnosis): string {
+  const mark = (ok: boolean): string => (ok ? "ok  " : state === "absent" ? "--  " : "FAIL");
+  const lines = checks.flatMap(({ name, ok, detail, fix }) => [
+    `  ${mark(ok)} ${name}: ${detail}`,
+    ...(fix ? [`       ${fix}`] : []),
+  ]);
+  return [`${platform}: ${state === "absent" ? "off" : state}`, ...lines].join("\n");
+}
+
+function describeDisk({ freeBytes, floorBytes, uses }: DiskReport): string {
+  const head = `Disk: ${formatBytes(freeBytes)} free, with a floor of ${formatBytes(floorBytes)}.`;
+  if (uses.length === 0) return head;
+  const rows = uses.map(({ what, bytes, path }) => [what, formatBytes(bytes), path]);
+  return `${head} Clones are counted in full.\n${table(["USED BY", "SIZE", "PATH"], rows).replace(/^/gm, "  ")}`;
+}
+
+function describeStep({ platform, step, result, ms, detail = "" }: ExerciseStep): string {
+  return `${platform.padEnd(8)}${step.padEnd(11)}${result.padEnd(8)}${`${(ms / 1000).toFixed(1)} s`.padStart(8)}  ${detail}`.trimEnd();
+}
+
+async function exerciseAll(context: Context): Promise<ExerciseStep[]> {
+  const steps: ExerciseStep[] = [];
+  const { platforms } = await (await context.host()).catalog();
+  for (const catalog of platforms.filter(({ runtimes }) => runtimes.length > 0)) {
+    await exercise(context, catalog, (step) => {
+      steps.push(step);
+      context.out.progress(describeStep(step));
+    });
+  }
+  return steps;
+}
+
+async function doctor(context: Context, options: { exercise?: boolean }): Promise<number> {
+  const home = options.exercise ? await context.runningHome() : context.ownerHome();
+  install(home);
+  const { allocator, daemon } = await context.processes();
+  // A running allocator is asked, because its environment is the one that counts.
+  const diagnosing = allocator
+    ? connectAllocator(home, "admin", 5000).call("diagnose", {}, { timeoutMs: 150_000 })
+    : diagnoseWhileStopped(home);
+  const [platforms, disk] = await Promise.all([diagnosing, diskReport(home)]);
+  const status = allocator && daemon ? await (await context.host()).status() : undefined;
+  const problems = problemsIn(disk, status);
+  const external = status?.external ?? [];
+  const sections = [
+    ...platforms.map(describePlatform),
+    describeDisk(disk),
+    ...external.map(({ name, udid }) => `${name} (${udid}) was booted outside simhost, and takes a slot.`),
+    ...problems.map((problem) => `Problem: ${problem}`),
+    ...(status ? [] : ["The host is not running, so its devices were not checked."]),
+  ];
+  context.out.progress(`${sections.join("\n\n")}\n`);
+
+  const steps = options.exercise ? await exerciseAll(context) : undefined;
+  const states = platforms.map(({ state }) => state);
+  const ok =
+    states.includes("ready") &&
+    !states.includes("broken") &&
+    problems.length === 0 &&
+    !steps?.some(({ result }) => result === "failed");
+  context.out.result(
+    { ok, platforms, disk, external, problems, exercise: steps },
+    ok ? "All is well." : "Something needs your attention: see above.",
+  );
+  return ok ? EXIT.done : EXIT.refused;
+}
+
+export function addDoctorCommand(program: Command, action: Action): void {
+  program
+    .command("doctor")
+    .description("check each platform's prerequisites, and show what uses the disk")
+    .option("--exercise", "also take a device of each platform through its whole life, and time each step")
+    .action(action(doctor));
+}

@@ -1,0 +1,28 @@
+import { hasReason, SimhostError } from "../contract/errors.ts";
+import { isRecord, tryParseJson } from "../contract/parse.ts";
+import { readIfPresent } from "../system/files.ts";
+import { SERVICES } from "../system/home.ts";
+import type { Context } from "./context.ts";
+
+const ERROR_LEVEL = 50;
+
+function lastErrorIn(logFile: string): string | undefined {
+  const entries = (readIfPresent(logFile) ?? "").split("\n").slice(-50).map(tryParseJson).filter(isRecord);
+  const last = entries.at(-1);
+  return last?.level === ERROR_LEVEL ? String(last.msg) : undefined;
+}
+
+/** For the owner, "not answering" becomes which process is down, and its last words. */
+export async function explainOutage(context: Context, error: unknown): Promise<unknown> {
+  if (!hasReason(error, "service_restarting", "timeout")) return error;
+  const processes = await context.processes();
+  const lines = SERVICES.map((service) => {
+    const state = processes[service] ? `pid ${processes[service].pid}` : "down";
+    return `  ${[`${service}: ${state}`, lastErrorIn(context.home.log(service))].filter(Boolean).join("; ")}`;
+  });
+  return new SimhostError(
+    error.reason,
+    [error.message, ...lines].join("\n"),
+    `The logs are in ${context.home.path("logs")}.`,
+  );
+}

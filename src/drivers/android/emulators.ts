@@ -1,0 +1,179 @@
+import { randomInt } from "node:crypto";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { z } from "zod";
+import { poll } from "../../system/clock.ts";
+import { hasExited, spawnDetached } from "../../system/exec.ts";
+import { logTail, readIfPresent, readRecord, writeJsonFile } from "../../system/files.ts";
+import { Mutex } from "../../system/mutex.ts";
+import { identify, isAlive, processIdentitySchema, terminate, waitForExit } from "../../system/processes.ts";
+import { DiskLow } from "../driver.ts";
+import { type Adb, serialOf } from "./adb.ts";
+import type { AdbServer } from "./adb-server.ts";
+import { AVD_NAME, type Avd } from "./avd.ts";
+import { freePort } from "./ports.ts";
+import { sdkTool } from "./sdk.ts";
+import type { Toolchain } from "./toolchain.ts";
+
+/** Above the consoles that a default adb server scans, so the user's own server never picks ours up. */
+const CONSOLE_PORTS = Array.from({ length: 49 }, (_, index) => 5586 + 2 * index);
+const READY_POLL_MS = 500;
+const EXIT_MS = 10_000;
+
+const recordSchema = z.object({ port: z.number(), process: processIdentitySchema });
+export type EmulatorRecord = z.infer<typeof recordSchema>;
+
+export type Running = EmulatorRecord & { adb: Adb; serial: string };
+
+/** The emulator exited before it was ready, for a reason other than the disk. */
+export class EmulatorExited extends Error {}
+
+function exitError(logFile: string): Error {
+  const log = (readIfPresent(logFile) ?? "").replace(/\s*\n(\w+\s*\|)?\s*/g, " ");
+  const space = /Not enough space to create userdata partition\. Available: ([\d.]+) MB.*?need ([\d.]+) MB/.exec(log);
+  if (!space) return new EmulatorExited(`the emulator exited: ${logTail(logFile)}`);
+  const message = `The emulator needs ${space[2]} MB of disk for its data, and the host has ${space[1]} MB.`;
+  const bytes = (megabytes = ""): number => Math.round(Number(megabytes) * 2 ** 20);
+  return new DiskLow(message, bytes(space[1]), bytes(space[2]));
+}
+
+/** Starts and stops emulator processes. It trusts a serial only after proving which AVD answers on it. */
+export class Emulators {
+  readonly #server: AdbServer;
+  readonly #toolchain: Toolchain;
+  readonly #portsInUse: () => number[];
+  readonly #choosing = new Mutex();
+
+  constructor(server: AdbServer, toolchain: Toolchain, portsInUse: () => number[]) {
+    this.#server = server;
+    this.#toolchain = toolchain;
+    this.#portsInUse = portsInUse;
+  }
+
+  recordOf(avd: Avd): EmulatorRecord | undefined {
+    return readRecord(join(avd.home, "emulator.json"), recordSchema);
+  }
+
+  logOf(avd: Avd): string {
+    return join(avd.home, "emulator.log");
+  }
+
+  /** Returns once the device is ready. A lock left by a dead emulator, or a port lost to a race, gets one more try. */
+  async start(avd: Avd, flags: string[], signal: AbortSignal): Promise<Running> {
+    try {
+      return await this.#startOnce(avd, flags, signal);
+    } catch (error) {
+      const log = readIfPresent(this.logOf(avd)) ?? "";
+      if (!(error instanceof EmulatorExited && /multiple emulators|already in use|bind/i.test(log))) throw error;
+      return this.#startOnce(avd, flags, signal);
+    }
+  }
+
+  /** The emulator, if it is ready now. */
+  async readyOne(avd: Avd, signal: AbortSignal): Promise<Running> {
+    const record = this.recordOf(avd);
+    if (!record || !(await isAlive(record.process))) throw new Error("its emulator is not running");
+    const running = { ...record, adb: await this.#server.connect(signal), serial: serialOf(record.port) };
+    // A server that has just come back takes a moment to reconnect.
+    await poll(AbortSignal.any([signal, AbortSignal.timeout(EXIT_MS)]), READY_POLL_MS, () =>
+      this.#isReady(avd, running, signal),
+    ).catch(() => {
+      throw new Error("its emulator does not answer as this AVD, or its services are down");
+    });
+    return running;
+  }
+
+  /** `emu kill` loses the guest's last writes; this keeps them. */
+  async powerOff(avd: Avd, { adb, serial, process }: Running, signal: AbortSignal): Promise<void> {
+    await adb.shell(serial, ["sync"], signal);
+    // The connection drops as the guest goes down.
+    await adb.shell(serial, ["reboot", "-p"], signal).catch(() => undefined);
+    await waitForExit(process, AbortSignal.any([signal, AbortSignal.timeout(6 * EXIT_MS)]));
+    await avd.clearProcesses(signal);
+  }
+
+  async stop(avd: Avd, signal: AbortSignal): Promise<void> {
+    const record = this.recordOf(avd);
+    if (record && (await isAlive(record.process))) {
+      await this.#askToExit(avd, record, signal).catch(() => undefined);
+      await terminate(record.process, EXIT_MS);
+    }
+    await avd.clearProcesses(signal);
+  }
+
+  async #askToExit(avd: Avd, { port, process }: EmulatorRecord, signal: AbortSignal): Promise<void> {
+    const adb = await this.#server.connect(signal);
+    if (!(await adb.runsAvd(serialOf(port), avd.dir, signal))) return;
+    await adb.console(serialOf(port), ["kill"], signal);
+    await waitForExit(process, AbortSignal.timeout(EXIT_MS));
+  }
+
+  async #startOnce(avd: Avd, flags: string[], signal: AbortSignal): Promise<Running> {
+    await this.stop(avd, signal);
+    const logFile = this.logOf(avd);
+    await rm(logFile, { force: true });
+    // An old crash dump would open a dialog that blocks the boot. The flag deletes dumps, so ours are kept apart.
+    const noDialog = (await this.#toolchain.emulatorKnows("-crash-report-mode", signal))
+      ? ["-crash-report-mode", "never"]
+      : [];
+    const adb = await this.#server.connect(signal);
+    const env = {
+      ...avd.env,
+      ANDROID_ADB_SERVER_PORT: String(adb.serverPort),
+      ANDROID_EMU_CRASH_REPORTING_DATABASE: join(avd.home, "crashes.db"),
+    };
+
+    const { child, record } = await this.#choosing.run("port", signal, async () => {
+      const port = await this.#choosePort(avd, adb, signal);
+      signal.throwIfAborted();
+      const args = ["-avd", AVD_NAME, "-port", String(port), ...flags, ...noDialog];
+      const spawned = spawnDetached(sdkTool("emulator"), args, { env, cwd: avd.home, logFile });
+      const identity = await identify(spawned.pid);
+      if (!identity) throw exitError(logFile);
+      writeJsonFile(join(avd.home, "emulator.json"), { port, process: identity });
+      return { child: spawned, record: { port, process: identity } };
+    });
+
+    const running = { ...record, adb, serial: serialOf(record.port) };
+    await poll(signal, READY_POLL_MS, async () => {
+      await this.#server.connect(signal);
+      const ready = await this.#isReady(avd, running, signal);
+      if (hasExited(child)) throw exitError(logFile);
+      return ready;
+    });
+    return running;
+  }
+
+  /** `-port` never falls back. The last port is only a preference, which keeps a reused device's serial. */
+  async #choosePort(avd: Avd, adb: Adb, signal: AbortSignal): Promise<number> {
+    const last = this.recordOf(avd)?.port;
+    const listed = await adb.devices(signal);
+    const reserved = this.#portsInUse().filter((port) => port !== last);
+    // A random start keeps two hosts on one machine from racing for the same port.
+    const start = randomInt(CONSOLE_PORTS.length);
+    for (const port of [...(last ? [last] : []), ...CONSOLE_PORTS.slice(start), ...CONSOLE_PORTS.slice(0, start)]) {
+      // adb lists an emulator for a moment after its exit, as offline.
+      const known = port === last ? listed.get(serialOf(port)) === "device" : listed.has(serialOf(port));
+      if (!known && !reserved.includes(port) && (await freePort(port)) && (await freePort(port + 1))) return port;
+    }
+    throw new Error("every emulator port from 5586 to 5682 is taken");
+  }
+
+  /** The properties say "booted" before the package and input services exist. */
+  async #isReady(avd: Avd, { adb, serial, port }: Running, signal: AbortSignal): Promise<true | undefined> {
+    const says = async (pattern: RegExp, ...words: string[]): Promise<boolean> =>
+      pattern.test(await adb.shell(serial, words, signal));
+    try {
+      if ((await adb.devices(signal)).get(serial) !== "device") await adb.announce(port, signal);
+      const ready =
+        (await says(/^1$/, "getprop", "sys.boot_completed")) &&
+        (await says(/^(stopped)?$/, "getprop", "init.svc.bootanim")) &&
+        (await adb.runsAvd(serial, avd.dir, signal)) &&
+        (await says(/^package:/, "pm", "path", "android")) &&
+        !(await says(/not found/, "service", "check", "input"));
+      return ready || undefined;
+    } catch {
+      return undefined;
+    }
+  }
+}

@@ -1,0 +1,64 @@
+/** Reads what the Android tools print and write. */
+import { basename } from "node:path";
+
+export type Profile = { id: string; name: string; tag?: string };
+export type ImageName = { api: string; tag: string; abi: string };
+
+/** `avdmanager list device`. No profiles at all is a listing that failed. */
+export function parseProfiles(output: string): Profile[] {
+  const profiles = output.split(/^(?=id: \d+ or ")/m).flatMap((block) => {
+    const field = (name: string): string | undefined => new RegExp(`^\\s+${name} ?: (.+?)\\s*$`, "m").exec(block)?.[1];
+    const id = /^id: \d+ or "(.+)"/.exec(block)?.[1];
+    return id ? [{ id, name: field("Name") ?? id, tag: field("Tag") }] : [];
+  });
+  if (profiles.length === 0) throw new Error("avdmanager listed no device profiles");
+  return profiles;
+}
+
+/** `.ini` and `.properties` files. The emulator may put spaces around the `=`. */
+export function parseProperties(text: string): Map<string, string> {
+  const pairs = text.split(/\r?\n/).map((line) => /^\s*([^#=\s][^=]*?)\s*=\s*(.*?)\s*$/.exec(line));
+  return new Map(pairs.flatMap((pair) => (pair ? [[pair[1] ?? "", pair[2] ?? ""]] : [])));
+}
+
+/** `adb devices`, with or without `-l`: the state of each serial. */
+export function parseAdbDevices(output: string): Map<string, string> {
+  const [, rows] = output.split("List of devices attached");
+  if (rows === undefined) throw new Error(`adb listed no devices: ${output.trim().slice(-200)}`);
+  return new Map([...rows.matchAll(/^([^\s*]\S*)[ \t]+(\w+)/gm)].map(([, serial = "", state = ""]) => [serial, state]));
+}
+
+/** The system images in an `sdkmanager` listing, in the old layout with `;` or the new one with `/`. */
+export function parseImageNames(output: string): ImageName[] {
+  const rows = output.matchAll(/^\s*system-images[;/]android-([\w.-]+)[;/]([\w-]+)[;/]([\w-]+)/gm);
+  return [...rows].map(([, api = "", tag = "", abi = ""]) => ({ api, tag, abi }));
+}
+
+export function packageOf({ api, tag, abi }: ImageName): string {
+  return `system-images;android-${api};${tag};${abi}`;
+}
+
+/** `adb emu` exits 0 when the console refuses, and a refusal may still end with OK. Returns the reply's other lines. */
+export function parseConsoleReply(output: string): string[] {
+  const lines = output.split(/\r?\n/).filter(Boolean);
+  const refusal = lines.find((line) => line.startsWith("KO"));
+  if (refusal || !lines.some((line) => line.startsWith("OK")))
+    throw new Error(`the emulator's console said: ${refusal ?? (output.trim() || "nothing")}`);
+  return lines.filter((line) => !line.startsWith("OK"));
+}
+
+export function accelerationWorks(accelCheckOutput: string): boolean {
+  return /is installed and usable/.test(accelCheckOutput);
+}
+
+/** What a command line says of an emulator, if it is one. A script's interpreter, or spaces in its path, may come first. */
+export function parseEmulatorCommand(args: string[]): { avd: string; port?: number } | undefined {
+  const firstOption = args.findIndex((arg) => /^[-@]/.test(arg));
+  if (!/^(qemu-system-[\w-]+|emulator)$/.test(basename(args[firstOption - 1] ?? ""))) return undefined;
+  const valueAfter = (option: string): string | undefined =>
+    args.includes(option) ? args[args.indexOf(option) + 1] : undefined;
+  const avd = valueAfter("-avd") ?? args.find((arg) => arg.startsWith("@"))?.slice(1);
+  return avd
+    ? { avd, port: Number.parseInt(valueAfter("-port") ?? valueAfter("-ports") ?? "", 10) || undefined }
+    : undefined;
+}

@@ -1,0 +1,77 @@
+import { statSync } from "node:fs";
+import { messageOf } from "../../contract/errors.ts";
+import type { Catalog } from "../../contract/shape.ts";
+import type { Check } from "../../contract/upkeep.ts";
+import { runTool, saidBy, type ToolResult } from "../../system/exec.ts";
+import { buildCatalog, installedImages } from "./images.ts";
+import { accelerationWorks, parseProfiles } from "./parsers.ts";
+import { findSdkTool, HOST_ABI, installHint, sdkRoot, sdkTool } from "./sdk.ts";
+
+const CALL_MS = 60_000;
+/** avdmanager starts a JVM, which is too heavy for every listing. Profiles change only with the tools, or by hand. */
+const KEEP_ANSWERS_MS = 10 * 60_000;
+
+/** What the SDK's tools say about themselves. All of it is read-only. */
+export class Toolchain {
+  readonly #answers = new Map<string, { stamp: number; at: number; result: ToolResult }>();
+
+  async catalog(signal: AbortSignal): Promise<Catalog> {
+    const listing = await this.#ask(sdkTool("avdmanager"), ["list", "device"], signal);
+    if (listing.exitCode !== 0) throw new Error(`avdmanager failed: ${saidBy(listing)}`);
+    const emulator = findSdkTool("emulator");
+    const banner = emulator ? (await this.#ask(emulator, ["-version"], signal)).stdout : "";
+    return buildCatalog(
+      parseProfiles(listing.stdout),
+      installedImages(sdkRoot()),
+      /version ([\d.]+)/.exec(banner)?.[1] ?? "",
+    );
+  }
+
+  /** An emulator exits on an option that it does not know. */
+  async emulatorKnows(option: string, signal: AbortSignal): Promise<boolean> {
+    return (await this.#ask(sdkTool("emulator"), ["-help"], signal)).stdout.includes(option);
+  }
+
+  async check(signal: AbortSignal): Promise<Check[]> {
+    const checks: Check[] = [{ name: "SDK", ok: true, detail: sdkRoot() }];
+    for (const name of ["adb", "emulator", "avdmanager", "sdkmanager"] as const) {
+      const path = findSdkTool(name);
+      checks.push({ name, ok: Boolean(path), detail: path ?? "missing", fix: path ? undefined : installHint(name) });
+    }
+    if (checks.some(({ ok }) => !ok)) return checks;
+    const acceleration = await runTool(sdkTool("emulator"), ["-accel-check"], { timeoutMs: CALL_MS, signal });
+    const ok = accelerationWorks(acceleration.stdout);
+    const fix = ok ? undefined : "Turn on hardware virtualization. On Linux, this user also needs access to /dev/kvm.";
+    return [
+      ...checks,
+      { name: "Acceleration", ok, detail: saidBy(acceleration).replace(/^accel: \d+ | accel$/g, ""), fix },
+      await this.#checkImages(signal),
+    ];
+  }
+
+  async #checkImages(signal: AbortSignal): Promise<Check> {
+    try {
+      const names = (await this.catalog(signal)).runtimes.map(
+        ({ apiLevel, imageTag }) => `API ${apiLevel} ${imageTag}`,
+      );
+      const fix = names.length > 0 ? undefined : "Run `simhost prepare --platform android --os API_LEVEL`.";
+      return { name: "System images", ok: !fix, detail: names.join(", ") || `none for ${HOST_ABI}`, fix };
+    } catch (error) {
+      return {
+        name: "Device profiles",
+        ok: false,
+        detail: messageOf(error),
+        fix: "avdmanager needs a JDK: install one, and set JAVA_HOME.",
+      };
+    }
+  }
+
+  async #ask(tool: string, args: string[], signal: AbortSignal): Promise<ToolResult> {
+    const [key, stamp] = [[tool, ...args].join(" "), statSync(tool).ctimeMs];
+    const kept = this.#answers.get(key);
+    if (kept?.stamp === stamp && performance.now() - kept.at < KEEP_ANSWERS_MS) return kept.result;
+    const result = await runTool(tool, args, { timeoutMs: CALL_MS, signal });
+    if (result.exitCode === 0) this.#answers.set(key, { stamp, at: performance.now(), result });
+    return result;
+  }
+}

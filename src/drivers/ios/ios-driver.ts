@@ -1,0 +1,174 @@
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import type { DeviceAccess } from "../../contract/device.ts";
+import { hasReason } from "../../contract/errors.ts";
+import { type Catalog, sameUdid } from "../../contract/shape.ts";
+import type { Check } from "../../contract/upkeep.ts";
+import { readIfPresent, writePrivateFile } from "../../system/files.ts";
+import type { OwnedRoot } from "../../system/owned-root.ts";
+import type { Borrowed, DeviceRef, Downloader, Driver, DriverTiming, Health, Inventory } from "../driver.ts";
+import { listLaunchdSims, parseBootTime } from "./boot-times.ts";
+import { DeviceSet } from "./device-set.ts";
+import { parseCatalog, parseSimulators, type Simulator, splitBuild } from "./listings.ts";
+import { RuntimeDownloader } from "./runtime-downloader.ts";
+import { Templates } from "./templates.ts";
+import { checkXcode, hasXcrun, readXcodeBuild, simctl, simctlFailure } from "./xcode.ts";
+
+const LIST_MS = 30_000;
+/** One copy lies beside `device.plist` and one inside `data`. An erase removes only the second. */
+const TOKEN = "simhost-device";
+const TAKES_A_SLOT = ["Booted", "Booting", "Shutting Down"];
+
+async function listInDefaultSet(what: string[], signal: AbortSignal): Promise<string> {
+  const result = await simctl(["list", "-j", ...what], { timeoutMs: LIST_MS, signal });
+  if (result.exitCode !== 0) throw simctlFailure("list", result);
+  return result.stdout;
+}
+
+/** Each lease gets a new UDID in a private device set, cloned from a template that has paid for the first boot. */
+export class IosDriver implements Driver {
+  readonly platform = "ios";
+  readonly timing: DriverTiming = { startMs: 900_000, callMs: 120_000, settleMs: 30_000, inspectEveryMs: 30_000 };
+  /** A first create makes the template too, and a clone is charged in full since it may be a real copy. */
+  readonly deviceBytes = 4 * 2 ** 30;
+  readonly downloader: Downloader;
+  readonly #set: DeviceSet;
+  readonly #templates: Templates;
+  #xcodeBuild: string | undefined;
+
+  constructor(devices: OwnedRoot, templates: OwnedRoot, installId: string) {
+    this.#set = new DeviceSet(devices);
+    this.#templates = new Templates(new DeviceSet(templates));
+    this.downloader = new RuntimeDownloader(installId);
+  }
+
+  async catalog(signal: AbortSignal): Promise<Catalog> {
+    const [listing, xcodeBuild] = await Promise.all([
+      listInDefaultSet(["devicetypes", "runtimes"], signal),
+      readXcodeBuild(signal),
+    ]);
+    // An xcodebuild that failed once is no change of Xcode.
+    this.#xcodeBuild = xcodeBuild ?? this.#xcodeBuild;
+    return parseCatalog(listing, this.#xcodeBuild);
+  }
+
+  async check(signal: AbortSignal): Promise<Check[]> {
+    const checks = hasXcrun() ? await checkXcode(signal) : [];
+    if (checks.some(({ ok }) => !ok)) return checks;
+    const versions = (await this.catalog(signal)).runtimes.map(({ osVersion }) => osVersion);
+    const fix = versions.length > 0 ? undefined : "Run `simhost prepare --platform ios --os VERSION`.";
+    return [...checks, { name: "Runtimes", ok: !fix, detail: versions.join(", ") || "none", fix }];
+  }
+
+  async inspect(signal: AbortSignal): Promise<Inventory> {
+    const [ours, seeds, others] = await Promise.all([
+      this.#set.list(signal),
+      this.#templates.unfinishedFor(signal),
+      this.#byHand(signal),
+    ]);
+    const processes = ours.length > 0 ? await listLaunchdSims(signal) : "";
+    const inventory = {
+      devices: new Map<string, Health>(seeds.map((id) => [id, "unknown"])),
+      bootedAt: new Map<string, number>(),
+    };
+    for (const simulator of ours) {
+      const [id, bootedAt] = [this.#idOf(simulator), parseBootTime(processes, simulator.udid, Date.now())];
+      inventory.devices.set(id, this.#healthOf(simulator));
+      if (bootedAt !== undefined) inventory.bootedAt.set(id, bootedAt);
+    }
+    const running = others.filter(({ state }) => TAKES_A_SLOT.includes(state));
+    return { ...inventory, external: running.map(({ udid, name }) => ({ udid, name, holders: [] })) };
+  }
+
+  async create(device: DeviceRef, signal: AbortSignal): Promise<void> {
+    const { id, shape } = device;
+    const udid = await this.#templates.cloneInto(this.#set, device, signal).catch(async (error: unknown) => {
+      // After a timeout the clone may yet appear, and a plain create would then make two.
+      if (signal.aborted || hasReason(error, "timeout", "unsafe_path", "provisioning_failed")) throw error;
+      await this.remove(device, signal);
+      return this.#set.create(id, shape.modelId, shape.runtimeId, signal);
+    });
+    // The inner token comes first: the outer one alone would read as an erase.
+    for (const folder of ["data", ""]) writePrivateFile(join(this.#set.root.pathOf(udid), folder, TOKEN), id);
+  }
+
+  async boot({ id, shape }: DeviceRef, signal: AbortSignal): Promise<DeviceAccess> {
+    const { udid } = await this.#only(id, signal);
+    await this.#set.bootUntilReady(udid, signal);
+    return {
+      platform: "ios",
+      id: udid,
+      deviceSet: this.#set.root.path,
+      xcodeBuild: splitBuild(shape.build).xcodeBuild,
+    };
+  }
+
+  async validate({ id }: DeviceRef, signal: AbortSignal): Promise<void> {
+    const simulator = await this.#only(id, signal);
+    const health = this.#healthOf(simulator);
+    if (health !== "running") throw new Error(`it is ${health === "erased" ? health : simulator.state}`);
+    if (!(await this.#set.installerAnswers(simulator.udid, signal)))
+      throw new Error("its app installer does not answer");
+  }
+
+  async remove({ id }: DeviceRef, signal: AbortSignal): Promise<void> {
+    for (const { udid } of await this.#named(id, signal)) await this.#set.delete(udid, signal);
+    await this.#templates.removeUnfinished(id, signal);
+  }
+
+  async dropStaleTemplates(signal: AbortSignal): Promise<void> {
+    if (hasXcrun()) await this.#templates.dropStale(await this.catalog(signal), signal);
+  }
+
+  async borrow(udid: string, signal: AbortSignal): Promise<Borrowed | undefined> {
+    const simulator = (await this.#byHand(signal)).find((one) => sameUdid(one.udid, udid) && one.state === "Booted");
+    if (!simulator) return undefined;
+    const { runtimeId, name, deviceTypeIdentifier: modelId } = simulator;
+    const runtime = (await this.catalog(signal)).runtimes.find(({ id }) => id === runtimeId);
+    if (!runtime) return undefined;
+    const deviceSet = join(homedir(), "Library", "Developer", "CoreSimulator", "Devices");
+    return {
+      shape: {
+        platform: "ios",
+        deviceType: name,
+        osVersion: runtime.osVersion,
+        modelId,
+        runtimeId,
+        udid: simulator.udid,
+      },
+      access: { platform: "ios", id: simulator.udid, deviceSet, xcodeBuild: this.#xcodeBuild },
+    };
+  }
+
+  /** The default set's simulators. Without Xcode there can be none. */
+  async #byHand(signal: AbortSignal): Promise<Simulator[]> {
+    try {
+      return parseSimulators(await listInDefaultSet(["devices"], signal));
+    } catch (error) {
+      if (hasReason(error, "platform_unavailable")) return [];
+      throw error;
+    }
+  }
+
+  /** The token outranks the name, which anyone with the set's path can change. */
+  #idOf({ udid, name }: Simulator): string {
+    return readIfPresent(join(this.#set.root.pathOf(udid), TOKEN)) ?? name;
+  }
+
+  #healthOf({ udid, state }: Simulator): Health {
+    const has = (...parts: string[]): boolean => existsSync(join(this.#set.root.pathOf(udid), ...parts));
+    if (has(TOKEN) && !has("data", TOKEN)) return "erased";
+    return state === "Booted" ? "running" : state === "Shutdown" ? "stopped" : "unknown";
+  }
+
+  async #named(id: string, signal: AbortSignal): Promise<Simulator[]> {
+    return (await this.#set.list(signal)).filter((simulator) => this.#idOf(simulator) === id);
+  }
+
+  async #only(id: string, signal: AbortSignal): Promise<Simulator> {
+    const [simulator, ...more] = await this.#named(id, signal);
+    if (!simulator || more.length > 0) throw new Error(simulator ? "it is listed more than once" : "it is not listed");
+    return simulator;
+  }
+}

@@ -1,0 +1,77 @@
+/** Xcode's command-line tools, apart from the simulators themselves. */
+import { SimhostError } from "../../contract/errors.ts";
+import type { Check } from "../../contract/upkeep.ts";
+import { findOnPath, runTool, saidBy, type ToolOptions, type ToolResult } from "../../system/exec.ts";
+
+const CALL_MS = 15_000;
+const INSTALL_XCODE = "Install Xcode, and select it with `sudo xcode-select -s /Applications/Xcode.app`.";
+
+export function hasXcrun(): boolean {
+  return findOnPath("xcrun") !== undefined;
+}
+
+function runAppleTool(name: "xcrun" | "xcodebuild", args: string[], options: ToolOptions): Promise<ToolResult> {
+  const file = findOnPath(name);
+  if (!file)
+    throw new SimhostError(
+      "platform_unavailable",
+      `iOS simulators need Xcode, and the host has no ${name}.`,
+      INSTALL_XCODE,
+    );
+  return runTool(file, args, options);
+}
+
+export async function xcodebuild(args: string[], options: ToolOptions): Promise<ToolResult> {
+  return runAppleTool("xcodebuild", args, options);
+}
+
+/** `args` start with `--set` for anything but the default set. Exit codes vary by Xcode, so callers match the text. */
+export async function simctl(args: string[], options: ToolOptions): Promise<ToolResult> {
+  const result = await runAppleTool("xcrun", ["simctl", ...args], options);
+  if (/unable to find utility "simctl"/.test(result.stderr)) {
+    throw new SimhostError(
+      "platform_unavailable",
+      "The host has Apple's command-line tools, but no Xcode is selected.",
+      INSTALL_XCODE,
+    );
+  }
+  return result;
+}
+
+export function simctlFailure(verb: string, result: ToolResult): Error {
+  const message = `simctl ${verb} failed: ${saidBy(result)}`;
+  if (/insufficient system resources/.test(message)) {
+    const hint =
+      "The host has reached its limit of processes for one user. Its owner should lower capacity.ios.running.";
+    return new SimhostError("provisioning_failed", message, hint);
+  }
+  // A wedged service may yet carry out what it was asked, just as after a timeout.
+  if (/launchd failed to respond|connection became invalid|NSPOSIXErrorDomain, code=60/.test(message)) {
+    const cure =
+      "If that lasts, release every simulator and run `killall -9 com.apple.CoreSimulator.CoreSimulatorService`.";
+    return new SimhostError("timeout", `${message} The simulator service is not responding. ${cure}`);
+  }
+  return new Error(message);
+}
+
+export async function readXcodeBuild(signal: AbortSignal): Promise<string | undefined> {
+  const result = await xcodebuild(["-version"], { timeoutMs: CALL_MS, signal }).catch(() => undefined);
+  return /^Build version (\w+)$/m.exec(result?.stdout ?? "")?.[1];
+}
+
+export async function checkXcode(signal: AbortSignal): Promise<Check[]> {
+  const check = async (name: string, args: string[], fix: string, whenFine?: string): Promise<Check> => {
+    const result = await xcodebuild(args, { timeoutMs: CALL_MS, signal });
+    const ok = result.exitCode === 0;
+    return ok
+      ? { name, ok, detail: whenFine ?? saidBy(result) }
+      : { name, ok, detail: saidBy(result) || "not done", fix };
+  };
+  const version = await check("Xcode", ["-version"], INSTALL_XCODE);
+  if (!version.ok) return [version];
+  return [
+    version,
+    await check("Licence", ["-license", "check"], "Run `sudo xcodebuild -license accept`.", "accepted"),
+    await check("First launch", ["-checkFirstLaunchStatus"], "Run `sudo xcodebuild -runFirstLaunch`.", "done"),
+  ];
+}
