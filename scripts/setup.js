@@ -41,26 +41,29 @@ function installPackages() {
   writeFileSync(stamp, lock);
 }
 
-function installBrowser() {
-  const look = 'import("./dist/drivers/web/browser.js").then(({ findBrowser }) => findBrowser(null))';
-  if (succeeds(node, ["-e", look])) return;
+/** Installs a Debian package if this user may, and otherwise says what to install. */
+function installTool(aptPackage, brewCask, purpose) {
   const asRoot = process.getuid?.() === 0 ? [] : ["sudo", "-n"];
   const [file, ...aptGet] = [...asRoot, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get"];
   if (!succeeds(file, [...aptGet, "--version"])) {
-    const how = process.platform === "darwin" ? "brew install --cask google-chrome" : "sudo apt-get install chromium";
-    console.error(
-      `Web devices need Google Chrome or Chromium. Install one, for example with \`${how}\`, and run this again.`,
-    );
+    const how =
+      process.platform === "darwin" ? `brew install --cask ${brewCask}` : `sudo apt-get install ${aptPackage}`;
+    console.error(`${purpose}. Install it, for example with \`${how}\`, and run this again.`);
     process.exit(1);
   }
-  console.error("Installing Chromium with apt-get...");
+  console.error(`Installing ${aptPackage} with apt-get...`);
   succeeds(file, [...aptGet, "update"]);
-  run(file, [...aptGet, "install", "-y", "chromium"]);
+  run(file, [...aptGet, "install", "-y", aptPackage]);
 }
+
+const script = process.argv.slice(2);
+const findBrowser = 'import("./dist/drivers/web/browser.js").then(({ findBrowser }) => findBrowser(null))';
 
 installPackages();
 run(node, [join(root, "node_modules", "typescript", "bin", "tsc")]);
-installBrowser();
+if (!succeeds(node, ["-e", findBrowser]))
+  installTool("chromium", "google-chrome", "Web devices need Google Chrome or Chromium");
+if (script[0] === "scripts/check.ts" && !succeeds("adb", ["version"]))
+  installTool("adb", "android-platform-tools", "The Android tests need adb");
 
-const script = process.argv.slice(2);
 if (script.length > 0) becomeNode(node, script, env);

@@ -54,7 +54,11 @@ test("a warm browser is granted, replaced, and removed by stop", async () => {
   const { lease } = await alice.acquire();
   expect(lease.device.id).toBe(warm.id);
   await expect.poll(() => devicesOf(alice)).toMatchObject([{ state: "leased" }, { state: "warm" }]);
-  await alice.cli("release", lease.id);
+  const [, openToLoopback] = await devicesOf(alice);
+  await host.cli("config", "set", "web.allowLoopback", "false");
+  const next = (await alice.acquire()).lease;
+  expect(next.device.id).not.toBe(openToLoopback.id);
+  for (const { id } of [lease, next]) await alice.http("DELETE", `/v1/leases/${id}`);
   await host.cli("stop");
   expect(host.remains()).toEqual([]);
 });

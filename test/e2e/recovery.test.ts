@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
@@ -35,8 +35,15 @@ test("a dead supervisor's children keep serving, and the next start adopts them"
   process.kill(supervisor.pid, "SIGKILL");
   expect(await alice.pageText("work")).toContain("memory: kept");
   expect((await host.json("status")).processes).toEqual({ supervisor: null, ...children });
+  await host.cli("config", "set", "capacity.running", "1");
+  expect((await alice.acquire()).reason).toBe("simulator_capacity");
+  expect((await host.cli("start", "--detach", "--listen", `127.0.0.1:${site.port}`)).code).toBe(1);
+  expect(await alice.pageText("work")).toContain("memory: kept");
   await host.start();
-  expect((await host.json("status")).processes).toMatchObject(children);
+  expect((await host.json("status")).processes).toMatchObject({
+    allocator: children.allocator,
+    daemon: children.daemon,
+  });
 });
 
 test("stop keeps leased devices for the next start, and stop --release does not", async () => {
@@ -110,6 +117,13 @@ test("an engine that dies is started again on the same device", async () => {
   expect(await alice.pageText("work")).toContain("memory: kept");
 });
 
+test("an engine's folder that cannot be removed does not hold the slot", async () => {
+  const { host, alice, lease } = await hostWithPage({ "capacity.running": 1 });
+  rmSync(join(host.home, "engines/.simhost-root"));
+  await alice.http("DELETE", `/v1/leases/${lease.id}`);
+  expect([(await host.json("status")).capacity.running.used, processesNaming(lease.id)]).toEqual([0, []]);
+});
+
 test("a home too deep for socket paths works", async () => {
   const { host, alice, lease } = await hostWithPage({}, { home: `${"deep folder/".repeat(12)}home` });
   expect(await alice.pageText("work")).toContain("memory: kept");
@@ -165,6 +179,7 @@ test("a process that keeps dying is restarted with growing pauses, until it can 
       Number(ms),
     );
   await expect.poll(() => pauses().slice(0, 4)).toEqual([0, 100, 200, 400]);
+  expect((await host.cli("status")).stderr).toMatch(/allocator: .*is not valid JSON/);
   writeFileSync(configFile, config);
   await expect.poll(async () => (await host.cli("plan", ...PIXEL)).code).toBe(0);
 });

@@ -69,9 +69,12 @@ test("if it is killed, the device goes back even while its command still drives 
   await run.finished;
 });
 
-test("a long --ttl does not outlast a killed run by more than a minute", async () => {
-  const run = await running("READY; sleep 100", "--ttl", "3600");
+test("its lease never outlasts it by a minute, and a second run cannot share it", async () => {
+  const run = await running("READY; sleep 100", "--ttl", "3600", "--lane", "ci");
+  await alice.http("POST", `/v1/leases/${run.leaseId}/renew`, { ttlMs: 3_600_000 });
   expect(Date.parse((await leases())[0].expiresAt) - Date.now()).toBeLessThan(50_000);
+  const second = await alice.cli("run", ...PIXEL, "--lane", "ci", "--", "true");
+  expect(second).toMatchObject({ code: 1, stderr: expect.stringContaining("in use by another `simhost run`") });
   run.child.kill("SIGTERM");
   expect((await run.finished).code).toBe(143);
 });
@@ -88,8 +91,20 @@ test("on a full host it exits 75 without running, or waits and names the holder"
   expect(await waiting.finished).toMatchObject({ code: 0, stdout: "ran\n" });
 });
 
-test("an interrupt during the boot leaves nothing held", async () => {
-  const run = alice.launch("run", ...PIXEL, "--", "sleep", "100");
+test("a lease that its lane already held is used and left in place", async () => {
+  const { lease } = await alice.acquire({ lane: "mine", ttlMs: 3_600_000 });
+  expect(
+    (await alice.cli("run", ...PIXEL, "--lane", "mine", "--", "sh", "-c", "echo $SIMHOST_LEASE_ID")).stdout,
+  ).toContain(lease.id);
+  expect(await leases()).toMatchObject([{ id: lease.id, ttlMs: 3_600_000, tethered: false }]);
+  await alice.http("DELETE", `/v1/leases/${lease.id}`);
+});
+
+test.each([
+  ["run", "--", "sleep", "100"],
+  ["acquire", "--wait", "60"],
+])("an interrupt of %s during the boot leaves nothing held", async (command, ...rest) => {
+  const run = alice.launch(command, ...PIXEL, ...rest);
   await expect.poll(() => host.remains().length, { interval: 5 }).toBeGreaterThan(0);
   run.child.kill("SIGINT");
   expect((await run.finished).code).toBe(130);

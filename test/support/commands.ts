@@ -1,5 +1,5 @@
-import { execFileSync, spawn } from "node:child_process";
-import { mkdtempSync, realpathSync } from "node:fs";
+import { execFileSync, spawn, spawnSync } from "node:child_process";
+import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -53,9 +53,21 @@ export async function succeeded(pending) {
 /** Live processes whose arguments or environment hold the text. It uses `ps`, and none of the product's code. */
 export function processesNaming(text) {
   const withEnvironment = process.platform === "darwin" ? ["-axwwE"] : ["axeww"];
-  return execFileSync("ps", [...withEnvironment, "-o", "pid=,stat=,command="], { encoding: "utf8", maxBuffer: 2 ** 28 })
+  return execFileSync("/bin/ps", [...withEnvironment, "-o", "pid=,stat=,command="], {
+    encoding: "utf8",
+    env: {},
+    maxBuffer: 2 ** 28,
+  })
     .split("\n")
     .map((line) => /^\s*(\d+) +(\S+) +(.*)$/.exec(line))
     .filter((row) => row && !row[2].startsWith("Z") && row[3].includes(text))
     .map((row) => ({ pid: Number(row[1]), command: row[3] }));
+}
+
+/** Ends what a test left running in its own scratch folder, and removes the folder. Returns what there was. */
+export function clearScratch(dir) {
+  const left = processesNaming(dir);
+  for (const { pid } of left) spawnSync("/bin/kill", ["-KILL", String(pid)]);
+  rmSync(dir, { recursive: true, force: true, maxRetries: 5 });
+  return left.map(({ command }) => command.slice(0, 200));
 }

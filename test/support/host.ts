@@ -1,12 +1,18 @@
-import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { request } from "node:https";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished } from "vitest";
+import { connectAllocator } from "../../src/allocator/client.ts";
+import { connectDaemon } from "../../src/daemon/client.ts";
+import { connectFrontend } from "../../src/frontend/client.ts";
 import { install } from "../../src/supervisor/install.ts";
 import { setSetting } from "../../src/system/config-files.ts";
 import { Home } from "../../src/system/home.ts";
-import { AGENT_DEVICE, launch, processesNaming, SIMHOST, scratchDir, succeeded } from "./commands.ts";
+import { waitForExit } from "../../src/system/processes.ts";
+import { runningProcess } from "../../src/system/service-record.ts";
+import { AGENT_DEVICE, clearScratch, launch, processesNaming, SIMHOST, scratchDir, succeeded } from "./commands.ts";
+import { StandIns } from "./stand-ins.ts";
 
 export const PIXEL = ["--platform", "web", "--device", "Pixel 8"];
 export const PIXEL_SHAPE = { platform: "web", deviceType: "Pixel 8" };
@@ -45,6 +51,15 @@ export class TestHost {
     return TestHost.forTest(options).configure(settings).start();
   }
 
+  /** A host whose Xcode and Android SDK are the stand-ins in `tools`. Other tests' emulators count as hand-booted. */
+  static withStandIns(settings) {
+    const host = TestHost.forTest();
+    host.tools = new StandIns(join(host.scratch, "tools"));
+    Object.assign(host.env, host.tools.env);
+    const room = { "capacity.running": 20, "capacity.ios.running": 5, "capacity.android.running": 20 };
+    return host.configure({ ...room, "health.intervalSeconds": 1, ...settings });
+  }
+
   configure(settings = {}) {
     const home = new Home(this.home);
     install(home);
@@ -72,17 +87,23 @@ export class TestHost {
     return (await this.cli(...args, "--json")).json;
   }
 
-  async user(name) {
-    return new TestUser(this, (await succeeded(this.cli("tokens", "create", name, "--json"))).json);
+  async user(userId) {
+    return new TestUser(this, await connectFrontend(new Home(this.home), 30_000).call("createToken", { userId }));
   }
 
-  /** Kills a service outright, and waits for its replacement. */
+  /** Kills a service outright, and waits until its replacement answers. */
   async kill(service) {
-    const { pid } = (await this.json("status")).processes[service];
-    process.kill(pid, "SIGKILL");
+    const home = new Home(this.home);
+    const victim = await runningProcess(home, service);
+    process.kill(victim.pid, "SIGKILL");
+    await waitForExit(victim, AbortSignal.timeout(30_000));
     if (service === "supervisor") return this.start();
-    await expect.poll(async () => (await this.json("status")).processes?.[service]?.pid ?? pid).not.toBe(pid);
-    await expect.poll(async () => (await this.cli("tokens", "list")).code).toBe(0);
+    const connect = {
+      allocator: connectAllocator,
+      daemon: connectDaemon,
+      frontend: (at, _as, ms) => connectFrontend(at, ms),
+    };
+    await connect[service](home, "admin", 60_000).connect();
   }
 
   /** The processes and folders of browsers and engines. */
@@ -101,10 +122,13 @@ export class TestHost {
 
   async dispose() {
     await this.cli("stop", "--release");
-    const left = processesNaming(this.scratch);
-    for (const { pid } of left) process.kill(pid, "SIGKILL");
-    rmSync(this.scratch, { recursive: true, force: true, maxRetries: 5 });
-    expect(left.map(({ command }) => command.slice(0, 200))).toEqual([]);
+    await this.beforeDispose?.();
+    // A stand-in simulator's process takes a moment to notice its shutdown.
+    await expect
+      .poll(() => processesNaming(this.scratch), { timeout: 3000 })
+      .toEqual([])
+      .catch(() => {});
+    expect(clearScratch(this.scratch)).toEqual([]);
   }
 }
 

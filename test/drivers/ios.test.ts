@@ -1,0 +1,167 @@
+import { existsSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { DriverUnderTest } from "./driver-under-test.ts";
+
+const ios = () => new DriverUnderTest("ios");
+const templatesOf = (rig) => rig.tools.simulators(`${rig.root}-templates`);
+const logsOf = (rig) => readdirSync(join(rig.tools.userHome, "Library/Logs/CoreSimulator"));
+
+/** Skips the template, for tests that are about something else. */
+async function plainDevice(rig) {
+  rig.tools.fail("create", "fail");
+  return rig.created();
+}
+
+test("the first boot is paid for once, and each clone names only itself", async () => {
+  const rig = ios();
+  const first = await rig.created({ deviceType: "iPhone 16", osVersion: "26.4.1" });
+  rig.restart();
+  await rig.created({ deviceType: "iPhone 16" });
+  const [template, ...others] = templatesOf(rig);
+  expect([template.state, others]).toEqual(["Shutdown", []]);
+  expect(rig.tools.calls(/ create /)).toEqual([expect.stringMatching(/SimRuntime\.iOS-26-4$/)]);
+
+  const { udid } = rig.tools.simulators(rig.root).find(({ name }) => name === first.id);
+  const data = join(rig.root, udid, "data");
+  expect(readFileSync(join(data, "Library/identity.plist"))).toEqual(
+    Buffer.concat([Buffer.from(`${udid.toLowerCase()} `), Buffer.from(udid, "utf16le")]),
+  );
+  expect(readlinkSync(join(data, "Library/Logs"))).toContain(udid);
+  expect(readdirSync(join(data, "var/db/lsd"))).toEqual([]);
+
+  await rig.boot(first);
+  expect(rig.tools.calls(/^first boot/)).toEqual([`first boot ${template.udid}`]);
+  expect(logsOf(rig)).toEqual([udid]);
+  await rig.driver.remove(first, rig.signal);
+  expect(logsOf(rig)).toEqual([]);
+  expect(rig.tools.calls(/^xcrun simctl (?!--set|list)/)).toEqual([]);
+});
+
+test("a template goes stale with its runtime's build, and not with Xcode's", async () => {
+  const rig = ios();
+  const { shape } = await rig.created();
+  const [old] = templatesOf(rig);
+  rig.tools.write("xcode.json", { build: "18A1", runtimes: { "26.4.1": "23E254" } });
+  expect((await rig.plan()).shape.build).not.toBe(shape.build);
+  await rig.driver.dropStaleTemplates(rig.signal);
+  expect(templatesOf(rig)).toEqual([old]);
+
+  rig.tools.write("xcode.json", { build: "18A1", runtimes: { "26.4.1": "23E999" } });
+  await rig.created();
+  expect(templatesOf(rig).map(({ udid }) => udid === old.udid)).toEqual([false]);
+  rig.tools.write("xcode.json", { build: "18A1", runtimes: {} });
+  await rig.driver.dropStaleTemplates(rig.signal);
+  expect(templatesOf(rig)).toEqual([]);
+});
+
+test.each([
+  ["a clone that fails", "clone", "fail", 1],
+  ["a first boot whose migration fails, which exits 0,", "bootstatus", "migration-failed", 0],
+])("%s falls back to a plain create", async (_what, operation, fault, templates) => {
+  const rig = ios();
+  rig.tools.fail(operation, fault);
+  await rig.booted();
+  expect([rig.tools.simulators(rig.root).length, templatesOf(rig).length]).toEqual([1, templates]);
+});
+
+test("a clone that lands after simctl was killed is found by its name, and spares its source meanwhile", async () => {
+  const rig = ios();
+  const device = await rig.plan();
+  const [letItLand, timeout] = [rig.tools.hold("late"), new AbortController()];
+  rig.tools.fail("clone", "late");
+  const creating = rig.driver.create(device, timeout.signal);
+  await expect.poll(() => rig.tools.calls(/ clone /)).toHaveLength(2);
+  timeout.abort();
+  await expect(creating).rejects.toThrow();
+  rig.tools.write("xcode.json", { build: "17F113", runtimes: {} });
+  await rig.driver.dropStaleTemplates(rig.signal);
+
+  letItLand();
+  await expect.poll(() => rig.health(device)).toBe("stopped");
+  await rig.driver.remove(device, rig.signal);
+  expect(rig.tools.simulators(rig.root)).toEqual([]);
+});
+
+test("booted is not ready, and an already-booted error is matched by its text", async () => {
+  const rig = ios();
+  const device = await plainDevice(rig);
+  rig.tools.fail("boot", "raced");
+  rig.tools.fail("bootstatus", "already-booted");
+  for (const _twice of [1, 2]) rig.tools.fail("listapps", "fail");
+  await rig.driver.boot(device, rig.signal);
+  expect(rig.tools.calls(/ listapps /)).toHaveLength(3);
+});
+
+test("a boot that fails says why, and what to do", async () => {
+  const rig = ios();
+  const device = await plainDevice(rig);
+  for (const [operation, fault, problem] of [
+    ["boot", "no-resources", { hint: expect.stringContaining("capacity.ios.running") }],
+    ["boot", "wedged", { reason: "timeout", message: expect.stringContaining("CoreSimulatorService") }],
+    ["bootstatus", "shuts-down", { message: expect.stringMatching(/it was Shut/) }],
+    ["bootstatus", "migration-failed", { message: "its data migration failed" }],
+  ]) {
+    rig.tools.fail(operation, fault);
+    await expect(rig.driver.boot(device, rig.signal)).rejects.toMatchObject(problem);
+  }
+});
+
+test("it knows a device's boot time, follows a rename, and sees an erase", async () => {
+  const rig = ios();
+  const device = await rig.boot(await plainDevice(rig));
+  const simctl = (verb, ...args) => rig.tools.simctl("--set", rig.root, verb, device.access.id, ...args);
+  simctl("rename", "mine");
+  const { devices, bootedAt } = await rig.driver.inspect(rig.signal);
+  expect([...devices]).toEqual([[device.id, "running"]]);
+  expect(Math.abs(Date.now() - bootedAt.get(device.id))).toBeLessThan(120_000);
+
+  simctl("shutdown");
+  await expect.poll(() => rig.health(device)).toBe("stopped");
+  simctl("erase");
+  simctl("bootstatus", "-b");
+  expect(await rig.health(device)).toBe("erased");
+  await expect(rig.driver.validate(device, rig.signal)).rejects.toThrow("erased");
+});
+
+test("a listing that fails is not an empty one, and a delete is believed only when the listing agrees", async () => {
+  const rig = ios();
+  const device = await plainDevice(rig);
+  for (const fault of ["garbled", "wedged"]) {
+    rig.tools.fail("list", fault, { always: true });
+    await expect(rig.driver.inspect(rig.signal)).rejects.toThrow();
+    await expect(rig.driver.remove(device, rig.signal)).rejects.toThrow();
+    rig.tools.mend();
+  }
+  rig.tools.fail("delete", "ignored");
+  await expect(rig.driver.remove(device, rig.signal)).rejects.toThrow("still listed");
+  expect(existsSync(join(rig.root, rig.tools.simulators(rig.root)[0].udid))).toBe(true);
+});
+
+test("each missing prerequisite has its fix, and the catalog needs only simctl's listing", async () => {
+  const rig = ios();
+  const fixes = async () => (await rig.driver.check(rig.signal)).flatMap(({ fix }) => fix ?? []).join(" ");
+  for (const operation of ["license", "checkFirstLaunchStatus"]) rig.tools.fail(operation, "fail");
+  expect(await fixes()).toMatch(/-license accept.*-runFirstLaunch/);
+  rig.tools.fail("version", "fail", { always: true });
+  expect(await fixes()).toContain("xcode-select");
+  expect((await rig.driver.catalog(rig.signal)).models.map(({ name }) => name)).toEqual([
+    "iPhone 17",
+    "iPhone 16",
+    "iPhone Xs",
+  ]);
+  rig.tools.fail("xcrun", "no-xcode", { always: true });
+  await expect(rig.driver.catalog(rig.signal)).rejects.toMatchObject({ reason: "platform_unavailable" });
+});
+
+test("a download is pinned, reports progress in any locale, and retries only what is transient", async () => {
+  const rig = ios();
+  const percents = [];
+  const download = (osVersion) =>
+    rig.driver.downloader.download({ osVersion }, (percent) => percents.push(percent), rig.signal);
+  rig.tools.fail("downloadPlatform", "no-connection");
+  await download("26");
+  expect(percents.at(-1)).toBe(42.5);
+  await expect(download("19.5")).rejects.toThrow("not available for download");
+  expect(rig.tools.calls().map((call) => call.split(" ").at(-1))).toEqual(["26.0", "list", "26.0", "19.5"]);
+});

@@ -1,0 +1,219 @@
+import { spawn, spawnSync } from "node:child_process";
+import { mkdirSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { privateServerEnvironment } from "../../src/drivers/android/adb.ts";
+import { freePort } from "../../src/drivers/android/ports.ts";
+import { HOST_ABI } from "../../src/drivers/android/sdk.ts";
+import { AGENT_DEVICE, launch, processesNaming } from "../support/commands.ts";
+import { TestHost } from "../support/host.ts";
+
+const ANDROID = ["--platform", "android", "--device", "Pixel 8"];
+const IPHONE = { platform: "ios", deviceType: "iPhone 16" };
+const SETTINGS_APP = "com.android.settings";
+
+const statusOf = async (user) => (await user.http("GET", "/v1/status")).body;
+const claimsOf = (host) =>
+  readdirSync(join(host.tools.userHome, ".agent-device/device-claims")).filter((name) => name.endsWith(".json"));
+
+/** An ordinary agent-device daemon of the host's own OS user, pointed at the host's adb server. */
+function ordinaryDaemon(host) {
+  const { port } = JSON.parse(readFileSync(join(host.home, "allocator/devices/adb/server.json")));
+  const env = { ...host.tools.env, ...privateServerEnvironment(port) };
+  const run = (...args) => launch(AGENT_DEVICE, args, { env, cwd: host.scratch }).finished;
+  host.beforeDispose = () => run("daemon", "stop");
+  return (serial) => run("open", SETTINGS_APP, "--platform", "android", "--serial", serial, "--json");
+}
+
+test("the stock client drives an emulator through the real engine and adb, and the next lease is clean", async () => {
+  const host = await TestHost.withStandIns().start();
+  const alice = await host.user("alice");
+  const stock = alice.stock("phone", {});
+  await stock("connect", "proxy", "--daemon-base-url", host.url);
+  expect((await stock.attempt("open", SETTINGS_APP, ...ANDROID, "--physical")).text).toContain(
+    "does not offer physical devices",
+  );
+  const flags = [...ANDROID, "--os", "34", "--image-tag", "google_apis_playstore"];
+  const opened = await stock("open", SETTINGS_APP, ...flags, "--json");
+  expect(opened).toContain('"imageTag": "google_apis_playstore"');
+  expect(opened).not.toContain(host.scratch);
+  await stock("press", 'label="Count"');
+  expect(await stock("snapshot")).toContain("Taps: 1");
+  await stock("screenshot", join(host.scratch, "phone.png"));
+  expect(readFileSync(join(host.scratch, "phone.png")).readUInt32BE(16)).toBe(1080);
+
+  const [{ id: serial, bootedAt }] = (await statusOf(alice)).devices;
+  const openLocally = ordinaryDaemon(host);
+  expect([bootedAt, (await openLocally(serial)).json.error.code]).toEqual([expect.any(String), "DEVICE_IN_USE"]);
+  const bob = await host.user("bob");
+  expect((await bob.command("look", "devices")).result.data.devices).toEqual([]);
+  expect((await bob.command("look", "open", [SETTINGS_APP], { serial })).error.data.details.reason).toBe(
+    "managed_identity",
+  );
+
+  await stock("close");
+  await expect.poll(async () => (await statusOf(alice)).devices).toMatchObject([{ id: serial, state: "idle" }]);
+  await host.kill("daemon");
+  expect((await openLocally(serial)).json.error.code).toBe("DEVICE_IN_USE");
+  await bob.stock("next")("open", SETTINGS_APP, ...flags);
+  expect(await bob.stock("next")("snapshot")).toContain("Taps: 0");
+  expect((await statusOf(bob)).leases).toMatchObject([{ device: { id: serial } }]);
+
+  const [{ name }] = (await statusOf(bob)).devices;
+  await bob.stock("next")("close");
+  await host.cli("stop");
+  expect([claimsOf(host), processesNaming(name)]).toEqual([[], []]);
+});
+
+test("the owner's run reaches the emulator with plain adb, and an engine that is not driven touches nothing", async () => {
+  const host = await TestHost.withStandIns().start();
+  const result = await host.cli(
+    "run",
+    ...ANDROID,
+    "--",
+    "sh",
+    "-c",
+    "adb shell getprop ro.build.version.sdk; echo $ANDROID_SERIAL",
+  );
+  expect(result.stdout).toMatch(/^36\.1\nemulator-5[56]\d\d\n$/);
+  const ours =
+    /^guest \d+ (getprop (sys\.boot|init\.svc|ro\.build\.version\.sdk)|pm path|service check|cat |echo |sync|reboot)/;
+  expect(host.tools.calls(/^guest/).filter((call) => !ours.test(call))).toEqual([]);
+});
+
+test("each iOS lease is a new UDID that its engine is confined to, and an outside erase ends it", async () => {
+  const host = await TestHost.withStandIns().start();
+  const alice = await host.user("alice");
+  const set = join(host.home, "allocator/devices/ios");
+  expect((await alice.json("plan", "--platform", "ios", "--device", "iphone xs")).shape).toMatchObject({
+    deviceType: "iPhone Xs",
+    osVersion: "18.6",
+  });
+  expect(host.tools.calls(/^(?!xcrun simctl list|xcodebuild -version|avdmanager list|emulator -version)/)).toEqual([]);
+
+  const { lease } = await alice.acquire({ shape: IPHONE, lane: "ios" });
+  const udid = lease.device.id;
+  expect(host.tools.simulators(set)).toMatchObject([{ udid, state: "Booted" }]);
+  const [engine] = processesNaming(`SIMHOST_FAMILY=${lease.id}`);
+  for (const handed of [`IOS_SIMULATOR_DEVICE_SET=${set}`, `SIMHOST_DEVICE_ID=${udid}`, "runners/xcode-17F113-"])
+    expect(engine.command).toContain(handed);
+  expect([claimsOf(host).length, (await alice.acquire({ shape: { platform: "ios", udid } })).reason]).toEqual([
+    1,
+    "managed_identity",
+  ]);
+
+  const { stdout } = await host.cli(
+    "run",
+    "--platform",
+    "ios",
+    "--device",
+    "iPhone 16",
+    "--",
+    "sh",
+    "-c",
+    "echo $SIMHOST_UDID $SIMHOST_DEVICE_SET",
+  );
+  expect(stdout).toMatch(new RegExp(`^(?!${udid})[0-9A-F-]{36} ${set}\n$`));
+  expect(host.tools.calls(/^first boot/)).toHaveLength(1);
+
+  await host.cli("config", "set", "health.intervalSeconds", "600");
+  host.tools.simctl("--set", set, "shutdown", udid);
+  await expect.poll(() => host.tools.simulators(set)).toMatchObject([{ state: "Shutdown" }]);
+  for (const verb of [
+    ["erase", udid],
+    ["bootstatus", udid, "-b"],
+  ])
+    host.tools.simctl("--set", set, ...verb);
+  await host.cli("config", "set", "health.intervalSeconds", "1");
+  await expect
+    .poll(async () => (await alice.http("GET", `/v1/leases/${lease.id}`)).body.ended?.reason)
+    .toBe("device_erased");
+  await expect.poll(() => [host.tools.simulators(set), claimsOf(host)]).toEqual([[], []]);
+});
+
+test("a change of Xcode replaces the warm simulators", async () => {
+  const host = await TestHost.withStandIns({ warm: [{ ...IPHONE, count: 1 }] }).start();
+  const alice = await host.user("alice");
+  const warmIds = async () =>
+    (await statusOf(alice)).devices.filter(({ state }) => state === "warm").map(({ id }) => id);
+  await expect.poll(warmIds).toHaveLength(1);
+  const [before] = await warmIds();
+  host.tools.write("xcode.json", { build: "18A1", runtimes: { "26.4.1": "23E254" } });
+  await alice.http("GET", "/v1/catalog");
+  await expect.poll(warmIds).toEqual([expect.not.stringMatching(before)]);
+});
+
+test("a simulator booted by hand is counted and named, and lent only with leave, to one holder, untouched", async () => {
+  const host = TestHost.withStandIns({ "capacity.ios.running": 1 });
+  const udid = await host.tools.bootByHand("My iPhone");
+  host.beforeDispose = () => host.tools.simctl("shutdown", udid);
+  await host.start();
+  const [alice, bob] = [await host.user("alice"), await host.user("bob")];
+  expect(await alice.acquire({ shape: IPHONE })).toMatchObject({
+    hint: expect.stringContaining("My iPhone"),
+    blockers: { external: expect.arrayContaining([{ udid, name: "My iPhone", holders: [] }]) },
+  });
+  const byUdid = ["acquire", "--platform", "ios", "--udid", udid.toLowerCase(), "--wait", "30"];
+  expect((await alice.json(...byUdid)).hint).toContain("unmanaged.allow");
+
+  await host.cli("config", "set", "unmanaged.allow", JSON.stringify([udid]));
+  const callsBefore = host.tools.calls(new RegExp(udid));
+  const { lease } = await alice.json(...byUdid);
+  expect(lease).toMatchObject({ device: { id: udid }, shape: { deviceType: "My iPhone", osVersion: "18.6" } });
+  expect((await statusOf(bob)).capacity.platforms.ios).toMatchObject({ running: { used: 1 }, managed: { used: 0 } });
+  expect(await bob.acquire({ shape: { platform: "ios", udid } })).toMatchObject({
+    outcome: "waiting",
+    blockers: { leases: [{ id: lease.id }] },
+  });
+  await alice.cli("release", lease.id);
+  expect(host.tools.calls(new RegExp(udid))).toEqual(callsBefore);
+
+  const next = await bob.acquire({ shape: { platform: "ios", udid } });
+  host.tools.simctl("shutdown", udid);
+  await expect
+    .poll(async () => (await bob.http("GET", `/v1/leases/${next.lease.id}`)).body.ended?.reason)
+    .toBe("device_died");
+  expect((await bob.json(...byUdid)).message).toContain("is running");
+  expect(host.tools.simulators()).toMatchObject([{ udid, state: "Shutdown" }]);
+});
+
+test("an emulator booted by hand is counted, and is not lent while an ordinary daemon has claimed it", async () => {
+  const host = TestHost.withStandIns({ "capacity.android.running": 1 });
+  // Its ports are clear of the range that a default adb server scans, and of ours.
+  const [adbPort, consolePort] = [await freePort(0), 15_000 + 2 * (process.pid % 2000)];
+  const serial = `emulator-${consolePort}`;
+  const env = { ...host.tools.env, ...privateServerEnvironment(adbPort), ANDROID_AVD_HOME: join(host.scratch, "avds") };
+  mkdirSync(env.ANDROID_AVD_HOME);
+  spawnSync(
+    host.tools.path("avdmanager"),
+    ["create", "avd", "-n", "Mine", "-d", "pixel_8", "-k", `system-images;android-34;google_apis;${HOST_ABI}`],
+    { env },
+  );
+  spawn("adb", ["nodaemon", "server"], { env, stdio: "ignore" });
+  await expect.poll(() => freePort(adbPort)).toBeUndefined();
+  spawn(host.tools.path("emulator"), ["-avd", "Mine", "-port", String(consolePort)], { env, stdio: "ignore" });
+  const local = (...args) => launch(AGENT_DEVICE, args, { env, cwd: host.scratch }).finished;
+  host.beforeDispose = () => processesNaming(env.ANDROID_AVD_HOME).map(({ pid }) => process.kill(pid, "SIGKILL"));
+  host.env.ANDROID_ADB_SERVER_PORT = String(adbPort);
+  await host.start();
+  const alice = await host.user("alice");
+  const { blockers } = await alice.acquire({ shape: { platform: "android", deviceType: "Pixel 8" } });
+  expect(blockers.external).toContainEqual({ udid: serial, name: "Mine", holders: [] });
+  expect(host.tools.calls(/^(guest|console)/)).toEqual([]);
+
+  await host.cli("config", "set", "unmanaged.allow", JSON.stringify([serial]));
+  expect(
+    (await local("open", SETTINGS_APP, "--platform", "android", "--serial", serial, "--session", "theirs")).code,
+  ).toBe(0);
+  expect((await alice.acquire({ shape: { platform: "android", udid: serial } })).message).toContain(
+    "claimed it: agent-device session theirs",
+  );
+  await local("close", "--session", "theirs");
+
+  const stock = alice.stock("lent", {});
+  await stock("connect", "proxy", "--daemon-base-url", host.url);
+  await stock("open", SETTINGS_APP, "--platform", "android", "--serial", serial);
+  expect(await stock("snapshot")).toContain("Taps: 0");
+  await stock("close");
+  expect([(await statusOf(alice)).leases, host.tools.calls(/ (kill|reboot)/)]).toEqual([[], []]);
+});

@@ -1,0 +1,99 @@
+// The Android system inside the stand-in emulator: a few files, packages and settings, and one screen with a counter.
+import { crc32, deflateSync } from "node:zlib";
+
+const HELPER = "com.callstack.agentdevice.snapshothelper";
+const [WIDTH, HEIGHT] = [1080, 2400];
+
+function png() {
+  const chunk = (type, data) => {
+    const body = Buffer.concat([Buffer.from(type), data]);
+    const framed = Buffer.concat([Buffer.alloc(4), body, Buffer.alloc(4)]);
+    framed.writeUInt32BE(data.length);
+    framed.writeUInt32BE(crc32(body), 4 + body.length);
+    return framed;
+  };
+  const header = Buffer.from([0, 0, WIDTH >> 8, WIDTH & 255, 0, 0, HEIGHT >> 8, HEIGHT & 255, 8, 0, 0, 0, 0]);
+  const pixels = deflateSync(Buffer.alloc((WIDTH + 1) * HEIGHT));
+  return Buffer.concat([
+    Buffer.from("\x89PNG\r\n\x1a\n", "latin1"),
+    chunk("IHDR", header),
+    chunk("IDAT", pixels),
+    chunk("IEND", Buffer.alloc(0)),
+  ]);
+}
+
+function instrumentation({ app, taps }) {
+  const node = (text, kind, bounds, inside = "") =>
+    `<node text="${text}" class="android.widget.${kind}" package="${app}" enabled="true" visible-to-user="true" clickable="${kind === "Button"}" bounds="${bounds}">${inside}</node>`;
+  const content =
+    node(`Taps: ${taps}`, "TextView", "[0,200][1080,400]") +
+    node("Count", "Button", "[100,500][500,700]") +
+    node("Help", "Button", "[600,500][900,700]");
+  const xml = `<?xml version='1.0' encoding='UTF-8' standalone='yes' ?><hierarchy rotation="0">${node("", "FrameLayout", `[0,0][${WIDTH},${HEIGHT}]`, content)}</hierarchy>`;
+  const protocol = "agentDeviceProtocol=android-snapshot-helper-v1";
+  const status = [
+    protocol,
+    "outputFormat=uiautomator-xml",
+    "chunkIndex=0",
+    "chunkCount=1",
+    `payloadBase64=${btoa(xml)}`,
+  ];
+  return [
+    ...status.map((line) => `INSTRUMENTATION_STATUS: ${line}`),
+    "INSTRUMENTATION_STATUS_CODE: 1",
+    ...[protocol, "ok=true"].map((line) => `INSTRUMENTATION_RESULT: ${line}`),
+    "INSTRUMENTATION_CODE: 0",
+  ].join("\n");
+}
+
+export function factoryDisk() {
+  return { files: {}, settings: {}, helpersInstalled: false, app: "com.android.launcher", taps: 0 };
+}
+
+/** `disk` is changed in place. `system` gives the name, API level, boot progress, uptime, `sync` and `powerOff`. */
+export function runInGuest(commandLine, disk, system) {
+  const line = commandLine.replaceAll("'", "").trim();
+  const words = line.split(/\s+/);
+  const properties = {
+    "sys.boot_completed": system.stage() >= 1 ? "1" : "",
+    "ro.boot.qemu.avd_name": system.name,
+    "ro.build.version.sdk": system.apiLevel,
+    "ro.build.version.release": String(Number.parseInt(system.apiLevel, 10) - 20),
+    "ro.build.characteristics": "emulator",
+    "ro.product.model": "sdk_gphone64",
+  };
+  const failure = (stderr, exitCode = 1) => ({ stderr: `${stderr}\n`, exitCode });
+  if (/^(pm|cmd package) /.test(line) && system.stage() < 2) return failure("cmd: Can't find service: package", 20);
+
+  const commands = [
+    [/^getprop /, () => properties[words[1]] ?? ""],
+    [/^pm path android/, () => "package:/system/framework/framework-res.apk"],
+    [/^service check input/, () => `Service input: ${system.stage() >= 3 ? "found" : "not found"}`],
+    [/^cat \/proc\/uptime/, () => `${system.uptimeSeconds().toFixed(2)} 1.00`],
+    [/^cat /, () => disk.files[words[1]] ?? failure(`cat: ${words[1]}: No such file or directory`)],
+    [/^echo \S+ > /, () => void Object.assign(disk.files, { [words[3]]: words[1] })],
+    [/^sync$/, system.sync],
+    [/^reboot -p$/, system.powerOff],
+    [/^cmd package install/, () => Object.assign(disk, { helpersInstalled: true }) && "Success"],
+    [
+      /^cmd package list packages --show-versioncode/,
+      () => (disk.helpersInstalled && words.at(-1) === HELPER ? `package:${HELPER} versionCode:21036` : ""),
+    ],
+    [/^(cmd package|pm) list packages/, () => "package:com.android.settings"],
+    [/^cmd package has-feature/, () => ({ stdout: "false\n", exitCode: 1 })],
+    [/^cmd package resolve-activity/, () => `${words.at(-1)}/.Main`],
+    [
+      /^am start/,
+      () => Object.assign(disk, { app: /-[pn] ([\w.]+)/.exec(line)?.[1] ?? disk.app }) && "Status: ok\nComplete",
+    ],
+    [/^am instrument/, () => instrumentation(disk)],
+    [/^dumpsys (window|activity)/, () => `  mCurrentFocus=Window{1 u0 ${disk.app}/${disk.app}.Main}`],
+    [/^settings get/, () => disk.settings[words[3]] ?? "null"],
+    [/^settings put/, () => void Object.assign(disk.settings, { [words[3]]: words[4] })],
+    [/^wm size/, () => `Physical size: ${WIDTH}x${HEIGHT}`],
+    [/^input tap 300 600$/, () => void disk.taps++],
+    [/^screencap/, () => ({ stdout: png() })],
+  ];
+  const result = commands.find(([pattern]) => pattern.test(line))?.[1]();
+  return typeof result === "object" ? result : { stdout: result === undefined ? "" : `${result}\n` };
+}

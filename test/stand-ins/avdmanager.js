@@ -1,0 +1,39 @@
+// Stands in for `avdmanager`.
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { DIR, exit, logCall, takeFault } from "./tool.js";
+
+const PROFILES = [
+  ["tv_1080p", "Television (1080p)", "android-tv"],
+  ["pixel_8", "Pixel 8"],
+  ["pixel_tablet", "Pixel Tablet"],
+];
+
+const args = process.argv.slice(2);
+const option = (name) => args[args.indexOf(name) + 1];
+logCall("avdmanager", args);
+if (takeFault("avdmanager") === "no-java")
+  exit(1, "ERROR: JAVA_HOME is not set and no 'java' command could be found in your PATH.");
+
+if (args[0] === "list") {
+  const blocks = PROFILES.map(
+    ([id, name, tag], index) =>
+      `id: ${index} or "${id}"\n    Name: ${name}\n    OEM : Google${tag ? `\n    Tag : ${tag}` : ""}`,
+  );
+  console.log(`Loading local repository...\rAvailable devices definitions:\n${blocks.join("\n---------\n")}`);
+} else {
+  const [name, image, profile] = [option("-n"), option("-k").replaceAll(";", "/"), option("-d")];
+  const dir = join(process.env.ANDROID_AVD_HOME, `${name}.avd`);
+  if (!existsSync(join(DIR, "sdk", image)))
+    exit(1, "Error: Package path is not valid. Valid system image paths are:\nnull");
+  if (!PROFILES.some(([id]) => id === profile)) exit(1, `Error: No device found matching --device ${profile}.`);
+  if (existsSync(dir) && !args.includes("--force"))
+    exit(1, `Error: Android Virtual Device '${name}' already exists.\nUse --force if you want to replace it.\nnull`);
+  mkdirSync(dir, { recursive: true });
+  writeFileSync(
+    join(dir, "config.ini"),
+    `hw.device.hash2=MD5:${Date.now()}\nhw.device.name=${profile}\nhw.ramSize=2G\nimage.sysdir.1=${image}/\n`,
+  );
+  writeFileSync(join(process.env.ANDROID_AVD_HOME, `${name}.ini`), `avd.ini.encoding=UTF-8\npath=${dir}\n`);
+  process.stdout.write("[=======================================] 100% Fetch remote repository...\r\n");
+}

@@ -1,0 +1,147 @@
+// Stands in for `emulator`. The real adb talks to it, over the transport and console protocols on loopback.
+import { spawn } from "node:child_process";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { connect, createServer } from "node:net";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { createTransport } from "./adb-transport.js";
+import { factoryDisk, runInGuest } from "./android-guest.js";
+import { DIR, exit, logCall, readJson, takeFault, writeJson } from "./tool.js";
+
+/** adbd, then `sys.boot_completed`, the package service and the input service each come this much later. */
+const STAGE_MS = 60;
+const LIFETIME_MS = 180_000;
+
+const args = process.argv.slice(2);
+const option = (name) => (args.includes(name) ? args[args.indexOf(name) + 1] : undefined);
+const { version, knowsCrashFlag } = readJson(join(DIR, "emulator.json"), {
+  version: "37.2.12.0",
+  knowsCrashFlag: true,
+});
+const fatal = (text) => exit(1, text.replace(/^/gm, "ERROR   | "));
+logCall("emulator", args);
+
+console.log(`INFO    | Android emulator version ${version} (build_id 16428233)`);
+if (args[0] === "-help")
+  console.log(`    -port <port>\n    -snapshot <name>\n${knowsCrashFlag ? "    -crash-report-mode <mode>" : ""}`);
+if (args[0] === "-accel-check") {
+  console.log(
+    `accel:\n${takeFault("accel") ? "8\n/dev/kvm is not found" : "0\nKVM (version 12) is installed and usable."}\naccel`,
+  );
+}
+if (!option("-avd")) process.exit(0);
+if (args.includes("-crash-report-mode") && !knowsCrashFlag) exit(1, "unknown option: -crash-report-mode");
+
+const [name, port] = [option("-avd"), Number(option("-port"))];
+const ini = join(process.env.ANDROID_AVD_HOME, `${name}.ini`);
+if (!existsSync(ini)) fatal(`Unknown AVD name [${name}], use -list-avds to see valid list.`);
+const dir = /^path=(.*)$/m.exec(readFileSync(ini, "utf8"))[1];
+const config = readFileSync(join(dir, "config.ini"), "utf8").replace(/ *= */g, " = ");
+const [lock, diskFile] = [join(dir, "multiinstance.lock"), join(dir, "userdata.json")];
+
+const fault = takeFault(option("-snapshot") ? "restore" : "cold-boot");
+if (fault === "stale-lock") writeFileSync(lock, "");
+if (existsSync(lock))
+  fatal(
+    "Running multiple emulators with the same AVD \nis an experimental feature.\nPlease use -read-only flag to enable this feature.",
+  );
+if (fault === "no-space")
+  fatal(`Not enough space to create userdata partition. Available: 5303.36 MB at ${dir}, need 7372.80 MB.`);
+if (fault === "crash") exit(1, "qemu-system: error while loading state for instance 0x0 of device 'ram'");
+writeFileSync(lock, "");
+writeFileSync(join(dir, "config.ini"), config);
+
+/** A snapshot loads only in an AVD of the same name, settings, GPU mode and emulator version. */
+const snapshotStamp = JSON.stringify([name, config.replace(/hw\.device\.hash2.*/, ""), option("-gpu"), version]);
+const snapshotFile = (snapshot) => join(dir, "snapshots", snapshot, "snapshot.pb");
+const snapshot = option("-snapshot") && readJson(snapshotFile(option("-snapshot")));
+const restored = snapshot?.stamp === snapshotStamp && fault !== "refused";
+const disk = restored ? snapshot.disk : readJson(diskFile, factoryDisk());
+if (restored) console.log(`INFO    | Successfully loaded snapshot '${option("-snapshot")}' using 1186 ms`);
+else if (option("-snapshot")) console.log("WARNING | Failed to load snapshot, because 'different AVD configuration'");
+if (fault === "used-disk") disk.files["/data/local/tmp/simhost-lease"] = "an-earlier-lease";
+if (fault === "wiped-disk") disk.files = {};
+
+// Like the real crash handler, this outlives the emulator and holds its output open.
+spawn("/bin/sleep", [String(LIFETIME_MS / 1000)], {
+  argv0: "crashpad_handler",
+  detached: true,
+  stdio: "inherit",
+}).unref();
+setTimeout(() => process.exit(1), LIFETIME_MS);
+
+function quit() {
+  rmSync(lock, { force: true });
+  setTimeout(() => process.exit(0), STAGE_MS);
+}
+process.on("SIGTERM", quit);
+
+const startedAt = performance.now();
+const held = (what) => existsSync(join(DIR, `hold-${what}`));
+const system = {
+  name,
+  apiLevel: /android-([\d.]+)/.exec(config)[1],
+  stage: () =>
+    Math.min(
+      (performance.now() - startedAt) / STAGE_MS - 1,
+      held("package-service") ? 1 : 3,
+      held("input-service") ? 2 : 3,
+    ),
+  uptimeSeconds: () => (performance.now() - startedAt) / 1000,
+  sync: () => writeJson(diskFile, disk),
+  powerOff: quit,
+};
+
+function runOnConsole(line) {
+  const [verb, snapshotName] = line.replace("avd snapshot ", "").split(" ");
+  if (line === "avd name") return `${name}\r\nOK`;
+  if (line === "avd path") return `${held("identity") ? DIR : dir}\r\nOK`;
+  if (line === "kill") return void quit() ?? "OK: killing emulator, bye bye\r\nOK";
+  if (verb === "list")
+    return `ID TAG SIZE DATE TIME CLOCK\r\n${readdirSync(join(dir, "snapshots"))
+      .map((tag) => `-- ${tag} 70M 2026-01-01 00:00:00 00:01\r\n`)
+      .join("")}OK`;
+  if (verb !== "save") return "KO: unknown command, try 'help'";
+  if (takeFault("save")) return "KO: Snapshot save failure\r\nOK";
+  mkdirSync(join(snapshotFile(snapshotName), ".."), { recursive: true });
+  writeJson(snapshotFile(snapshotName), { stamp: snapshotStamp, disk });
+  return "OK";
+}
+
+const tokenFile = join(homedir(), ".emulator_console_auth_token");
+if (!existsSync(tokenFile)) writeFileSync(tokenFile, "console-token");
+const consoleServer = createServer((socket) => {
+  let authenticated = false;
+  socket.on("error", () => {}).write("Android Console: Authentication required\r\nOK\r\n");
+  createInterface({ input: socket })
+    .on("error", () => {})
+    .on("line", (line) => {
+      if (line === "quit") return socket.end();
+      if (authenticated) logCall("console", [port, line]);
+      const reply = authenticated
+        ? runOnConsole(line)
+        : line === "auth console-token"
+          ? "Android Console: type 'help'\r\nOK"
+          : "KO: authentication required";
+      authenticated ||= line === "auth console-token";
+      socket.write(`${reply}\r\n`);
+    });
+});
+const transport = createTransport({
+  isUp: () => system.stage() >= 0,
+  run(commandLine) {
+    logCall("guest", [port, commandLine]);
+    return runInGuest(commandLine, disk, system);
+  },
+});
+
+for (const server of [consoleServer, transport])
+  server.on("error", () => fatal(`socketTcpLoopbackServerFor: bind failed on port ${port}`));
+consoleServer.listen(port, "127.0.0.1");
+// An emulator announces itself once, at its start, and only to the server that its environment names.
+transport.listen(port + 1, "127.0.0.1", () => {
+  const request = `host:emulator:${port + 1}`;
+  const server = connect(Number(process.env.ANDROID_ADB_SERVER_PORT), "127.0.0.1").on("error", () => {});
+  server.resume().write(request.length.toString(16).padStart(4, "0") + request);
+});

@@ -1,0 +1,193 @@
+// Stands in for `xcrun simctl`. Devices are folders, and pass through the real transitional states as time goes by.
+import { spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { cpSync, existsSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { DIR, exit, logCall, pause, readJson, takeFault, whileHeld, writeJson } from "./tool.js";
+import { DEVICE_TYPES, RUNTIMES } from "./xcode-state.js";
+
+const TRANSITION_MS = 60;
+/** The installer answers only this long after `bootstatus` says that the boot has finished. */
+const INSTALLER_LAG_MS = 250;
+
+const args = process.argv.slice(2);
+logCall("xcrun", args);
+if (args.shift() !== "simctl" || takeFault("xcrun") === "no-xcode") {
+  exit(72, 'xcrun: error: unable to find utility "simctl", not a developer tool or in PATH');
+}
+const set = args[0] === "--set" ? args.splice(0, 2)[1] : join(homedir(), "Library/Developer/CoreSimulator/Devices");
+if (process.argv.includes("--set") && !existsSync(set)) exit(1, `Provided set path does not exist: ${set}`);
+const [verb, ...rest] = args;
+const fault = takeFault(verb);
+
+const plistOf = (udid, inSet = set) => join(inSet, udid, "device.plist");
+const logsOf = (udid) => join(homedir(), "Library/Logs/CoreSimulator", udid);
+const bootstrapOf = (udid) => join(set, udid, "data/var/run/launchd_bootstrap.plist");
+const stateOf = (device) => (Date.now() < device.until ? device.passing : device.state);
+const save = (device, inSet) => writeJson(plistOf(device.udid, inSet), device);
+const move = (device, passing, state) =>
+  save(Object.assign(device, { passing, state, until: Date.now() + TRANSITION_MS }));
+
+function serviceError(code, reason, domain = "com.apple.CoreSimulator.SimError") {
+  exit(code % 256, `An error was encountered processing the command (domain=${domain}, code=${code}):\n${reason}`);
+}
+
+function find(udid) {
+  return (
+    readJson(plistOf(udid ?? "")) ?? exit(148, `Invalid device${verb === "boot" ? " or device pair" : ""}: ${udid}`)
+  );
+}
+
+function requireState(device, wanted, action) {
+  if (stateOf(device) !== wanted) serviceError(405, `Unable to ${action} in current state: ${stateOf(device)}`);
+}
+
+function list() {
+  const devices = {};
+  for (const udid of existsSync(set) ? readdirSync(set) : []) {
+    const device = readJson(plistOf(udid));
+    if (!device) continue;
+    const { name, deviceTypeIdentifier, runtime } = device;
+    devices[runtime] ??= [];
+    devices[runtime].push({
+      udid,
+      name,
+      deviceTypeIdentifier,
+      state: stateOf(device),
+      isAvailable: true,
+      dataPath: join(set, udid, "data"),
+    });
+  }
+  const all = { devicetypes: DEVICE_TYPES, runtimes: RUNTIMES, devices };
+  if (fault === "garbled") return console.log('{"devices": {');
+  if (rest.includes("-j"))
+    return console.log(JSON.stringify(Object.fromEntries(Object.entries(all).filter(([key]) => rest.includes(key)))));
+  for (const { name, udid, state } of Object.values(devices).flat()) console.log(`    ${name} (${udid}) (${state})`);
+}
+
+function born(device, inSet) {
+  save({ ...device, passing: "Creating", state: "Shutdown", until: Date.now() + TRANSITION_MS }, inSet);
+  console.log(device.udid);
+}
+
+function create([name, deviceTypeIdentifier, runtime]) {
+  const known = RUNTIMES.find(({ identifier }) => identifier === runtime) ?? exit(145, `Invalid runtime: ${runtime}`);
+  if (!known.supportedDeviceTypes.some(({ identifier }) => identifier === deviceTypeIdentifier))
+    serviceError(403, "Incompatible device");
+  const udid = randomUUID().toUpperCase();
+  mkdirSync(join(set, udid, "data"), { recursive: true });
+  born({ udid, name, deviceTypeIdentifier, runtime });
+}
+
+function clone([sourceUdid, name, destination = set]) {
+  const source = find(sourceUdid);
+  requireState(source, "Shutdown", "clone device");
+  const udid = randomUUID().toUpperCase();
+  cpSync(join(set, sourceUdid, "data"), join(destination, udid, "data"), { recursive: true, verbatimSymlinks: true });
+  born({ ...source, udid, name }, destination);
+}
+
+/** A first boot fills the data folder with things that name this device. */
+function migrate({ udid }) {
+  const data = join(set, udid, "data");
+  for (const folder of ["var/db/lsd", "Library"]) mkdirSync(join(data, folder), { recursive: true });
+  writeFileSync(join(data, "var/db/lsd/com.apple.LaunchServices-20971544-v2.csstore"), data);
+  writeFileSync(
+    join(data, "Library/identity.plist"),
+    Buffer.concat([Buffer.from(`${udid.toLowerCase()} `), Buffer.from(udid, "utf16le")]),
+  );
+  symlinkSync(logsOf(udid), join(data, "Library/Logs"));
+  logCall("first boot", [udid]);
+}
+
+function boot(device) {
+  const { udid } = device;
+  requireState(device, "Shutdown", "boot device");
+  if (!existsSync(join(set, udid, "data/Library/identity.plist"))) migrate(device);
+  for (const folder of [logsOf(udid), join(bootstrapOf(udid), "..")]) mkdirSync(folder, { recursive: true });
+  writeFileSync(bootstrapOf(udid), "");
+  const untilShutDown = 'n=0; while [ -e "$0" ] && [ $((n += 1)) -lt 900 ]; do sleep 0.2; done';
+  spawn(join(DIR, "launchd_sim"), ["-c", untilShutDown, bootstrapOf(udid)], {
+    detached: true,
+    stdio: "ignore",
+    env: { PATH: "/usr/bin:/bin" },
+  }).unref();
+  move(Object.assign(device, { installerAt: Number.MAX_SAFE_INTEGER }), "Booting", "Booted");
+}
+
+async function bootstatus(device) {
+  console.log(`Monitoring boot status for ${device.name} (${device.udid}).`);
+  if (device.state === "Shutdown" && rest.includes("-b")) boot(device);
+  const record = (status, terminal, phase) =>
+    console.log(`[2026-01-01 00:00:00 +0000] Status=${status}, isTerminal=${terminal}, Elapsed=00:01.\n\t${phase}\n`);
+  record(2, "NO", "Waiting on Data Migration");
+  await whileHeld("bootstatus");
+  await pause(TRANSITION_MS);
+  if (fault === "migration-failed") return record(3, "YES", "Data Migration Failed");
+  save({ ...find(device.udid), installerAt: Date.now() + INSTALLER_LAG_MS });
+  if (fault === "already-booted")
+    serviceError(405, "Device boot failed\nUnable to boot device in current state: Booted");
+  if (fault === "shuts-down") shutdown(find(device.udid));
+  record(4294967295, "YES", "Finished");
+}
+
+function shutdown(device) {
+  if (device.state === "Shutdown") requireState(device, "Booted", "shutdown device");
+  rmSync(bootstrapOf(device.udid), { force: true });
+  move(device, "Shutting Down", "Shutdown");
+}
+
+const VERBS = {
+  list,
+  create: () => create(rest),
+  clone: () => clone(rest),
+  boot: () => boot(find(rest[0])),
+  bootstatus: () => bootstatus(find(rest[0])),
+  shutdown: () => shutdown(find(rest[0])),
+  rename: () => save({ ...find(rest[0]), name: rest[1] }),
+  launch: () => requireState(find(rest.find((word) => !word.startsWith("-"))), "Booted", "lookup"),
+  listapps() {
+    const device = find(rest[0]);
+    requireState(device, "Booted", "lookup");
+    if (Date.now() < device.installerAt) serviceError(405, "Unable to lookup in current state: Booting");
+    console.log("{\n}");
+  },
+  erase() {
+    requireState(find(rest[0]), "Shutdown", "erase contents and settings");
+    rmSync(join(set, rest[0], "data"), { recursive: true });
+    mkdirSync(join(set, rest[0], "data"));
+  },
+  delete() {
+    requireState(find(rest[0]), "Shutdown", "delete a device");
+    rmSync(join(set, rest[0]), { recursive: true });
+  },
+};
+
+if (fault === "fail") serviceError(2, `Failed to ${verb}`, "NSPOSIXErrorDomain");
+if (fault === "wedged") serviceError(60, "launchd failed to respond.", "NSPOSIXErrorDomain");
+if (fault === "no-resources")
+  serviceError(
+    67,
+    "Unable to boot device due to insufficient system resources.\nmaxUserProcs: 1333",
+    "NSPOSIXErrorDomain",
+  );
+if (fault === "ignored") process.exit(0);
+if (fault === "raced") {
+  VERBS.boot();
+  exit(
+    164,
+    "An error was encountered processing the command (domain=com.apple.CoreSimulator.SimError, code=164):\nUnable to boot device in current state: Booted",
+  );
+}
+if (fault === "late") {
+  // The service carries on after simctl is killed.
+  spawn(process.execPath, process.argv.slice(1), {
+    detached: true,
+    stdio: "ignore",
+    env: { ...process.env, STAND_IN_LATE: "1" },
+  }).unref();
+  await pause(120_000);
+}
+if (process.env.STAND_IN_LATE) await whileHeld("late");
+await (VERBS[verb] ?? (() => exit(1, `Unrecognized subcommand: ${verb}`)))();

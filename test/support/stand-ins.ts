@@ -1,0 +1,102 @@
+import { spawnSync } from "node:child_process";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { HOST_ABI } from "../../src/drivers/android/sdk.ts";
+import { findOnPath } from "../../src/system/exec.ts";
+import { ROOT } from "./commands.ts";
+
+const PLACES = {
+  xcrun: "bin",
+  xcodebuild: "bin",
+  avdmanager: "sdk/cmdline-tools/latest/bin",
+  sdkmanager: "sdk/cmdline-tools/latest/bin",
+  emulator: "sdk/emulator",
+};
+
+/** Xcode and an Android SDK made of stand-ins, around the real adb, with a user's home folder of their own. */
+export class StandIns {
+  #faults = 0;
+
+  constructor(dir) {
+    this.dir = dir;
+    this.userHome = join(dir, "user");
+    this.env = { HOME: this.userHome, ANDROID_HOME: join(dir, "sdk"), PATH: `${join(dir, "bin")}:${process.env.PATH}` };
+    for (const folder of ["faults", "user", "sdk/platform-tools"]) mkdirSync(join(dir, folder), { recursive: true });
+    for (const [tool, place] of Object.entries(PLACES)) this.#install(tool, place);
+    symlinkSync("/bin/sh", join(dir, "launchd_sim"));
+    symlinkSync(findOnPath("adb"), join(dir, "sdk/platform-tools/adb"));
+    for (const image of ["34/google_apis", "34/google_apis_playstore", "34/android-tv", "36.1/google_apis"])
+      this.addImage(image);
+  }
+
+  /** Node runs the script through a link with the tool's name, so that `ps` shows what it would for the real tool. */
+  #install(tool, place) {
+    const [launcher, named] = [join(this.dir, place, tool), join(this.dir, "programs", tool)];
+    for (const path of [launcher, named]) mkdirSync(dirname(path), { recursive: true });
+    symlinkSync(join(ROOT, "test/stand-ins", `${tool}.js`), named);
+    writeFileSync(launcher, `#!/bin/sh\nSTAND_IN_DIR='${this.dir}' exec '${process.execPath}' '${named}' "$@"\n`, {
+      mode: 0o755,
+    });
+  }
+
+  path(tool) {
+    return join(this.dir, PLACES[tool], tool);
+  }
+
+  addImage(apiAndTag, revision = 1) {
+    const folder = join(this.dir, "sdk/system-images", `android-${apiAndTag}`, HOST_ABI);
+    mkdirSync(folder, { recursive: true });
+    writeFileSync(join(folder, "source.properties"), `Pkg.Revision=${revision}\n`);
+  }
+
+  write(name, value) {
+    writeFileSync(join(this.dir, name), JSON.stringify(value));
+  }
+
+  /** The next call of the operation meets the fault, or every call until `mend`. */
+  fail(operation, fault, { always = false } = {}) {
+    writeFileSync(join(this.dir, "faults", `${operation}.${fault}.${always ? "always" : this.#faults++}`), "");
+  }
+
+  mend() {
+    for (const name of readdirSync(join(this.dir, "faults"))) rmSync(join(this.dir, "faults", name), { force: true });
+  }
+
+  /** Stalls an operation until the returned function is called. */
+  hold(operation) {
+    writeFileSync(join(this.dir, `hold-${operation}`), "");
+    return () => rmSync(join(this.dir, `hold-${operation}`));
+  }
+
+  /** The calls so far that match, each as one line. */
+  calls(pattern = /./) {
+    const file = join(this.dir, "calls.ndjson");
+    const lines = existsSync(file) ? readFileSync(file, "utf8").trim().split("\n") : [];
+    return lines.map((line) => JSON.parse(line).join(" ")).filter((call) => pattern.test(call));
+  }
+
+  /** Runs simctl as a person at the machine would. */
+  simctl(...args) {
+    return spawnSync(this.path("xcrun"), ["simctl", ...args], { env: this.env, encoding: "utf8" }).stdout.trim();
+  }
+
+  simulators(set) {
+    if (set && !existsSync(set)) return [];
+    return Object.values(
+      JSON.parse(this.simctl(...(set ? ["--set", set] : []), "list", "-j", "devices")).devices,
+    ).flat();
+  }
+
+  /** Boots a simulator in the default set, and returns its UDID. */
+  async bootByHand(name) {
+    const udid = this.simctl(
+      "create",
+      name,
+      "com.apple.CoreSimulator.SimDeviceType.iPhone-16",
+      "com.apple.CoreSimulator.SimRuntime.iOS-18-6",
+    );
+    await new Promise((resolve) => setTimeout(resolve, 100));
+    this.simctl("bootstatus", udid, "-b");
+    return udid;
+  }
+}
