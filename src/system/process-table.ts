@@ -26,7 +26,8 @@ function readProc(path: string): string | undefined {
 function procRow(pid: number, bootId: string): ProcessRow[] {
   const stat = readProc(`/proc/${pid}/stat`);
   const fields = stat?.slice(stat.lastIndexOf(")") + 2).split(" ");
-  if (!fields || fields[0] === "Z" || fields[0] === "X") return [];
+  // A process shows as a zombie as soon as its first thread ends, while the others still hold its files and locks.
+  if (!fields || (["Z", "X"].includes(fields[0] ?? "") && Number(fields[17]) <= 1)) return [];
   const read = (name: string): string[] => (readProc(`/proc/${pid}/${name}`) ?? "").split(/[\0 ]/);
   const args = (): string[] => read("cmdline");
   const isOurs = (): boolean => statSync(`/proc/${pid}`, { throwIfNoEntry: false })?.uid === process.getuid?.();

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
-import { SimhostError } from "../contract/errors.ts";
+import { hasReason, SimhostError } from "../contract/errors.ts";
 import type { Caller, CallOptions, Input, MethodName, Output, Protocol } from "../contract/protocol.ts";
 import { sleep, systemClock, withDeadline } from "./clock.ts";
 import type { Capability, Home, Service } from "./home.ts";
@@ -69,28 +69,28 @@ export class RpcClient<P extends Protocol> implements Caller<P> {
     return this.#connection;
   }
 
+  /** A dying service may still accept a connection. No call has been sent by then, so trying again is safe. */
   async #open(): Promise<Socket> {
-    const socket = await this.#dial();
-    this.#socket = socket;
-    void this.#receive(socket);
-    const { name, versions } = this.#protocol;
-    socket.setTimeout(DEFAULT_TIMEOUT_MS, () => socket.destroy());
-    await this.#exchange(socket, HELLO_ID, { protocol: name, versions, credential: this.#target.credential });
-    return socket.setTimeout(0);
-  }
-
-  async #dial(): Promise<Socket> {
     const giveUpAt = performance.now() + (this.#target.connectWaitMs ?? 0);
     for (;;) {
-      const socket = connect(socketAddress(this.#target.socketFile));
       try {
-        await once(socket, "connect");
-        return socket.on("error", () => socket.destroy());
-      } catch {
-        if (performance.now() >= giveUpAt) throw serviceUnreachable(this.#protocol.name);
+        return await this.#greet();
+      } catch (error) {
+        if (!hasReason(error, "service_restarting") || performance.now() >= giveUpAt) throw error;
         await sleep(systemClock, RECONNECT_EVERY_MS);
       }
     }
+  }
+
+  async #greet(): Promise<Socket> {
+    const { name, versions } = this.#protocol;
+    const socket = connect(socketAddress(this.#target.socketFile));
+    await once(socket, "connect").catch(() => Promise.reject(serviceUnreachable(name)));
+    socket.on("error", () => socket.destroy()).setTimeout(DEFAULT_TIMEOUT_MS, () => socket.destroy());
+    this.#socket = socket;
+    void this.#receive(socket);
+    await this.#exchange(socket, HELLO_ID, { protocol: name, versions, credential: this.#target.credential });
+    return socket.setTimeout(0);
   }
 
   #exchange(socket: Socket, id: number, message: object): Promise<unknown> {
@@ -114,7 +114,8 @@ export class RpcClient<P extends Protocol> implements Caller<P> {
     }
     socket.destroy();
     if (this.#socket !== socket) return;
-    this.#connection = undefined;
+    // During the handshake, `#open` is still at work on this connection.
+    if (!this.#pending.has(HELLO_ID)) this.#connection = undefined;
     for (const reply of this.#pending.values()) reply.reject(serviceUnreachable(this.#protocol.name));
     this.#pending.clear();
   }

@@ -9,13 +9,17 @@ const PAGE = `<!doctype html><meta name="viewport" content="width=device-width">
     stored.textContent = "storage: " + (localStorage.name ?? "none") + ", cookie: " + (document.cookie || "none");
     device.textContent = ["screen", innerWidth, innerHeight, devicePixelRatio, navigator.userAgent].join("|") + "|";
   };
-  document.querySelector("button").onclick = () => {
-    const name = document.querySelector("input").value;
+  const save = (name) => {
     memory.textContent = "memory: " + name;
     localStorage.name = name;
     document.cookie = "name=" + name + "; max-age=3600";
     show();
   };
+  document.querySelector("button").onclick = () => save(document.querySelector("input").value);
+  const given = new URLSearchParams(location.search).get("name");
+  // The name leaves the address, so that a reload could not bring it back.
+  history.replaceState(null, "", "/");
+  if (given) save(given);
   onresize = show;
   show();
 </script>`;
@@ -37,12 +41,6 @@ export async function startSite() {
 
 /** Opens the page and saves a name in it. */
 export async function saveName(user, session, url, name) {
-  for (const [command, ...positionals] of [
-    ["open", url],
-    ["fill", 'label="Name"', name],
-    ["press", 'label="Save"'],
-  ]) {
-    const reply = await user.command(session, command, positionals);
-    if (!reply.result) throw new Error(JSON.stringify(reply));
-  }
+  const reply = await user.command(session, "open", [`${url}?name=${name}`]);
+  if (!reply.result) throw new Error(JSON.stringify(reply));
 }
