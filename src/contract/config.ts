@@ -44,6 +44,14 @@ export const hostSettingsSchema = z.strictObject({
       caFile: optionalPath,
     })
     .prefault({}),
+  uploads: z
+    .strictObject({
+      quotaBytes: z
+        .number()
+        .min(0)
+        .default(8 * 2 ** 30),
+    })
+    .prefault({}),
   leases: z
     .strictObject({
       idleSeconds: z

@@ -35,6 +35,8 @@ export const daemonProtocol = {
     cancel: method("client", asUser.extend({ lane: laneSchema }), leaseSchema),
 
     forceRelease: method("admin", onLease, leaseSchema),
+    revokeCredential: method("admin", z.strictObject({ credentialId: z.string() }), nothing),
+    transferControl: method("admin", z.strictObject({ userId: z.string(), from: z.string(), to: z.string() }), nothing),
     deviceAccess: method("admin", onLease, deviceAccessSchema),
     reloadConfig: method("admin", nothing, nothing),
     /** Takes no more leases and finishes pending releases, ahead of a stop. */

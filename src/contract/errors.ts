@@ -39,6 +39,7 @@ export function toProblem(error: unknown): Problem {
 const HTTP_STATUS: Record<string, number> = {
   invalid_request: 400,
   unauthorized: 401,
+  authorization_revoked: 401,
   forbidden: 403,
   not_found: 404,
   lease_not_found: 404,

@@ -18,7 +18,7 @@ export type Endpoint = z.infer<typeof endpointSchema>;
 export const credentialSchema = z.object({
   credentialId: z.string(),
   userId: z.string(),
-  state: z.enum(["active", "retired", "revoked"]),
+  state: z.enum(["active", "retired", "revoking", "revoked"]),
   createdAt: z.string(),
 });
 export type Credential = z.infer<typeof credentialSchema>;
@@ -30,12 +30,18 @@ const newTokenSchema = z.object({
   invitation: z.string(),
 });
 
+export type InvitedToken = z.infer<typeof newTokenSchema>;
+
+const credentialQuerySchema = z.strictObject({ credentialId: z.string().max(200) });
+
 export const frontendProtocol = {
   name: "frontend",
   versions: { min: 1, max: 1 },
   methods: {
     endpoint: method("admin", nothing, endpointSchema),
     createToken: method("admin", z.strictObject({ userId: userIdSchema }), newTokenSchema),
+    rotateToken: method("admin", credentialQuerySchema, newTokenSchema),
+    revokeToken: method("admin", credentialQuerySchema, credentialSchema),
     listTokens: method("admin", nothing, z.array(credentialSchema)),
   },
 } satisfies Protocol;

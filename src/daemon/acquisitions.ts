@@ -116,8 +116,9 @@ export class Acquisitions {
     return earlier.length === 1 ? earlier[0]?.generation : undefined;
   }
 
-  #newLease({ userId, credentialId }: Principal, request: LeaseRequest): LeaseRecord {
-    const { world, store } = this.#parts;
+  #newLease(principal: Principal, request: LeaseRequest): LeaseRecord {
+    const { world, store, credentials } = this.#parts;
+    const { userId, credentialId } = principal;
     const now = world.clock.now();
     const tethered = request.tethered ?? false;
     const ttlMs = boundedTtl(tethered, request.ttlMs ?? world.config().leases.idleSeconds * 1000);
@@ -126,7 +127,7 @@ export class Acquisitions {
       state: "requested",
       ownerUserId: userId,
       createdByCredentialId: credentialId,
-      controlCredentialId: credentialId,
+      controlCredentialId: credentials.controllerFor(principal),
       lane: request.lane ?? request.attemptKey ?? world.newId("lane"),
       label: request.label,
       origin: request.origin,

@@ -15,6 +15,11 @@ export class Admission {
     this.#parts = parts;
   }
 
+  /** For work that takes time: the signal aborts when the caller goes away, or the credential is revoked. */
+  watch(principal: Principal, signal: AbortSignal): AbortSignal {
+    return this.#parts.credentials.whileUnrevoked(principal, signal);
+  }
+
   find(leaseId: string): LeaseRecord {
     const lease = this.#parts.store.leases.get(leaseId);
     if (lease) return this.#parts.journal.current(lease);
@@ -22,9 +27,10 @@ export class Admission {
   }
 
   /** The caller's own lease, whether or not it has ended. */
-  owned({ userId }: Principal, leaseId: string): LeaseRecord {
+  owned(principal: Principal, leaseId: string): LeaseRecord {
+    this.#parts.credentials.requireUnrevoked(principal);
     const lease = this.find(leaseId);
-    if (lease.ownerUserId === userId) return lease;
+    if (lease.ownerUserId === principal.userId) return lease;
     const hint = "Ask them, or the host's owner, who can use `simhost release --force`.";
     throw new SimhostError("forbidden", `Lease ${leaseId} belongs to ${lease.ownerUserId}.`, hint);
   }
@@ -36,9 +42,10 @@ export class Admission {
     return lease;
   }
 
-  inLane({ userId: ownerUserId }: Principal, lane: string): LeaseRecord | undefined {
-    const { store, journal } = this.#parts;
-    const latest = store.unfinishedIn(laneKeyOf({ ownerUserId, lane })).at(-1);
+  inLane(principal: Principal, lane: string): LeaseRecord | undefined {
+    const { store, journal, credentials } = this.#parts;
+    credentials.requireUnrevoked(principal);
+    const latest = store.unfinishedIn(laneKeyOf({ ownerUserId: principal.userId, lane })).at(-1);
     const current = latest && journal.current(latest);
     return current?.ended ? undefined : current;
   }

@@ -7,7 +7,13 @@ import { connectTo, type RpcClient } from "../system/rpc-client.ts";
 import { socketAddress } from "../system/short-path.ts";
 
 export { stockCliModule } from "./agent-device/packages.ts";
-export { isPublicRpc, STOCK_HEALTH, STOCK_ROUTES, stockErrorReply } from "./agent-device/public-wire.ts";
+export {
+  completeTicket,
+  isPublicRpc,
+  STOCK_HEALTH,
+  STOCK_ROUTES,
+  stockErrorReply,
+} from "./agent-device/public-wire.ts";
 export { stockClientEnvironment, stockClientPath } from "./agent-device/stock-client.ts";
 
 export function connectDaemon(home: Home, capability: Capability, connectWaitMs = 0): RpcClient<DaemonProtocol> {

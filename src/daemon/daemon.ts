@@ -6,6 +6,7 @@ import type { Handlers } from "../contract/protocol.ts";
 import { publicShape, type ResolvedShape } from "../contract/shape.ts";
 import { withDeadline } from "../system/clock.ts";
 import type { Database } from "../system/database.ts";
+import type { OwnedRoot } from "../system/owned-root.ts";
 import { WorkQueue } from "../system/work-queue.ts";
 import { Acquisitions } from "./acquisitions.ts";
 import { Admission } from "./admission.ts";
@@ -15,6 +16,7 @@ import { Lanes } from "./lanes.ts";
 import { Leases } from "./leases.ts";
 import { assembleParts, type Parts } from "./parts.ts";
 import { type Claim, laneKeyOf } from "./store.ts";
+import { Uploads } from "./uploads.ts";
 import { deviceStateView, deviceView, isoTime, rejection } from "./views.ts";
 import type { World } from "./world.ts";
 
@@ -30,13 +32,14 @@ export class Daemon {
   readonly admission: Admission;
   readonly acquisitions: Acquisitions;
   readonly leases: Leases;
+  readonly uploads: Uploads;
   readonly #parts: Parts;
   readonly #lanes: WorkQueue;
   readonly #claims: WorkQueue;
   readonly #report: (error: unknown, about: string) => void;
 
   /** `halt` must not let the daemon go on: its state is damaged. */
-  constructor(world: World, database: Database, halt: (error: unknown) => void) {
+  constructor(world: World, database: Database, uploadRoot: OwnedRoot, halt: (error: unknown) => void) {
     const parts = assembleParts(world, database, (laneKey) => this.#lanes.wake(laneKey));
     const lanes = new Lanes(parts);
     this.#parts = parts;
@@ -46,6 +49,7 @@ export class Daemon {
     this.#claims = new WorkQueue(world.clock, (deviceId) => parts.claims.reconcile(deviceId), this.#report);
     this.admission = new Admission(parts);
     this.acquisitions = new Acquisitions(parts, this.admission);
+    this.uploads = new Uploads(parts.store, world, uploadRoot);
     this.leases = new Leases(parts, this.admission);
   }
 
@@ -58,7 +62,7 @@ export class Daemon {
   }
 
   handlers(reloadConfig: () => void): Handlers<DaemonProtocol> {
-    const { world, store, journal, claims } = this.#parts;
+    const { world, store, journal, claims, credentials } = this.#parts;
     const { admission, acquisitions, leases } = this;
     const bounded = { timeoutMs: ANSWER_WITHIN_MS };
     const handlers: Handlers<DaemonProtocol> = {
@@ -70,16 +74,35 @@ export class Daemon {
           ? { outcome: "planned", shape: publicShape(resolution.shape) }
           : rejection(resolution.refusal);
       },
-      events: (query, signal) => store.events.read(query, signal),
+      events: async ({ principal, ...query }, signal) => {
+        const page = await store.events.read(query, admission.watch(principal, signal));
+        credentials.requireUnrevoked(principal);
+        return page;
+      },
       leases: () => ({ leases: leases.list() }),
       lease: ({ leaseId }) => journal.view(admission.find(leaseId)),
       acquire: ({ principal, request }, signal) =>
-        acquisitions.acquire(principal, { ...request, origin: "api" }, ANSWER_WITHIN_MS, signal),
+        acquisitions.acquire(
+          principal,
+          { ...request, origin: "api" },
+          ANSWER_WITHIN_MS,
+          admission.watch(principal, signal),
+        ),
       renew: ({ principal, leaseId, ttlMs }) => journal.view(leases.renew(principal, leaseId, ttlMs)),
       release: ({ principal, leaseId }) => leases.release(principal, leaseId),
       cancel: ({ principal, lane }) => leases.cancel(principal, lane),
 
       forceRelease: ({ leaseId }) => leases.end(admission.find(leaseId), "force_released"),
+      revokeCredential: ({ credentialId }) => {
+        credentials.fence(credentialId);
+        // After a crash between the two, the next tick does this.
+        for (const lease of store.leases.live()) journal.current(lease);
+        return {};
+      },
+      transferControl: ({ userId, from, to }) => {
+        credentials.transferControl(userId, from, to);
+        return {};
+      },
       deviceAccess: ({ principal, leaseId }) => claims.require(admission.held(principal, leaseId)),
       reloadConfig: () => {
         reloadConfig();
@@ -159,6 +182,7 @@ export class Daemon {
 
   async #keepHouse(): Promise<void> {
     const { world, store } = this.#parts;
+    await this.uploads.collectGarbage();
     store.prune(world.clock.now());
     for (const leaseId of world.engines.leaseIds()) {
       if (store.leases.live().some(({ id }) => id === leaseId)) continue;

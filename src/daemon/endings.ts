@@ -5,6 +5,7 @@ const WHY = {
   cancelled: "it was cancelled before its device was ready",
   force_released: "the host's owner released it",
   expired: "it sat idle for longer than its limit",
+  authorization_revoked: "the credential that controlled it was revoked",
   superseded: "a newer lease took its lane",
   device_died: "its device stopped running",
   device_erased: "its device was erased from outside simhost",

@@ -3,6 +3,7 @@ import { type Lease, type RefusedOutcome, TETHER_MS } from "../contract/api.ts";
 import { SimhostError } from "../contract/errors.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Activity } from "./activity.ts";
+import type { Credentials } from "./credentials.ts";
 import { type Ending, endingOf, isVoluntary } from "./endings.ts";
 import { type DaemonStore, type LeaseRecord, laneKeyOf } from "./store.ts";
 import { isoTime, leaseView, refusedOutcome, rejection } from "./views.ts";
@@ -15,12 +16,20 @@ export function boundedTtl(tethered: boolean, ttlMs: number): number {
 export class Journal {
   readonly #store: DaemonStore;
   readonly #activity: Activity;
+  readonly #credentials: Credentials;
   readonly #clock: Clock;
   readonly #wakeLane: (laneKey: string) => void;
 
-  constructor(store: DaemonStore, activity: Activity, clock: Clock, wakeLane: (laneKey: string) => void) {
+  constructor(
+    store: DaemonStore,
+    activity: Activity,
+    credentials: Credentials,
+    clock: Clock,
+    wakeLane: (laneKey: string) => void,
+  ) {
     this.#store = store;
     this.#activity = activity;
+    this.#credentials = credentials;
     this.#clock = clock;
     this.#wakeLane = wakeLane;
   }
@@ -29,9 +38,10 @@ export class Journal {
     return leaseView(this.#activity.applyTo(lease));
   }
 
-  /** The lease as it stands at this instant: ended, if its idle limit has just run out. */
+  /** The lease as it stands at this instant: ended, if its idle limit has run out or its credential is revoked. */
   current(lease: LeaseRecord): LeaseRecord {
     const current = this.#activity.applyTo(this.#store.reread(lease));
+    if (this.#credentials.isRevoked(current.controlCredentialId)) return this.end(current, "authorization_revoked");
     return !current.ended && current.expiresAt <= this.#clock.now() ? this.end(current, "expired") : current;
   }
 

@@ -36,7 +36,7 @@ await runService("daemon", async ({ home, log, fail, serve }) => {
     peerClaims,
     config: (): typeof config => config,
   };
-  const daemon = new Daemon(world, database, fail);
+  const daemon = new Daemon(world, database, new OwnedRoot(home.uploads, installId), fail);
   daemon.start();
 
   const relay = createRelayServer({ daemon, engines, log }, home.credential("daemon", "client"));

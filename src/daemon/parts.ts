@@ -1,6 +1,7 @@
 import type { Database } from "../system/database.ts";
 import { Activity } from "./activity.ts";
 import { Claims } from "./claims.ts";
+import { Credentials } from "./credentials.ts";
 import { Horizon } from "./horizon.ts";
 import { Journal } from "./journal.ts";
 import { DaemonStore } from "./store.ts";
@@ -14,17 +15,20 @@ export type Parts = {
   journal: Journal;
   horizon: Horizon;
   claims: Claims;
+  credentials: Credentials;
 };
 
 export function assembleParts(world: World, database: Database, wakeLane: (laneKey: string) => void): Parts {
   const store = new DaemonStore(database, world.clock);
+  const credentials = new Credentials(store);
   const activity = new Activity(world.clock, store);
   return {
     world,
     store,
     activity,
-    journal: new Journal(store, activity, world.clock, wakeLane),
+    journal: new Journal(store, activity, credentials, world.clock, wakeLane),
     horizon: new Horizon(world),
+    credentials,
     claims: new Claims(store, world),
   };
 }

@@ -67,12 +67,38 @@ const claimSchema = z.object({
 });
 export type Claim = z.infer<typeof claimSchema>;
 
+/** A credential that has been revoked, or whose leases have passed to another. These are never pruned. */
+const credentialSchema = z.object({
+  id: z.string(),
+  revoked: z.boolean(),
+  successor: z.string().optional(),
+  finishedAt: z.undefined().optional(),
+});
+
+const uploadSchema = z.object({
+  id: z.string(),
+  ownerUserId: z.string(),
+  createdByCredentialId: z.string(),
+  sha256: z.string(),
+  sizeBytes: z.number(),
+  fileName: z.string(),
+  /** An app bundle is a folder, sent as a gzipped tar. */
+  kind: z.enum(["file", "app-bundle"]),
+  /** All of it has come, and matches its hash. */
+  complete: z.boolean(),
+  usedAt: z.number(),
+  finishedAt: z.number().optional(),
+});
+export type Upload = z.infer<typeof uploadSchema>;
+
 export const DAEMON_MIGRATIONS: readonly string[] = [
   `${recordTableSql("leases", { owner: "ownerUserId", lane: "lane", ended: "ended", untold: "untold" })}
    CREATE UNIQUE INDEX one_lease_per_lane ON leases (owner, lane) WHERE ended IS NULL;
    CREATE INDEX untold_ends ON leases (owner, lane) WHERE untold = 1;
    ${recordTableSql("attempt_keys")}
    ${recordTableSql("claims")}
+   ${recordTableSql("credentials")}
+   ${recordTableSql("uploads")}
    ${EVENT_LOG_SQL}
    ${FACTS_SQL}`,
 ];
@@ -81,6 +107,8 @@ export class DaemonStore {
   readonly leases: RecordTable<LeaseRecord>;
   readonly attemptKeys: RecordTable<AttemptKey>;
   readonly claims: RecordTable<Claim>;
+  readonly credentials: RecordTable<z.infer<typeof credentialSchema>>;
+  readonly uploads: RecordTable<Upload>;
   readonly events: EventLog<HostEvent>;
   readonly allocatorCursor: Fact<number>;
   readonly changes: Changes;
@@ -92,6 +120,8 @@ export class DaemonStore {
     this.leases = new RecordTable(database, "leases", leaseRecordSchema, (lease) => lease.id);
     this.attemptKeys = new RecordTable(database, "attempt_keys", attemptKeySchema, (key) => key.id);
     this.claims = new RecordTable(database, "claims", claimSchema, (claim) => claim.deviceId);
+    this.credentials = new RecordTable(database, "credentials", credentialSchema, ({ id }) => id);
+    this.uploads = new RecordTable(database, "uploads", uploadSchema, ({ id }) => id);
     this.events = new EventLog(database, hostEventSchema, this.changes);
     this.allocatorCursor = new Fact(database, "allocatorCursor", z.number());
   }
@@ -99,8 +129,7 @@ export class DaemonStore {
   /** The only way to write. */
   commit<T>(work: () => T): T {
     const result = this.#database.transaction(work, () => {
-      this.leases.reload();
-      this.claims.reload();
+      for (const table of [this.leases, this.claims, this.credentials, this.uploads]) table.reload();
       this.allocatorCursor.reload();
     });
     this.changes.notify();
@@ -123,7 +152,7 @@ export class DaemonStore {
 
   prune(now: number): void {
     this.commit(() => {
-      for (const table of [this.leases, this.attemptKeys, this.claims]) table.prune(now);
+      for (const table of [this.leases, this.attemptKeys, this.claims, this.uploads]) table.prune(now);
       this.events.prune();
     });
   }

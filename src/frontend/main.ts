@@ -1,9 +1,7 @@
-import { readFileSync } from "node:fs";
 import type { AddressInfo } from "node:net";
-import { OWNER_USER_ID } from "../contract/api.ts";
 import { formatAddress } from "../contract/config.ts";
 import { messageOf, SimhostError } from "../contract/errors.ts";
-import { type Endpoint, frontendProtocol } from "../contract/frontend-protocol.ts";
+import { type Endpoint, frontendProtocol, type InvitedToken } from "../contract/frontend-protocol.ts";
 import { encodeInvitation } from "../contract/tokens.ts";
 import { connectDaemon, relayTo } from "../daemon/client.ts";
 import { readHostConfig, readInstallId } from "../system/config-files.ts";
@@ -13,15 +11,24 @@ import { listenAddressOf, urlsOf } from "./addresses.ts";
 import { createServer } from "./server.ts";
 import { DAEMON_RESTART_MS } from "./stock-routes.ts";
 import { ensureTls } from "./tls.ts";
+import { type NewToken, TokenAdmin } from "./token-admin.ts";
 import { FRONTEND_MIGRATIONS, TokenRegistry } from "./tokens.ts";
 
+const RESUME_EVERY_MS = 2000;
 const CHECK_CERTIFICATE_EVERY_MS = 12 * 3_600_000;
 
 await runService("frontend", async ({ home, log, serve }) => {
   const config = readHostConfig(home);
   const database = new SqliteDatabase(home.database("frontend"), FRONTEND_MIGRATIONS);
   const tokens = new TokenRegistry(database, readInstallId(home.hostConfig));
-  tokens.register(OWNER_USER_ID, readFileSync(home.ownerToken, "utf8").trim());
+  const admin = new TokenAdmin(tokens, connectDaemon(home, "admin", DAEMON_RESTART_MS), home.ownerToken);
+  const resume = (): void => {
+    admin
+      .resume()
+      .catch((err: unknown) => log.warn({ err }, "a token change is still pending"))
+      .finally(() => setTimeout(resume, RESUME_EVERY_MS));
+  };
+  resume();
 
   const tls = await ensureTls(home, config);
   const daemon = connectDaemon(home, "client", DAEMON_RESTART_MS);
@@ -45,17 +52,15 @@ await runService("frontend", async ({ home, log, serve }) => {
     caFile,
     caFingerprint,
   };
+  const invite = (created: NewToken): InvitedToken => ({
+    ...created,
+    invitation: encodeInvitation({ url: endpoint.publicUrl, token: created.token, caFingerprint }),
+  });
   await serve(frontendProtocol, {
     endpoint: () => endpoint,
     listTokens: () => tokens.list(),
-    createToken: ({ userId }) => {
-      const { credentialId, token } = tokens.create(userId);
-      return {
-        userId,
-        credentialId,
-        token,
-        invitation: encodeInvitation({ url: endpoint.publicUrl, token, caFingerprint }),
-      };
-    },
+    createToken: ({ userId }) => invite(admin.create(userId)),
+    rotateToken: async ({ credentialId }) => invite(await admin.rotate(credentialId)),
+    revokeToken: ({ credentialId }) => admin.revoke(credentialId),
   });
 });

@@ -27,7 +27,8 @@ export async function createServer(
   const app = Fastify({
     https: { cert, key },
     bodyLimit: 2 ** 20,
-    requestTimeout: 30_000,
+    // The stock client gives an upload five minutes.
+    requestTimeout: 300_000,
     routerOptions: { maxParamLength: 1200 },
     // Users of the stock client put this on a base URL out of habit.
     rewriteUrl: ({ url = "/" }) => url.replace(/^\/agent-device(?=\/)/, ""),

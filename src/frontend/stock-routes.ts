@@ -2,16 +2,16 @@
 import type { IncomingMessage } from "node:http";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { SimhostError } from "../contract/errors.ts";
-import { isPublicRpc, type OpenRelay, STOCK_ROUTES, stockErrorReply } from "../daemon/client.ts";
+import { completeTicket, isPublicRpc, type OpenRelay, STOCK_ROUTES, stockErrorReply } from "../daemon/client.ts";
 import { sleep, systemClock } from "../system/clock.ts";
 import { errorCode } from "../system/files.ts";
-import { abandonedSignal, send } from "../system/http.ts";
+import { abandonedSignal, readBody, send } from "../system/http.ts";
 import { serviceUnreachable } from "../system/rpc-client.ts";
 import type { App } from "./app.ts";
 import { problemOf } from "./problems.ts";
 
 export const DAEMON_RESTART_MS = 5000;
-const REPLY_HEADERS = ["content-type", "content-length", "content-disposition"];
+const REPLY_HEADERS = ["content-type", "content-length", "content-disposition", "x-upload-offset"];
 
 /** Built from the matched route, so nothing else in the client's URL travels on. */
 function relayPath({ routeOptions, params }: FastifyRequest): string {
@@ -23,13 +23,15 @@ function relayPath({ routeOptions, params }: FastifyRequest): string {
 async function relay(
   openRelay: OpenRelay,
   request: FastifyRequest,
-  body: string | undefined,
+  body: string | NodeJS.ReadableStream | undefined,
   signal: AbortSignal,
 ): Promise<IncomingMessage> {
   const giveUpAt = performance.now() + DAEMON_RESTART_MS;
   for (;;) {
     try {
-      return await send(openRelay(request.principal, request.method, relayPath(request), signal), body);
+      const outgoing = openRelay(request.principal, request.method, relayPath(request), signal);
+      const range = request.headers["content-range"];
+      return await send(range ? outgoing.setHeader("content-range", range) : outgoing, body);
     } catch (error) {
       const neverSent = ["ECONNREFUSED", "ENOENT"].includes(errorCode(error) ?? "");
       if (!neverSent || performance.now() > giveUpAt) throw serviceUnreachable("daemon");
@@ -50,12 +52,16 @@ export function addStockRoutes(app: App, openRelay: OpenRelay, onUnexpected: (er
     if (isRpc && !isPublicRpc(request.body)) {
       throw new SimhostError("forbidden", "That is not a JSON-RPC call of a public method.");
     }
-    const answer = await relay(
-      openRelay,
-      request,
-      isRpc ? JSON.stringify(request.body) : undefined,
-      abandonedSignal(reply.raw),
-    );
+    const body = request.method === "PUT" ? request.raw : JSON.stringify(request.body);
+    const answer = await relay(openRelay, request, body, abandonedSignal(reply.raw));
+    if (request.routeOptions.url === "/upload/preflight") {
+      const ticket = completeTicket(
+        JSON.parse(await readBody(answer, 2 ** 16)),
+        `https://${request.host}`,
+        request.headers.authorization,
+      );
+      return reply.code(answer.statusCode ?? 502).send(ticket);
+    }
     for (const name of REPLY_HEADERS) if (answer.headers[name]) reply.header(name, answer.headers[name]);
     return reply.code(answer.statusCode ?? 502).send(answer);
   };

@@ -1,7 +1,7 @@
 import type { Principal } from "../contract/api.ts";
 import { SimhostError } from "../contract/errors.ts";
 import { type Credential, credentialSchema } from "../contract/frontend-protocol.ts";
-import { credentialIdOf, newToken } from "../contract/tokens.ts";
+import { credentialIdOf } from "../contract/tokens.ts";
 import type { Database } from "../system/database.ts";
 import { sameSecret, sha256 } from "../system/ids.ts";
 
@@ -11,7 +11,8 @@ export const FRONTEND_MIGRATIONS: readonly string[] = [
      userId TEXT NOT NULL,
      tokenHash TEXT NOT NULL,
      state TEXT NOT NULL,
-     createdAt TEXT NOT NULL
+     createdAt TEXT NOT NULL,
+     replaces TEXT
    ) STRICT;`,
 ];
 
@@ -25,25 +26,75 @@ export class TokenRegistry {
     this.#tenantId = tenantId;
   }
 
-  create(userId: string): { credentialId: string; token: string } {
-    const token = newToken();
-    return { credentialId: this.register(userId, token), token };
-  }
-
-  /** Leaves a credential that is already known as it is, whatever its state. */
-  register(userId: string, token: string): string {
+  /** One that `replaces` another is pending until its rotation completes. One already known is left as it is. */
+  register(userId: string, token: string, replaces?: string): string {
     const credentialId = credentialIdOf(token);
     if (!credentialId)
       throw new SimhostError("invalid_config", `The token of ${userId} is damaged.`, "Delete its file.");
-    const insert = "INSERT OR IGNORE INTO credentials VALUES (?, ?, ?, 'active', ?)";
-    this.#database.transaction(() =>
-      this.#database.run(insert, credentialId, userId, sha256(token), new Date().toISOString()),
-    );
+    const row = [
+      credentialId,
+      userId,
+      sha256(token),
+      replaces ? "pending" : "active",
+      new Date().toISOString(),
+      replaces ?? null,
+    ];
+    this.#write("INSERT OR IGNORE INTO credentials VALUES (?, ?, ?, ?, ?, ?)", ...row);
     return credentialId;
   }
 
   list(): Credential[] {
-    return this.#database.all("SELECT * FROM credentials ORDER BY rowid").map((row) => credentialSchema.parse(row));
+    const rows = this.#database.all("SELECT * FROM credentials WHERE state != 'pending' ORDER BY rowid");
+    return rows.map((row) => credentialSchema.parse(row));
+  }
+
+  /** What was typed may be a token, so it is never repeated. */
+  require(credentialId: string): Credential {
+    const credential = this.list().find((candidate) => candidate.credentialId === credentialId);
+    if (credential) return credential;
+    throw new SimhostError("not_found", "There is no credential with that id.", "`simhost tokens list` shows the ids.");
+  }
+
+  isUsable(credentialId: string): boolean {
+    return this.list().some((credential) => credential.credentialId === credentialId && credential.state === "active");
+  }
+
+  pendingRotations(): { userId: string; credentialId: string; replaces: string }[] {
+    const rows = this.#database.all("SELECT * FROM credentials WHERE state = 'pending'");
+    return rows.map((row) => ({
+      userId: String(row.userId),
+      credentialId: String(row.credentialId),
+      replaces: String(row.replaces),
+    }));
+  }
+
+  completeRotation(newId: string, oldId: string): void {
+    const sql = `UPDATE credentials SET state = iif(credentialId = ?1, 'active', 'retired')
+                 WHERE credentialId = ?1 OR (credentialId = ?2 AND state = 'active')`;
+    this.#write(sql, newId, oldId);
+  }
+
+  abandonRotation(newId: string): void {
+    this.#write("DELETE FROM credentials WHERE credentialId = ? AND state = 'pending'", newId);
+  }
+
+  beginRevocation(credentialId: string): void {
+    this.#write(
+      "UPDATE credentials SET state = 'revoking' WHERE credentialId = ? AND state != 'revoked'",
+      credentialId,
+    );
+  }
+
+  pendingRevocations(): string[] {
+    return this.list().flatMap(({ credentialId, state }) => (state === "revoking" ? [credentialId] : []));
+  }
+
+  completeRevocation(credentialId: string): void {
+    this.#write("UPDATE credentials SET state = 'revoked' WHERE credentialId = ?", credentialId);
+  }
+
+  #write(sql: string, ...parameters: (string | null)[]): void {
+    this.#database.transaction(() => this.#database.run(sql, ...parameters));
   }
 
   authenticate(authorization: string | undefined): Principal {

@@ -55,6 +55,10 @@ export class Home {
     return this.path("engines");
   }
 
+  get uploads(): string {
+    return this.path("uploads");
+  }
+
   get runners(): string {
     return this.path("runners");
   }

@@ -7,9 +7,13 @@ export function keepAliveAgent(): Agent {
 }
 
 /** Sends the request and resolves at the head of the reply. */
-export function send(request: ClientRequest, body?: string | Uint8Array): Promise<IncomingMessage> {
+export function send(request: ClientRequest, body?: string | NodeJS.ReadableStream): Promise<IncomingMessage> {
   return new Promise((resolve, reject) => {
-    request.on("response", resolve).on("error", reject).end(body);
+    request.on("response", resolve).on("error", reject);
+    if (typeof body !== "object") return void request.end(body);
+    // Nothing is read before there is a connection, so a request that was refused can be sent again.
+    const start = (): void => void body.on("error", (error: Error) => request.destroy(error)).pipe(request);
+    request.once("socket", (socket) => (socket.connecting ? socket.once("connect", start) : start()));
   });
 }
 

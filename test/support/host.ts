@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { request } from "node:https";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { expect, onTestFinished } from "vitest";
+import { expect, onTestFinished, vi } from "vitest";
 import { connectAllocator } from "../../src/allocator/client.ts";
 import { connectDaemon } from "../../src/daemon/client.ts";
 import { connectFrontend } from "../../src/frontend/client.ts";
@@ -124,10 +124,7 @@ export class TestHost {
     await this.cli("stop", "--release");
     await this.beforeDispose?.();
     // A stand-in simulator's process takes a moment to notice its shutdown.
-    await expect
-      .poll(() => processesNaming(this.scratch), { timeout: 3000 })
-      .toEqual([])
-      .catch(() => {});
+    await vi.waitUntil(() => processesNaming(this.scratch).length === 0, 3000).catch(() => {});
     expect(clearScratch(this.scratch)).toEqual([]);
   }
 }
@@ -139,8 +136,8 @@ export class TestUser {
   invitation;
   dir;
 
-  constructor(host, { userId, token, invitation }) {
-    Object.assign(this, { host, token, invitation, dir: join(host.scratch, `user-${userId}`) });
+  constructor(host, { userId, credentialId, token, invitation }) {
+    Object.assign(this, { host, credentialId, token, invitation, dir: join(host.scratch, `user-${userId}`) });
   }
 
   get #homes() {
@@ -180,7 +177,7 @@ export class TestUser {
     return new Promise((resolve, reject) => {
       request(this.host.url + path, options, resolve)
         .on("error", reject)
-        .end(typeof body === "object" ? JSON.stringify(body) : body);
+        .end(typeof body === "object" && !Buffer.isBuffer(body) ? JSON.stringify(body) : body);
     });
   }
 

@@ -23,6 +23,7 @@ async function diskReport(home: Home): Promise<DiskReport> {
     "Android emulators": join(home.devices, "android"),
     "Android baselines": join(home.devices, "android-templates"),
     "Browser profiles": join(home.devices, "web"),
+    Uploads: home.uploads,
     Engines: home.engines,
     Logs: home.path("logs"),
   };

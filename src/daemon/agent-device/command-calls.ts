@@ -1,4 +1,5 @@
 /** The stock client's commands: find the lane's lease, be admitted, and forward to its engine. */
+
 import { z } from "zod";
 import { SimhostError } from "../../contract/errors.ts";
 import { describeShape, sameUdid } from "../../contract/shape.ts";
@@ -7,11 +8,12 @@ import { readLines } from "../../system/lines.ts";
 import { fitsLease, laneConflict } from "../acquisitions.ts";
 import type { LeaseRecord } from "../store.ts";
 import { type Answer, type Call, success } from "./call.ts";
-import { requireForwarded, timeoutOf } from "./commands.ts";
+import { INSTALLS, requireForwarded, timeoutOf } from "./commands.ts";
 import { checkStep, commandBody } from "./confine.ts";
 import type { EngineReply } from "./engines.ts";
 import { acquireFor, connectedLease, leaseFrom, releaseIfStock } from "./lease-calls.ts";
 import { hidePaths, rewriteReply } from "./replies.ts";
+import { handToEngine, uploadFor } from "./upload-calls.ts";
 import { type Fields, fieldsSchema, laneOf, type StockCommand, shapeOf, stockDevice, stockIdOf } from "./wire.ts";
 
 /** The client gives a command 90 seconds, and the command itself needs some of them. */
@@ -82,8 +84,8 @@ async function leaseFor(call: Call, request: StockCommand): Promise<LeaseRecord>
 
   const lane = laneOfCommand(request);
   const held = daemon.admission.inLane(principal, lane);
-  const opened = request.command === "open";
-  const shape = opened ? shapeOf({ platform: held?.request.platform, ...request.flags }) : undefined;
+  const mayAllocate = request.command === "open" || INSTALLS.includes(request.command);
+  const shape = mayAllocate ? shapeOf({ platform: held?.request.platform, ...request.flags }) : undefined;
   if (held && shape && !shape.udid && !fitsLease(held, shape)) throw SimhostError.from(laneConflict(held, shape));
   if (held?.state === "active") return held;
   if (held) return leaseFrom(call, await daemon.acquisitions.outcomeOf(held, BOOT_WAIT_MS, call.signal));
@@ -95,6 +97,7 @@ async function leaseFor(call: Call, request: StockCommand): Promise<LeaseRecord>
     throw new SimhostError("lease_not_found", `Session ${lane} has no device.`, hint);
   }
   checkStep(request, shape.platform);
+  if (INSTALLS.includes(request.command)) uploadFor(call, request.meta);
   call.progress({ type: "command", status: "progress", message: `Getting ${describeShape(shape)}` });
   return acquireFor(call, lane, shape, BOOT_WAIT_MS);
 }
@@ -103,7 +106,12 @@ async function forward(call: Call, lease: LeaseRecord, request: StockCommand): P
   const command = { name: request.command, timeoutMs: timeoutOf(request.command), signal: call.signal };
   try {
     return await call.daemon.admission.command(call.principal, lease.id, command, async (access, signal) => {
-      return readAnswer(call, lease, await call.engines.post(lease.id, access, commandBody(request, access), signal));
+      const upload = INSTALLS.includes(request.command) ? uploadFor(call, request.meta) : undefined;
+      const engineUploadId = upload && (await handToEngine(call, lease.id, access, upload, signal));
+      // The client's path means nothing here, so the engine hears only the file's name.
+      const positionals = upload ? [...request.positionals.slice(0, -1), upload.fileName] : request.positionals;
+      const body = commandBody({ ...request, positionals }, access, engineUploadId);
+      return readAnswer(call, lease, await call.engines.post(lease.id, access, { path: "/rpc", body }, signal));
     });
   } catch (error) {
     if (!["ECONNRESET", "EPIPE"].includes(errorCode(error) ?? "")) throw error;

@@ -8,21 +8,26 @@ const TIMEOUTS_MS: Record<string, number> = {
   fold: 255_000,
   prepare: 270_000,
   longpress: 320_000,
+  install: 480_000,
+  reinstall: 480_000,
+  uninstall: 480_000,
   batch: 600_000,
   wait: 600_000,
 };
 
+export const INSTALLS = ["install", "reinstall"];
+
 export const FORWARDED = new Set(
   `action-button alert app-switcher apps appstate audio back batch capabilities click clipboard close diff events fill
-   find focus fold gesture get hardware-button home hover is keyboard logs longpress network open orientation perf
-   prepare press push react-native record runtime screenshot scroll settings snapshot swipe telephony trace
+   find focus fold gesture get hardware-button home hover install is keyboard logs longpress network open orientation perf
+   prepare press push react-native record reinstall runtime screenshot scroll settings snapshot swipe telephony trace
    trigger-app-event tv-remote type uninstall viewport wait`.split(/\s+/),
 );
 
 const LIFECYCLE = "The host boots and removes devices itself. Release the lease to get a new device.";
 const LEASE_CALLS = "Use the agent_device.lease methods.";
 const SCRIPTS = "Send the steps one at a time, or with `batch`.";
-const NO_APPS = "The host takes no uploads. Its owner can install apps with the native tools, under `simhost run`.";
+const NO_FETCHING = "Download the app to your own machine, and use `install`.";
 
 export const DENIED: Record<string, string> = {
   boot: LIFECYCLE,
@@ -31,11 +36,9 @@ export const DENIED: Record<string, string> = {
   artifacts: "Screenshots and recordings are downloaded by the command that makes them.",
   replay: SCRIPTS,
   test: SCRIPTS,
-  install: NO_APPS,
-  reinstall: NO_APPS,
-  "install-from-source": NO_APPS,
-  install_source: NO_APPS,
-  release_materialized_paths: NO_APPS,
+  "install-from-source": NO_FETCHING,
+  install_source: NO_FETCHING,
+  release_materialized_paths: NO_FETCHING,
   session_save_script: "It would write a file on the host.",
   human_control: "The lease is yours alone, so there is nobody to take over from.",
   lease_allocate: LEASE_CALLS,
@@ -43,7 +46,7 @@ export const DENIED: Record<string, string> = {
   lease_release: LEASE_CALLS,
 };
 
-export function unsupported(what: string, hint: string = NO_APPS): SimhostError {
+export function unsupported(what: string, hint: string | undefined): SimhostError {
   return new SimhostError("unsupported", `This host does not offer ${what}.`, hint);
 }
 

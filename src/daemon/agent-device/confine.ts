@@ -3,7 +3,7 @@ import { z } from "zod";
 import type { DeviceAccess } from "../../contract/device.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { parseInput } from "../../contract/parse.ts";
-import { requireForwarded, unsupported } from "./commands.ts";
+import { INSTALLS, requireForwarded, unsupported } from "./commands.ts";
 import { type Fields, type Step, type StockCommand, stepSchema } from "./wire.ts";
 
 /** Each engine has one session. */
@@ -54,6 +54,8 @@ function requireSafeUrls({ command, positionals, flags, input, runtime }: Step, 
 /** Throws for a step that may not run on the platform, without needing a device. */
 export function checkStep(step: Step, platform: DeviceAccess["platform"]): void {
   requireForwarded(step.command);
+  if (platform === "web" && INSTALLS.includes(step.command))
+    throw unsupported("apps on web devices", "Use `open URL`.");
   requireSafeUrls(step, platform === "web");
 }
 
@@ -75,12 +77,22 @@ function confineStep(step: Step, access: DeviceAccess, insideBatch: boolean): St
   };
 }
 
-export function confine(request: StockCommand, access: DeviceAccess): StockCommand {
+/** `uploadedArtifactId` is the engine's own id for an app that we have handed it. */
+export function confine(request: StockCommand, access: DeviceAccess, uploadedArtifactId?: string): StockCommand {
   const meta = Object.fromEntries(KEPT_META.map((name) => [name, request.meta[name]]));
-  return { ...confineStep(request, access, false), session: ENGINE_SESSION, meta: { ...meta, sessionExplicit: true } };
+  return {
+    ...confineStep(request, access, false),
+    session: ENGINE_SESSION,
+    meta: { ...meta, uploadedArtifactId, sessionExplicit: true },
+  };
 }
 
 /** The confined command as the JSON-RPC call that its engine gets. */
-export function commandBody(request: StockCommand, access: DeviceAccess): string {
-  return JSON.stringify({ jsonrpc: "2.0", id: 1, method: "agent_device.command", params: confine(request, access) });
+export function commandBody(request: StockCommand, access: DeviceAccess, uploadedArtifactId?: string): string {
+  return JSON.stringify({
+    jsonrpc: "2.0",
+    id: 1,
+    method: "agent_device.command",
+    params: confine(request, access, uploadedArtifactId),
+  });
 }

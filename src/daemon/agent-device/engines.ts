@@ -25,6 +25,12 @@ const announcementSchema = z.object({ httpPort: z.number(), token: z.string() })
 const engineSchema = announcementSchema.extend({ process: processIdentitySchema, hostPaths: z.array(z.string()) });
 type Engine = z.infer<typeof engineSchema>;
 
+/** A stream is given as a function, because a request to an engine that has died is sent again. */
+export type EngineRequest = {
+  path: string;
+  headers?: Record<string, string>;
+  body?: string | (() => NodeJS.ReadableStream);
+};
 export type EngineReply = { response: IncomingMessage; hostPaths: string[] };
 
 /** Runs the stock agent-device daemon once for each lease, and finds it again after a restart of ours. */
@@ -77,7 +83,7 @@ export class StockEngines implements Engines {
     await this.#runners.ensure(access.xcodeBuild, signal, async () => {
       const flags = { timeoutMs: RUNNER_BUILD_MS };
       const body = commandBody({ command: "prepare", positionals: ["ios-runner"], flags, meta: {} }, access);
-      const { response } = await this.#send(leaseId, "/rpc", signal, body);
+      const { response } = await this.#send(leaseId, { path: "/rpc", body }, signal);
       const reply = await readBody(response, 2 ** 24);
       if (response.statusCode !== 200) throw new Error(`The XCTest runner was not built: ${reply.slice(0, 1000)}`);
     });
@@ -95,21 +101,21 @@ export class StockEngines implements Engines {
   }
 
   /** Sends a command. If the engine has died, a new one is started on the same device first. */
-  async post(leaseId: string, access: DeviceAccess, body: string, signal: AbortSignal): Promise<EngineReply> {
+  async post(leaseId: string, access: DeviceAccess, asked: EngineRequest, signal: AbortSignal): Promise<EngineReply> {
     if (!(await this.#attach(leaseId))) await this.#revive(leaseId, access, signal);
     try {
-      return await this.#send(leaseId, "/rpc", signal, body);
+      return await this.#send(leaseId, asked, signal);
     } catch (error) {
       // A refused connection is the only failure after which the command certainly has not run.
       if (errorCode(error) !== "ECONNREFUSED") throw error;
       await this.#revive(leaseId, access, signal);
-      return this.#send(leaseId, "/rpc", signal, body);
+      return this.#send(leaseId, asked, signal);
     }
   }
 
   async get(leaseId: string, path: string, signal: AbortSignal): Promise<EngineReply> {
     await this.#attach(leaseId);
-    return this.#send(leaseId, path, signal);
+    return this.#send(leaseId, { path }, signal);
   }
 
   #recordFile(leaseId: string): string {
@@ -131,7 +137,11 @@ export class StockEngines implements Engines {
     return reviving;
   }
 
-  async #send(leaseId: string, path: string, signal: AbortSignal, body?: string): Promise<EngineReply> {
+  async #send(
+    leaseId: string,
+    { path, headers: extra, body }: EngineRequest,
+    signal: AbortSignal,
+  ): Promise<EngineReply> {
     const engine = this.#attached.get(leaseId);
     if (!engine) throw new SimhostError("not_found", "The engine that had this is gone.", "Run the command again.");
     const headers = {
@@ -139,9 +149,13 @@ export class StockEngines implements Engines {
       "content-type": "application/json",
       // With this the engine refuses host paths, and picks the paths of its own output.
       "x-agent-device-network-access": "public-only",
+      ...extra,
     };
     const method = body === undefined ? "GET" : "POST";
     const options = { agent: this.#agent, host: "127.0.0.1", port: engine.httpPort, method, path, headers, signal };
-    return { response: await send(request(options), body), hostPaths: engine.hostPaths };
+    return {
+      response: await send(request(options), typeof body === "function" ? body() : body),
+      hostPaths: engine.hostPaths,
+    };
   }
 }

@@ -17,6 +17,7 @@ export const STOCK_ROUTES = [
   { method: "GET", url: "/sessions/:session/requests/:requestId/diagnostics" },
   { method: "POST", url: "/upload" },
   { method: "POST", url: "/upload/preflight" },
+  { method: "PUT", url: "/upload/direct/:uploadId" },
   { method: "POST", url: "/upload/finalize" },
 ] as const;
 
@@ -31,13 +32,22 @@ export function isPublicRpc(body: unknown): boolean {
   return isRecord(body) && publicMethodOf(body.method) !== undefined;
 }
 
+/** A ticket leads back to the address that the client used, with the client's own token and never an engine's. */
+export function completeTicket(preflightReply: unknown, origin: string, authorization: string | undefined): unknown {
+  if (!isRecord(preflightReply) || !isRecord(preflightReply.upload)) return preflightReply;
+  const headers = { authorization, "content-type": "application/octet-stream" };
+  return { ...preflightReply, upload: { url: `${origin}${preflightReply.upload.url}`, headers } };
+}
+
 /** By our reason: the stock error code and its HTTP status. */
 const STOCK_CODES: Record<string, [code: string, status: number]> = {
   invalid_request: ["INVALID_ARGS", 400],
   request_too_large: ["INVALID_ARGS", 413],
+  quota_exceeded: ["INVALID_ARGS", 413],
   session_required: ["INVALID_ARGS", 400],
   lane_conflict: ["INVALID_ARGS", 400],
   unauthorized: ["UNAUTHORIZED", 401],
+  authorization_revoked: ["UNAUTHORIZED", 401],
   forbidden: ["UNAUTHORIZED", 403],
   not_found: ["COMMAND_FAILED", 404],
   lease_not_found: ["SESSION_NOT_FOUND", 404],

@@ -8,10 +8,10 @@ import { abandonedSignal, readBody } from "../../system/http.ts";
 import { sameSecret } from "../../system/ids.ts";
 import type { Answer, Call, Host } from "./call.ts";
 import { runCommand } from "./command-calls.ts";
-import { unsupported } from "./commands.ts";
 import { sendArtifact, sendDiagnostics } from "./downloads.ts";
 import { allocate, heartbeat, release } from "./lease-calls.ts";
 import { type PublicMethod, publicMethodOf, stockErrorReply } from "./public-wire.ts";
+import { finalize, preflight, receive, refuseOneShot } from "./upload-calls.ts";
 import { commandSchema, envelopeSchema, type Fields, leaseCallSchema, StockError } from "./wire.ts";
 
 const MAX_RPC_BYTES = 2 ** 20;
@@ -74,19 +74,27 @@ async function serveRpc(base: Call, request: IncomingMessage, out: ServerRespons
 }
 
 async function route(call: Call, request: IncomingMessage, out: ServerResponse): Promise<void> {
-  const [area, first = "", , second = ""] = (request.url ?? "").split("/").slice(1).map(decodeURIComponent);
+  const [area, first = "", uploadId = "", second = ""] = (request.url ?? "")
+    .split("/")
+    .slice(1)
+    .map(decodeURIComponent);
   if (area === "rpc") return serveRpc(call, request, out);
   if (area === "artifacts") return sendArtifact(call, first, out);
   if (area === "sessions") return sendDiagnostics(call, first, second, out);
-  throw unsupported("uploads");
+  if (first === "preflight") return sendJson(out, await preflight(call, request));
+  if (first === "direct") return sendJson(out, await receive(call, uploadId, request, out));
+  if (first === "finalize") return sendJson(out, await finalize(call, request));
+  return refuseOneShot();
 }
 
 export function createRelayServer(host: Host, credential: string): Server {
   return createServer(async (request, out) => {
     try {
       const principal = principalOf(request, credential);
-      await route({ ...host, principal, signal: abandonedSignal(out), progress: () => undefined }, request, out);
+      const signal = host.daemon.admission.watch(principal, abandonedSignal(out));
+      await route({ ...host, principal, signal, progress: () => undefined }, request, out);
     } catch (error) {
+      request.resume();
       if (out.headersSent) out.destroy();
       else sendJson(out, failure(host, null, error));
     }

@@ -1,0 +1,107 @@
+/** The stock client's resumable uploads, and handing a finished one to the engine that installs it. */
+import { createReadStream } from "node:fs";
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { z } from "zod";
+import type { DeviceAccess } from "../../contract/device.ts";
+import { SimhostError } from "../../contract/errors.ts";
+import { parseInput, tryParseJson } from "../../contract/parse.ts";
+import { readBody } from "../../system/http.ts";
+import type { Upload } from "../store.ts";
+import type { Answer, Call } from "./call.ts";
+
+const MAX_JSON_BYTES = 2 ** 16;
+
+const preflightSchema = z.object({
+  sha256: z.string().regex(/^[0-9a-f]{64}$/),
+  sizeBytes: z.number().int().positive(),
+  // The engine makes a file of this name, and gets the name in a header.
+  fileName: z.string().regex(/^(?!\.\.?$)[^/\\\p{Cc}]{1,200}$/u, "must be a plain file name"),
+  artifactType: z.enum(["file", "app-bundle"]),
+});
+const uploadIdSchema = z.object({ uploadId: z.string() });
+
+async function readJson<T>(request: IncomingMessage, schema: z.ZodType<T>): Promise<T> {
+  return parseInput(schema, tryParseJson(await readBody(request, MAX_JSON_BYTES)), "upload request");
+}
+
+/** The ticket's URL is relative and has no credential: the front end completes it. */
+export async function preflight({ daemon, principal }: Call, request: IncomingMessage): Promise<Answer> {
+  const { artifactType: kind, ...file } = await readJson(request, preflightSchema);
+  const { id: uploadId, complete: cacheHit } = daemon.uploads.begin(principal, { ...file, kind });
+  return {
+    status: 200,
+    body: { ok: true, uploadId, cacheHit, upload: cacheHit ? undefined : { url: `/upload/direct/${uploadId}` } },
+  };
+}
+
+/** A 308 tells the client where to carry on from. */
+export async function receive(
+  { daemon, principal, signal }: Call,
+  uploadId: string,
+  request: IncomingMessage,
+  out: ServerResponse,
+): Promise<Answer> {
+  const upload = daemon.uploads.owned(principal, uploadId);
+  const offset = Number(/^bytes (\d+)-/.exec(request.headers["content-range"] ?? "")?.[1] ?? 0);
+  const isWhole = (): boolean => daemon.uploads.receivedBytes(upload) === upload.sizeBytes;
+  // Destroying the request on a failure would leave no way to say what it was.
+  await daemon.uploads.append(upload, offset, request.iterator({ destroyOnReturn: false }), signal);
+  request.resume();
+  if (isWhole()) return { status: 200, body: { ok: true } };
+  out.setHeader("x-upload-offset", daemon.uploads.receivedBytes(upload));
+  return { status: 308, body: { ok: false } };
+}
+
+export async function finalize({ daemon, principal, signal }: Call, request: IncomingMessage): Promise<Answer> {
+  const { uploadId } = await readJson(request, uploadIdSchema);
+  await daemon.uploads.finish(daemon.uploads.owned(principal, uploadId), signal);
+  return { status: 200, body: { ok: true, uploadId } };
+}
+
+/** The client sends this when a preflight or a ticket has failed, and shows the user only this answer. */
+export function refuseOneShot(): never {
+  const hint =
+    "It is larger than 2 GiB or than your quota (uploads.quotaBytes), or it was damaged on the way. Run the install again.";
+  throw new SimhostError("invalid_request", `The host did not accept the upload. ${hint}`);
+}
+
+/** The upload that an install names. Without one, its path would be a path on the host. */
+export function uploadFor({ daemon, principal }: Call, meta: Record<string, unknown>): Upload {
+  if (typeof meta.uploadedArtifactId !== "string") {
+    throw new SimhostError(
+      "invalid_request",
+      "The app was not uploaded.",
+      "Give the path of an app on your own machine.",
+    );
+  }
+  const upload = daemon.uploads.owned(principal, meta.uploadedArtifactId);
+  if (!upload.complete)
+    throw new SimhostError("invalid_request", "The upload is not complete.", "Run the install again.");
+  return upload;
+}
+
+/** Returns the engine's own id for the file. */
+export async function handToEngine(
+  { daemon, engines }: Call,
+  leaseId: string,
+  access: DeviceAccess,
+  upload: Upload,
+  signal: AbortSignal,
+): Promise<string> {
+  const headers = {
+    "content-type": "application/octet-stream",
+    "x-artifact-type": upload.kind,
+    "x-artifact-filename": upload.fileName.replace(/[^ -~]/g, "_"),
+    "x-artifact-hash": upload.sha256,
+    "x-artifact-hash-algorithm": "sha256",
+  };
+  const body = (): NodeJS.ReadableStream => createReadStream(daemon.uploads.pathOf(upload));
+  const { response } = await engines.post(leaseId, access, { path: "/upload", headers, body }, signal);
+  const reply = uploadIdSchema.safeParse(tryParseJson(await readBody(response, MAX_JSON_BYTES)));
+  if (reply.success) return reply.data.uploadId;
+  throw new SimhostError(
+    "invalid_request",
+    `The engine could not read ${upload.fileName} as an app.`,
+    "Send an .apk, .ipa or .app.",
+  );
+}

@@ -1,0 +1,61 @@
+import type { Principal } from "../contract/api.ts";
+import { SimhostError } from "../contract/errors.ts";
+import type { DaemonStore } from "./store.ts";
+
+function revoked({ credentialId }: Pick<Principal, "credentialId">): SimhostError {
+  const hint = "The host's owner can make a new one with `simhost tokens create USER`.";
+  return new SimhostError("authorization_revoked", `The credential ${credentialId} has been revoked.`, hint);
+}
+
+/** The daemon's own word on credentials. A request that the front end let through a moment ago still stops here. */
+export class Credentials {
+  readonly #store: DaemonStore;
+  readonly #watched = new Map<string, AbortController>();
+
+  constructor(store: DaemonStore) {
+    this.#store = store;
+  }
+
+  isRevoked(credentialId: string): boolean {
+    return this.#store.credentials.live().some(({ id, revoked }) => id === credentialId && revoked);
+  }
+
+  requireUnrevoked(principal: Principal): void {
+    if (this.isRevoked(principal.credentialId)) throw revoked(principal);
+  }
+
+  /** The signal for work under the credential: it also aborts at a revocation. */
+  whileUnrevoked(principal: Principal, signal: AbortSignal): AbortSignal {
+    this.requireUnrevoked(principal);
+    const fence = this.#watched.get(principal.credentialId) ?? new AbortController();
+    this.#watched.set(principal.credentialId, fence);
+    return AbortSignal.any([signal, fence.signal]);
+  }
+
+  /** The credential whose revocation ends a new lease. A request may still arrive under one that was rotated. */
+  controllerFor({ credentialId }: Principal): string {
+    const { successor } = this.#store.credentials.get(credentialId) ?? {};
+    return successor ?? credentialId;
+  }
+
+  /** The point at which a revocation takes effect. It is never undone. */
+  fence(credentialId: string): void {
+    this.#store.commit(() => this.#store.credentials.put({ id: credentialId, revoked: true }));
+    this.#watched.get(credentialId)?.abort(revoked({ credentialId }));
+    this.#watched.delete(credentialId);
+  }
+
+  /** Puts all of the user's live leases under `to`, in one transaction. The reverse call undoes it. */
+  transferControl(userId: string, from: string, to: string): void {
+    const { credentials, leases } = this.#store;
+    if (this.isRevoked(to)) throw revoked({ credentialId: to });
+    this.#store.commit(() => {
+      credentials.put({ id: from, revoked: this.isRevoked(from), successor: to });
+      credentials.put({ id: to, revoked: false });
+      for (const lease of leases.live()) {
+        if (lease.ownerUserId === userId && !this.isRevoked(lease.controlCredentialId))
+          leases.put({ ...lease, controlCredentialId: to });
+      }
+    });
+  }
+}

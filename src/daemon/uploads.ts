@@ -1,0 +1,155 @@
+import { createHash } from "node:crypto";
+import { createReadStream, createWriteStream, statSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { pipeline } from "node:stream/promises";
+import type { Principal } from "../contract/api.ts";
+import { SimhostError } from "../contract/errors.ts";
+import { formatBytes } from "../contract/text.ts";
+import { makePrivateDir } from "../system/files.ts";
+import type { OwnedRoot } from "../system/owned-root.ts";
+import type { DaemonStore, Upload } from "./store.ts";
+import type { World } from "./world.ts";
+
+/** The engine takes nothing larger. */
+export const MAX_UPLOAD_BYTES = 2 * 2 ** 30;
+const MAX_UPLOADS_PER_USER = 100;
+const KEEP_MS = 24 * 3_600_000;
+/** Longer than any upload or install, so a file that is this recent may be in use. */
+const IN_USE_MS = 15 * 60_000;
+
+export type Announced = Pick<Upload, "sha256" | "sizeBytes" | "fileName" | "kind">;
+
+/** Apps that users have sent. They belong to the user and not to a lease, and are found again by their hash. */
+export class Uploads {
+  readonly #store: DaemonStore;
+  readonly #world: World;
+  readonly #root: OwnedRoot;
+  /** The one writer of each file. A retry takes over from a connection that has stalled. */
+  readonly #writers = new Map<string, { controller: AbortController; done: Promise<unknown> }>();
+
+  constructor(store: DaemonStore, world: World, root: OwnedRoot) {
+    this.#store = store;
+    this.#world = world;
+    this.#root = root;
+  }
+
+  /** The user's upload of these bytes: a complete one, one to resume, or a new one. */
+  begin({ userId, credentialId }: Principal, announced: Announced): Upload {
+    if (announced.sizeBytes > MAX_UPLOAD_BYTES) {
+      throw new SimhostError("request_too_large", `An upload may be at most ${formatBytes(MAX_UPLOAD_BYTES)}.`);
+    }
+    const own = this.#store.uploads.live().filter(({ ownerUserId }) => ownerUserId === userId);
+    const same = own.find(({ sha256, sizeBytes }) => sha256 === announced.sha256 && sizeBytes === announced.sizeBytes);
+    const usedAt = this.#world.clock.now();
+    if (same)
+      return this.#save({
+        ...same,
+        ...announced,
+        usedAt,
+        complete: same.complete && this.receivedBytes(same) === same.sizeBytes,
+      });
+    this.#makeRoom(own, announced.sizeBytes);
+    const id = this.#world.newId("upload");
+    return this.#save({
+      ...announced,
+      id,
+      ownerUserId: userId,
+      createdByCredentialId: credentialId,
+      complete: false,
+      usedAt,
+    });
+  }
+
+  /** Another user's upload is as unknown as one that never was. */
+  owned({ userId }: Principal, id: string): Upload {
+    const upload = this.#store.uploads
+      .live()
+      .find((candidate) => candidate.id === id && candidate.ownerUserId === userId);
+    if (upload) return upload;
+    throw new SimhostError("not_found", "There is no such upload.", "Run the install again.");
+  }
+
+  pathOf({ id }: Upload): string {
+    return `${this.#root.pathOf(id)}/payload`;
+  }
+
+  receivedBytes(upload: Upload): number {
+    return statSync(this.pathOf(upload), { throwIfNoEntry: false })?.size ?? 0;
+  }
+
+  /** Appends the body if it starts where the file ends. Returns false, having read nothing, if it does not. */
+  async append(upload: Upload, offset: number, body: AsyncIterable<Buffer>, signal: AbortSignal): Promise<boolean> {
+    for (let earlier = this.#writers.get(upload.id); earlier; earlier = this.#writers.get(upload.id)) {
+      earlier.controller.abort();
+      await earlier.done;
+    }
+    signal.throwIfAborted();
+    if (offset !== this.receivedBytes(upload)) return false;
+    this.#root.ensure();
+    makePrivateDir(this.#root.pathOf(upload.id));
+
+    async function* bounded(): AsyncGenerator<Buffer> {
+      let size = offset;
+      for await (const chunk of body) {
+        size += chunk.length;
+        if (size > upload.sizeBytes)
+          throw new SimhostError("request_too_large", "The upload is longer than was announced.");
+        yield chunk;
+      }
+    }
+    const controller = new AbortController();
+    const file = createWriteStream(this.pathOf(upload), { flags: "a", mode: 0o600 });
+    const closed = new Promise<void>((resolve) => file.once("close", resolve));
+    this.#writers.set(upload.id, { controller, done: closed.then(() => this.#writers.delete(upload.id)) });
+    await pipeline(bounded, file, { signal: AbortSignal.any([signal, controller.signal]) });
+    return true;
+  }
+
+  /** Bytes that do not match their hash are thrown away, so that the next try starts afresh. */
+  async finish(upload: Upload, signal: AbortSignal): Promise<void> {
+    if (upload.complete) return;
+    if (this.receivedBytes(upload) !== upload.sizeBytes) {
+      throw new SimhostError("invalid_request", "The upload is not complete.", "Run the install again to resume it.");
+    }
+    const hash = createHash("sha256");
+    await pipeline(createReadStream(this.pathOf(upload), { highWaterMark: 2 ** 20 }), hash, { signal });
+    if (hash.digest("hex") === upload.sha256) return void this.#save({ ...upload, complete: true });
+    await rm(this.pathOf(upload), { force: true });
+    throw new SimhostError("invalid_request", "The upload does not match its SHA-256.", "Run the install again.");
+  }
+
+  /** The record ends first. Whatever has no live record is then deleted, now or after a crash. */
+  async collectGarbage(): Promise<void> {
+    const now = this.#world.clock.now();
+    for (const upload of this.#store.uploads.live())
+      if (now - upload.usedAt > KEEP_MS) this.#save({ ...upload, finishedAt: now });
+    for (const id of this.#root.entries()) {
+      if (this.#store.uploads.get(id)?.finishedAt !== undefined) await this.#root.remove(id);
+    }
+  }
+
+  /** The user's least recently used uploads give way to a new one. */
+  #makeRoom(own: Upload[], sizeBytes: number): void {
+    const now = this.#world.clock.now();
+    const { quotaBytes } = this.#world.config().uploads;
+    const kept = own.toSorted((a, b) => b.usedAt - a.usedAt);
+    const fits = (): boolean =>
+      kept.length < MAX_UPLOADS_PER_USER && kept.reduce((sum, one) => sum + one.sizeBytes, sizeBytes) <= quotaBytes;
+    while (!fits()) {
+      const oldest = kept.pop();
+      if (oldest && (now - oldest.usedAt > IN_USE_MS || oldest.complete)) continue;
+      const hint = "Let your other uploads finish, or ask the host's owner to raise uploads.quotaBytes.";
+      throw new SimhostError(
+        "quota_exceeded",
+        `This upload would pass your quota of ${formatBytes(quotaBytes)}.`,
+        hint,
+      );
+    }
+    for (const upload of own) if (!kept.includes(upload)) this.#save({ ...upload, finishedAt: now });
+    this.collectGarbage().catch((err: unknown) => this.#world.log.warn({ err }, "old uploads were not deleted"));
+  }
+
+  #save(upload: Upload): Upload {
+    return this.#store.commit(() => this.#store.uploads.put(upload));
+  }
+}

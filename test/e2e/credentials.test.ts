@@ -1,0 +1,110 @@
+import { DatabaseSync } from "node:sqlite";
+import { afterAll, expect, test } from "vitest";
+import { connectDaemon } from "../../src/daemon/client.ts";
+import { readInstallId } from "../../src/system/config-files.ts";
+import { Home } from "../../src/system/home.ts";
+import { runningProcess } from "../../src/system/service-record.ts";
+import { PIXEL, PIXEL_SHAPE, TestHost, TestUser } from "../support/host.ts";
+import { saveName, startSite } from "../support/site.ts";
+
+const site = await startSite();
+const host = new TestHost().configure();
+afterAll(() => host.dispose());
+await host.start();
+const [home, watcher] = [new Home(host.home), await host.user("watcher")];
+
+const leaseNow = async ({ id }) => (await watcher.http("GET", `/v1/leases/${id}`)).body;
+const stateOf = async ({ credentialId }) =>
+  (await host.json("tokens", "list")).tokens.find((token) => token.credentialId === credentialId)?.state;
+
+/** Calls the daemon as the front end would for a request that it had already authenticated. */
+function forwardedAcquire(userId, { credentialId }, lane) {
+  const principal = { tenantId: readInstallId(home.hostConfig), userId, credentialId };
+  return connectDaemon(home, "client", 30_000).call("acquire", { principal, request: { shape: PIXEL_SHAPE, lane } });
+}
+
+/** Runs a token command while the daemon is frozen, and kills the front end once it has recorded its intent. */
+async function withFrontendCrash(args, intentRecorded) {
+  const { pid } = await runningProcess(home, "daemon");
+  process.kill(pid, "SIGSTOP");
+  try {
+    const command = host.cli("tokens", ...args);
+    await expect.poll(intentRecorded).toBe(true);
+    await host.kill("frontend");
+    expect((await command).code).toBe(1);
+  } finally {
+    process.kill(pid, "SIGCONT");
+  }
+}
+
+test("a revocation cancels admitted work, closes streams, ends its leases, and stops requests already forwarded", async () => {
+  const [laptop, ci] = [await host.user("alice"), await host.user("alice")];
+  const [{ lease: doomed }, { lease: kept }] = await Promise.all([
+    laptop.acquire({ lane: "laptop" }),
+    ci.acquire({ lane: "ci" }),
+  ]);
+  await saveName(laptop, "ci", site.url, "either");
+  const stream = (await laptop.open("GET", "/v1/events")).toArray().catch(() => "closed");
+  const before = (await leaseNow(kept)).lastActiveAt;
+  const command = laptop.command("ci", "wait", ["120000"]);
+  await expect
+    .poll(async () => Date.parse((await leaseNow(kept)).lastActiveAt) - Date.parse(before))
+    .toBeGreaterThan(200);
+
+  expect(await host.json("tokens", "revoke", laptop.credentialId)).toMatchObject({ state: "revoked" });
+  expect([(await leaseNow(doomed)).ended.reason, (await leaseNow(kept)).state]).toEqual([
+    "authorization_revoked",
+    "active",
+  ]);
+  expect([(await command).error.data.details.reason, await stream]).toEqual(["authorization_revoked", "closed"]);
+  expect((await laptop.http("GET", "/v1/status")).status).toBe(401);
+  await host.kill("daemon");
+  await expect(forwardedAcquire("alice", laptop, "late")).rejects.toMatchObject({ reason: "authorization_revoked" });
+  await ci.http("DELETE", `/v1/leases/${kept.id}`);
+  await expect.poll(() => host.remains()).toEqual([]);
+});
+
+test("a rotation keeps the user's leases, and puts them under the new credential", async () => {
+  const old = await host.user("bob");
+  const { lease } = await old.acquire({ lane: "work" });
+  const fresh = new TestUser(host, await host.json("tokens", "rotate", old.credentialId));
+  expect([(await old.http("GET", "/v1/status")).status, await stateOf(old)]).toEqual([401, "retired"]);
+  expect((await host.json("tokens", "rotate", old.credentialId)).reason).toBe("credential_inactive");
+  const straggler = (await forwardedAcquire("bob", old, "late")).lease;
+
+  await host.cli("tokens", "revoke", old.credentialId);
+  for (const { id } of [lease, straggler])
+    expect((await fresh.http("POST", `/v1/leases/${id}/renew`)).status).toBe(200);
+  await host.cli("tokens", "revoke", fresh.credentialId);
+  for (const held of [lease, straggler]) expect((await leaseNow(held)).ended.reason).toBe("authorization_revoked");
+});
+
+test("a crash in mid-rotation leaves the old credential in control, and one in mid-revocation is finished", async () => {
+  const carol = await host.user("carol");
+  const { lease } = await carol.acquire();
+  const pendingRotations = () => {
+    using database = new DatabaseSync(home.database("frontend"), { readOnly: true });
+    return database.prepare("SELECT * FROM credentials WHERE state = 'pending'").all().length;
+  };
+  await withFrontendCrash(["rotate", carol.credentialId], () => pendingRotations() === 1);
+  await expect.poll(pendingRotations).toBe(0);
+  expect((await carol.http("POST", `/v1/leases/${lease.id}/renew`)).status).toBe(200);
+
+  await withFrontendCrash(
+    ["revoke", carol.credentialId],
+    async () => (await carol.http("GET", "/v1/me")).status === 401,
+  );
+  await expect.poll(() => stateOf(carol)).toBe("revoked");
+  expect((await leaseNow(lease)).ended.reason).toBe("authorization_revoked");
+});
+
+test("the owner's CLI follows a rotation of its token, and has a way back from a revocation", async () => {
+  const [{ credentialId }] = (await host.json("tokens", "list")).tokens;
+  const rotated = await host.json("tokens", "rotate", credentialId);
+  expect((await host.json("env")).AGENT_DEVICE_DAEMON_AUTH_TOKEN).toBe(rotated.token);
+  await host.cli("tokens", "revoke", rotated.credentialId);
+  expect((await host.json("acquire", ...PIXEL)).reason).toBe("authorization_revoked");
+  const { token } = await host.json("tokens", "create", "owner");
+  expect((await host.json("env")).AGENT_DEVICE_DAEMON_AUTH_TOKEN).toBe(token);
+  expect((await host.cli("tokens", "revoke", token)).text).not.toContain(token);
+});

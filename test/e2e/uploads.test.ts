@@ -1,0 +1,85 @@
+import { randomBytes } from "node:crypto";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { sha256 } from "../../src/system/ids.ts";
+import { TestHost } from "../support/host.ts";
+
+const announce = (user, bytes, more) =>
+  user.http("POST", "/upload/preflight", {
+    sha256: sha256(bytes),
+    sizeBytes: bytes.length,
+    fileName: "app.apk",
+    artifactType: "file",
+    ...more,
+  });
+
+async function put(user, { url, headers }, bytes, range) {
+  const response = await user.open("PUT", new URL(url).pathname, { body: bytes, headers: { ...headers, ...range } });
+  response.resume();
+  return [response.statusCode, response.headers["x-upload-offset"]];
+}
+
+const storedBy = (host) => readdirSync(join(host.home, "uploads")).filter((name) => !name.startsWith("."));
+
+test("the stock client resumes an upload, installs it on a device that the install allocates, and never sends it twice", async () => {
+  const host = await TestHost.withStandIns().start();
+  const alice = await host.user("alice");
+  const [apk, bytes] = [join(host.scratch, "my app.apk"), randomBytes(3 * 2 ** 20)];
+  writeFileSync(apk, bytes);
+  const { uploadId, upload } = (await announce(alice, bytes)).body;
+  expect(upload.url).toBe(`${host.url}/upload/direct/${uploadId}`);
+  expect(await put(alice, upload, bytes.subarray(0, 1000))).toEqual([308, "1000"]);
+  await host.kill("daemon");
+
+  const stock = alice.stock("app");
+  expect(await stock("install", "com.example", apk, "--platform", "android", "--json")).not.toContain(host.home);
+  expect(host.tools.calls(new RegExp(`^guest .*install.* -S ${bytes.length}`))).toHaveLength(1);
+  expect(sha256(readFileSync(join(host.home, "uploads", uploadId, "payload")))).toBe(sha256(bytes));
+  expect([(await announce(alice, bytes)).body, storedBy(host)]).toEqual([
+    { ok: true, uploadId, cacheHit: true },
+    [uploadId],
+  ]);
+
+  expect((await stock.attempt("install", "com.example", `remote:${apk}`)).text).toContain("was not uploaded");
+  const inBatch = await alice.command("app", "batch", [], {
+    batchSteps: [{ command: "install", positionals: ["com.example", apk] }],
+  });
+  expect(inBatch.error.data.details.reason).toBe("REMOTE_HOST_INPUT_DENIED");
+});
+
+test("an upload is its user's alone, is checked against its hash, and is bounded", async () => {
+  const host = await TestHost.start({ "uploads.quotaBytes": 2500 });
+  const [alice, bob] = [await host.user("alice"), await host.user("bob")];
+  const bytes = randomBytes(1000);
+  const { uploadId, upload } = (await announce(alice, bytes)).body;
+  const finalize = async (user) => (await user.http("POST", "/upload/finalize", { uploadId })).body;
+
+  expect(await put(bob, { url: upload.url, headers: { "content-type": "application/octet-stream" } }, bytes)).toEqual([
+    404,
+    undefined,
+  ]);
+  expect((await put(alice, upload, randomBytes(1001)))[0]).toBe(413);
+  await put(alice, upload, randomBytes(1000));
+  expect((await finalize(alice)).error.message).toContain("does not match its SHA-256");
+  await put(alice, upload, bytes.subarray(0, 400));
+  expect(await put(alice, upload, bytes.subarray(400), { "content-range": "bytes 400-999/1000" })).toEqual([
+    200,
+    undefined,
+  ]);
+  expect([(await finalize(bob)).error.message, await finalize(alice)]).toEqual([
+    "There is no such upload.",
+    { ok: true, uploadId },
+  ]);
+  expect((await announce(bob, bytes)).body.cacheHit).toBe(false);
+
+  for (const [more, status] of [
+    [{ fileName: "../app" }, 400],
+    [{ sizeBytes: 3 * 2 ** 30 }, 413],
+    [{ sizeBytes: 2501 }, 413],
+  ]) {
+    expect((await announce(alice, bytes, more)).status).toBe(status);
+  }
+  await announce(alice, randomBytes(2000));
+  await expect.poll(() => storedBy(host)).toEqual([]);
+});
