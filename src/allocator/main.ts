@@ -19,7 +19,7 @@ await runService("allocator", async ({ home, log, fail, serve }) => {
       newId: randomId,
       log,
       machine: await localMachine(makePrivateDir(home.devices)),
-      drivers: localDrivers(home, () => config),
+      drivers: localDrivers(home, () => config, log),
       config: () => config,
     },
     database,

@@ -111,11 +111,13 @@ export class Preparations {
   }
 
   async #installed({ platform, osVersion, imageTag }: PreparationRequest): Promise<Runtime | undefined> {
-    const { problem, runtimes } = await this.#parts.catalogs.fresh(platform);
+    const { problem, runtimes, models, defaultModelId } = await this.#parts.catalogs.fresh(platform);
     if (problem) throw SimhostError.from(problem);
-    return runtimes.find(
-      (runtime) => matchesVersion(runtime, osVersion) && runtime.imageTag === (imageTag ?? runtime.imageTag),
-    );
+    // With no tag asked for, an image for a television does not count.
+    const forPhones = models.find(({ id }) => id === defaultModelId)?.runtimeIds ?? [];
+    const hasTag = (runtime: Runtime): boolean =>
+      runtime.imageTag === imageTag || (!imageTag && forPhones.includes(runtime.id));
+    return runtimes.find((runtime) => matchesVersion(runtime, osVersion) && hasTag(runtime));
   }
 
   #progress(id: string, reported: number): void {

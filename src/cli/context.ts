@@ -59,9 +59,12 @@ export class Context {
   }
 
   async host(): Promise<HostApi> {
-    const login = this.remoteLogin();
-    if (!login) return new LocalHost(await this.runningHome());
-    return new RemoteHost({ url: login.url, token: login.token, ca: login.caFile && readCa(login.caFile) });
+    return this.remoteLogin() ? this.overHttps() : new LocalHost(await this.runningHome());
+  }
+
+  async overHttps(): Promise<RemoteHost> {
+    const { url, token, caFile } = await this.httpsLogin();
+    return new RemoteHost({ url, token, ca: caFile && readCa(caFile) });
   }
 
   /** The address and token that other programs use. For the owner, that is the `owner` user's. */

@@ -30,6 +30,11 @@ export function nativeEnvironment(access: DeviceAccess): Record<string, string> 
     case "ios":
       return { SIMHOST_UDID: access.id, SIMHOST_DEVICE_SET: access.deviceSet };
     case "android":
-      return { ANDROID_SERIAL: access.id, ANDROID_ADB_SERVER_PORT: String(access.adbServerPort) };
+      return {
+        ANDROID_SERIAL: access.id,
+        ANDROID_ADB_SERVER_PORT: String(access.adbServerPort),
+        // With an address, adb does not start a server of its own on our port while ours is restarting.
+        ADB_SERVER_SOCKET: `tcp:127.0.0.1:${access.adbServerPort}`,
+      };
   }
 }

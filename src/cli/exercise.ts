@@ -48,6 +48,7 @@ async function drive(context: Context, lease: Lease, runStep: RunStep): Promise<
   try {
     if (!(await runStep("open", () => stock("open", ...BUILT_IN_APP[lease.shape.platform])))) return;
     await runStep("snapshot", () => stock("snapshot"));
+    await runStep("press", () => stock("press", "5", "300"));
     await runStep("screenshot", screenshot);
     await runStep("close", () => stock("close"));
   } finally {

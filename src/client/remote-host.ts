@@ -20,6 +20,7 @@ import {
   statusSchema,
 } from "../contract/api.ts";
 import { messageOf, SimhostError } from "../contract/errors.ts";
+import { type Artifact, artifactListSchema, artifactSchema } from "../contract/history.ts";
 import { tryParseJson } from "../contract/parse.ts";
 import type { ShapeRequest } from "../contract/shape.ts";
 import { systemClock, withDeadline } from "../system/clock.ts";
@@ -29,6 +30,7 @@ import { readLines } from "../system/lines.ts";
 import type { HostApi } from "./host-api.ts";
 
 const CALL_TIMEOUT_MS = 25_000;
+const DOWNLOAD_MS = 30 * 60_000;
 const MAX_REPLY_BYTES = 16 * 2 ** 20;
 
 /** Without `ca`, the system's authorities are trusted. */
@@ -87,9 +89,31 @@ export class RemoteHost implements HostApi {
     return this.#call("POST", "cancel", leaseSchema, { lane });
   }
 
+  artifacts(): Promise<{ artifacts: Artifact[] }> {
+    return this.#call("GET", "artifacts", artifactListSchema);
+  }
+
+  pinArtifact(id: string, pinned: boolean): Promise<Artifact> {
+    return this.#call("PATCH", `artifacts/${encodeURIComponent(id)}`, artifactSchema, { pinned });
+  }
+
+  deleteArtifact(id: string): Promise<Artifact> {
+    return this.#call("DELETE", `artifacts/${encodeURIComponent(id)}`, artifactSchema);
+  }
+
+  async openArtifact(id: string): Promise<IncomingMessage> {
+    const response = await this.#send("GET", `/artifacts/${encodeURIComponent(id)}`, AbortSignal.timeout(DOWNLOAD_MS));
+    if (response.statusCode === 200) return response;
+    throw new SimhostError("not_found", `The host could not send ${id} (HTTP ${response.resume().statusCode}).`);
+  }
+
   async *events(after: number | undefined, signal: AbortSignal): AsyncGenerator<HostEvent> {
     try {
-      const response = await this.#send("GET", after === undefined ? "events" : `events?after=${after}`, signal);
+      const response = await this.#send(
+        "GET",
+        after === undefined ? "/v1/events" : `/v1/events?after=${after}`,
+        signal,
+      );
       if (response.statusCode !== 200)
         throw this.#failure(response, tryParseJson(await readBody(response, MAX_REPLY_BYTES)));
       for await (const line of readLines(response, MAX_REPLY_BYTES)) {
@@ -107,7 +131,7 @@ export class RemoteHost implements HostApi {
       { ms: CALL_TIMEOUT_MS, what: `The answer from ${url}`, signal },
       async (bounded) => {
         try {
-          const response = await this.#send(method, path, bounded, body);
+          const response = await this.#send(method, `/v1/${path}`, bounded, body);
           const value = tryParseJson(await readBody(response, MAX_REPLY_BYTES));
           const isOutcome = [200, 409, 503].includes(response.statusCode ?? 0);
           const reply = schema.safeParse(value);
@@ -123,7 +147,7 @@ export class RemoteHost implements HostApi {
   #send(method: string, path: string, signal: AbortSignal, body?: object): Promise<IncomingMessage> {
     const { url, token, ca } = this.#connection;
     const headers = { authorization: `Bearer ${token}`, ...(body && { "content-type": "application/json" }) };
-    return send(request(`${url}/v1/${path}`, { method, headers, ca, signal }), body && JSON.stringify(body));
+    return send(request(url + path, { method, headers, ca, signal }), body && JSON.stringify(body));
   }
 
   #failure({ statusCode }: IncomingMessage, value: unknown): SimhostError {

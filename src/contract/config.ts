@@ -52,8 +52,24 @@ export const hostSettingsSchema = z.strictObject({
         .default(8 * 2 ** 30),
     })
     .prefault({}),
+  artifacts: z
+    .strictObject({
+      quotaBytes: z
+        .number()
+        .min(0)
+        .default(4 * 2 ** 30),
+      keepHours: z.number().min(0).max(100_000).default(72),
+    })
+    .prefault({}),
+  audit: z.strictObject({ keepDays: z.number().min(0).max(10_000).default(90) }).prefault({}),
   leases: z
     .strictObject({
+      maxPerUser: z.number().int().min(1).default(100),
+      maxAgeSeconds: z
+        .number()
+        .int()
+        .min(1)
+        .default(24 * 3600),
       idleSeconds: z
         .number()
         .int()

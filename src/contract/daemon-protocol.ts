@@ -14,9 +14,11 @@ import {
   ttlSchema,
 } from "./api.ts";
 import { deviceAccessSchema } from "./device.ts";
+import { artifactListSchema, artifactSchema, auditEntrySchema, auditQuerySchema } from "./history.ts";
 import { eventPageSchema, eventQuerySchema, method, nothing, type Protocol } from "./protocol.ts";
 
 const asUser = z.strictObject({ principal: principalSchema });
+const onArtifact = asUser.extend({ artifactId: z.string().max(200) });
 const onLease = asUser.extend({ leaseId: z.string().max(200) });
 
 export const daemonProtocol = {
@@ -32,8 +34,12 @@ export const daemonProtocol = {
     acquire: method("client", asUser.extend({ request: acquireRequestSchema }), outcomeSchema),
     renew: method("client", onLease.extend({ ttlMs: ttlSchema.optional() }), leaseSchema),
     release: method("client", onLease, leaseSchema),
+    artifacts: method("client", asUser, artifactListSchema),
+    pinArtifact: method("client", onArtifact.extend({ pinned: z.boolean() }), artifactSchema),
+    deleteArtifact: method("client", onArtifact, artifactSchema),
     cancel: method("client", asUser.extend({ lane: laneSchema }), leaseSchema),
 
+    audit: method("admin", auditQuerySchema, z.array(auditEntrySchema)),
     forceRelease: method("admin", onLease, leaseSchema),
     revokeCredential: method("admin", z.strictObject({ credentialId: z.string() }), nothing),
     transferControl: method("admin", z.strictObject({ userId: z.string(), from: z.string(), to: z.string() }), nothing),

@@ -44,6 +44,7 @@ const HTTP_STATUS: Record<string, number> = {
   not_found: 404,
   lease_not_found: 404,
   request_too_large: 413,
+  too_many_failed_logins: 429,
   internal_error: 500,
   service_restarting: 503,
 };

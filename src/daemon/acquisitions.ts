@@ -39,6 +39,16 @@ function tetherTaken({ lane }: LeaseRecord): Refusal {
   };
 }
 
+function tooManyLeases(limit: number): Refusal {
+  const hint = "Release one, or ask the host's owner to raise leases.maxPerUser.";
+  return {
+    reason: "too_many_leases",
+    message: `You may hold or await ${limit} leases at once.`,
+    hint,
+    retryAfterMs: 5000,
+  };
+}
+
 /** Turns a user's request into a journal entry, or finds the entry that it already has, and waits for the outcome. */
 export class Acquisitions {
   /** Set ahead of a stop. */
@@ -64,11 +74,12 @@ export class Acquisitions {
       const message = `The key ${attemptKey} was used for a different request.`;
       return rejection({ reason: "key_conflict", message, hint: "Repeat that request exactly, or use a new key." });
     }
-    const rememberKey = (leaseId: string): void => {
+    const remember = (leaseId: string): void => {
       const finishedAt = this.#parts.world.clock.now();
+      this.#parts.audit.record(principal, "acquire", leaseId);
       if (keyId !== undefined) store.attemptKeys.put({ id: keyId, fingerprint, leaseId, finishedAt });
     };
-    return this.outcomeOf(replayed ?? this.#enter(principal, request, rememberKey), waitMs, signal);
+    return this.outcomeOf(replayed ?? this.#enter(principal, request, remember), waitMs, signal);
   }
 
   async outcomeOf(entered: LeaseRecord, waitMs: number, signal: AbortSignal): Promise<Outcome> {
@@ -93,22 +104,27 @@ export class Acquisitions {
     return { outcome: "booting", lease: journal.view(lease), retryAfterMs: BOOTING_RETRY_MS };
   }
 
-  #enter(principal: Principal, request: LeaseRequest, rememberKey: (leaseId: string) => void): LeaseRecord {
+  #enter(principal: Principal, request: LeaseRequest, remember: (leaseId: string) => void): LeaseRecord {
     const { journal } = this.#parts;
     const fresh = this.#newLease(principal, request);
-    const turnAway = (refusal: Refusal): LeaseRecord => journal.turnAway(fresh, refusal, () => rememberKey(fresh.id));
+    const turnAway = (refusal: Refusal): LeaseRecord => journal.turnAway(fresh, refusal, () => remember(fresh.id));
 
     const held = this.#admission.inLane(principal, fresh.lane);
     if (held) {
       if (!fitsLease(held, request.shape)) return turnAway(laneConflict(held, request.shape));
       if (held.tethered && fresh.tethered) return turnAway(tetherTaken(held));
-      return journal.touch(held, fresh.tethered ? undefined : request.ttlMs, () => rememberKey(held.id));
+      return journal.touch(held, fresh.tethered ? undefined : request.ttlMs, () => remember(held.id));
     }
     // A tethered lease lives and dies with one command, which expects nothing of the lane's past.
     const untold = this.#admission.takeUntoldEnd(principal, fresh.lane);
     if (untold && !fresh.tethered) return turnAway(toProblem(untold));
+    const { maxPerUser } = this.#parts.world.config().leases;
+    const own = this.#parts.store.leases
+      .live()
+      .filter(({ ownerUserId, ended }) => ownerUserId === principal.userId && !ended);
+    if (own.length >= maxPerUser) return turnAway(tooManyLeases(maxPerUser));
     if (this.closed) return turnAway(unavailable("The host is stopping."));
-    return journal.write({ ...fresh, supersedes: this.#generationToSupersede(fresh) }, () => rememberKey(fresh.id));
+    return journal.write({ ...fresh, supersedes: this.#generationToSupersede(fresh) }, () => remember(fresh.id));
   }
 
   #generationToSupersede(lease: LeaseRecord): number | undefined {

@@ -75,6 +75,7 @@ export class Admission {
     }
     const access = claims.require(lease);
 
+    this.#parts.audit.recordSoon(principal, `command ${name}`, leaseId);
     const fence = new AbortController();
     const end = activity.begin(leaseId, fence);
     try {

@@ -6,7 +6,7 @@ import { keepAliveAgent } from "../system/http.ts";
 import { connectTo, type RpcClient } from "../system/rpc-client.ts";
 import { socketAddress } from "../system/short-path.ts";
 
-export { stockCliModule } from "./agent-device/packages.ts";
+export { runnerCacheDir, stockCliModule } from "./agent-device/packages.ts";
 export {
   completeTicket,
   isPublicRpc,

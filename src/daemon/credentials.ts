@@ -1,5 +1,6 @@
-import type { Principal } from "../contract/api.ts";
+import { OWNER_USER_ID, type Principal } from "../contract/api.ts";
 import { SimhostError } from "../contract/errors.ts";
+import type { Audit } from "./audit.ts";
 import type { DaemonStore } from "./store.ts";
 
 function revoked({ credentialId }: Pick<Principal, "credentialId">): SimhostError {
@@ -10,9 +11,11 @@ function revoked({ credentialId }: Pick<Principal, "credentialId">): SimhostErro
 /** The daemon's own word on credentials. A request that the front end let through a moment ago still stops here. */
 export class Credentials {
   readonly #store: DaemonStore;
+  readonly #audit: Audit;
   readonly #watched = new Map<string, AbortController>();
 
-  constructor(store: DaemonStore) {
+  constructor(store: DaemonStore, audit: Audit) {
+    this.#audit = audit;
     this.#store = store;
   }
 
@@ -40,7 +43,10 @@ export class Credentials {
 
   /** The point at which a revocation takes effect. It is never undone. */
   fence(credentialId: string): void {
-    this.#store.commit(() => this.#store.credentials.put({ id: credentialId, revoked: true }));
+    this.#store.commit(() => {
+      this.#audit.record({ userId: OWNER_USER_ID }, "revoke", credentialId);
+      this.#store.credentials.put({ id: credentialId, revoked: true });
+    });
     this.#watched.get(credentialId)?.abort(revoked({ credentialId }));
     this.#watched.delete(credentialId);
   }
@@ -51,6 +57,7 @@ export class Credentials {
     if (this.isRevoked(to)) throw revoked({ credentialId: to });
     this.#store.commit(() => {
       credentials.put({ id: from, revoked: this.isRevoked(from), successor: to });
+      this.#audit.record({ userId: OWNER_USER_ID }, `rotate to ${to}`, from);
       credentials.put({ id: to, revoked: false });
       for (const lease of leases.live()) {
         if (lease.ownerUserId === userId && !this.isRevoked(lease.controlCredentialId))

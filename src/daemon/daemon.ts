@@ -10,6 +10,7 @@ import type { OwnedRoot } from "../system/owned-root.ts";
 import { WorkQueue } from "../system/work-queue.ts";
 import { Acquisitions } from "./acquisitions.ts";
 import { Admission } from "./admission.ts";
+import { Artifacts } from "./artifacts.ts";
 import { followAllocator } from "./follower.ts";
 import { TEARDOWN_MS } from "./horizon.ts";
 import { Lanes } from "./lanes.ts";
@@ -23,6 +24,7 @@ import type { World } from "./world.ts";
 /** Leaves room, within the promised 20 seconds, for the hops on either side. */
 const ANSWER_WITHIN_MS = 17_000;
 const CLAIMS_WAIT_MS = 10_000;
+const COLLECT_EVERY_MS = 60_000;
 const TICK_MS = 500;
 const HOUSEKEEPING_EVERY_MS = 10 * 60_000;
 const WIND_DOWN_MS = 2 * TEARDOWN_MS;
@@ -33,13 +35,19 @@ export class Daemon {
   readonly acquisitions: Acquisitions;
   readonly leases: Leases;
   readonly uploads: Uploads;
+  readonly artifacts: Artifacts;
   readonly #parts: Parts;
   readonly #lanes: WorkQueue;
   readonly #claims: WorkQueue;
   readonly #report: (error: unknown, about: string) => void;
 
   /** `halt` must not let the daemon go on: its state is damaged. */
-  constructor(world: World, database: Database, uploadRoot: OwnedRoot, halt: (error: unknown) => void) {
+  constructor(
+    world: World,
+    database: Database,
+    roots: { uploads: OwnedRoot; artifacts: OwnedRoot },
+    halt: (error: unknown) => void,
+  ) {
     const parts = assembleParts(world, database, (laneKey) => this.#lanes.wake(laneKey));
     const lanes = new Lanes(parts);
     this.#parts = parts;
@@ -49,7 +57,8 @@ export class Daemon {
     this.#claims = new WorkQueue(world.clock, (deviceId) => parts.claims.reconcile(deviceId), this.#report);
     this.admission = new Admission(parts);
     this.acquisitions = new Acquisitions(parts, this.admission);
-    this.uploads = new Uploads(parts.store, world, uploadRoot);
+    this.uploads = new Uploads(parts.store, world, roots.uploads);
+    this.artifacts = new Artifacts(parts, roots.artifacts);
     this.leases = new Leases(parts, this.admission);
   }
 
@@ -58,6 +67,9 @@ export class Daemon {
     for (const lease of store.leases.live()) this.#lanes.wake(laneKeyOf(lease));
     void followAllocator(this.#parts, { lane: (key) => this.#lanes.wake(key), claim: (id) => this.#claims.wake(id) });
     this.#every(TICK_MS, "idle limits", async () => this.#tick());
+    this.#every(TICK_MS, "the audit", async () => this.#parts.audit.save());
+    this.#every(COLLECT_EVERY_MS, "old uploads", () => this.uploads.collectGarbage());
+    this.#every(COLLECT_EVERY_MS, "old artifacts", () => this.artifacts.collectGarbage());
     this.#every(HOUSEKEEPING_EVERY_MS, "housekeeping", () => this.#keepHouse());
   }
 
@@ -90,9 +102,13 @@ export class Daemon {
         ),
       renew: ({ principal, leaseId, ttlMs }) => journal.view(leases.renew(principal, leaseId, ttlMs)),
       release: ({ principal, leaseId }) => leases.release(principal, leaseId),
+      artifacts: () => ({ artifacts: this.artifacts.list() }),
+      pinArtifact: ({ principal, artifactId, pinned }) => this.artifacts.pin(principal, artifactId, pinned),
+      deleteArtifact: ({ principal, artifactId }) => this.artifacts.delete(principal, artifactId),
       cancel: ({ principal, lane }) => leases.cancel(principal, lane),
 
-      forceRelease: ({ leaseId }) => leases.end(admission.find(leaseId), "force_released"),
+      audit: (query) => this.#parts.audit.read(query),
+      forceRelease: ({ principal, leaseId }) => leases.end(principal, admission.find(leaseId), "force_released"),
       revokeCredential: ({ credentialId }) => {
         credentials.fence(credentialId);
         // After a crash between the two, the next tick does this.
@@ -113,6 +129,7 @@ export class Daemon {
         if (release) for (const lease of store.leases.live()) journal.end(lease, "host_stopped");
         await store.changes.until(() => store.leases.live().every(({ ended }) => !ended), WIND_DOWN_MS, signal);
         await this.#dropClaimsOfRemovedDevices(signal);
+        this.#parts.audit.save();
         return { keptLeases: store.leases.live().length };
       },
       reopen: () => {
@@ -182,7 +199,7 @@ export class Daemon {
 
   async #keepHouse(): Promise<void> {
     const { world, store } = this.#parts;
-    await this.uploads.collectGarbage();
+    this.#parts.audit.prune();
     store.prune(world.clock.now());
     for (const leaseId of world.engines.leaseIds()) {
       if (store.leases.live().some(({ id }) => id === leaseId)) continue;

@@ -6,6 +6,7 @@ const WHY = {
   force_released: "the host's owner released it",
   expired: "it sat idle for longer than its limit",
   authorization_revoked: "the credential that controlled it was revoked",
+  max_age: "it reached the greatest age that this host allows (leases.maxAgeSeconds)",
   superseded: "a newer lease took its lane",
   device_died: "its device stopped running",
   device_erased: "its device was erased from outside simhost",

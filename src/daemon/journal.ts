@@ -7,6 +7,7 @@ import type { Credentials } from "./credentials.ts";
 import { type Ending, endingOf, isVoluntary } from "./endings.ts";
 import { type DaemonStore, type LeaseRecord, laneKeyOf } from "./store.ts";
 import { isoTime, leaseView, refusedOutcome, rejection } from "./views.ts";
+import type { World } from "./world.ts";
 
 export function boundedTtl(tethered: boolean, ttlMs: number): number {
   return tethered ? Math.min(ttlMs, TETHER_MS) : ttlMs;
@@ -17,6 +18,7 @@ export class Journal {
   readonly #store: DaemonStore;
   readonly #activity: Activity;
   readonly #credentials: Credentials;
+  readonly #config: World["config"];
   readonly #clock: Clock;
   readonly #wakeLane: (laneKey: string) => void;
 
@@ -24,12 +26,13 @@ export class Journal {
     store: DaemonStore,
     activity: Activity,
     credentials: Credentials,
-    clock: Clock,
+    { clock, config }: World,
     wakeLane: (laneKey: string) => void,
   ) {
     this.#store = store;
     this.#activity = activity;
     this.#credentials = credentials;
+    this.#config = config;
     this.#clock = clock;
     this.#wakeLane = wakeLane;
   }
@@ -38,10 +41,12 @@ export class Journal {
     return leaseView(this.#activity.applyTo(lease));
   }
 
-  /** The lease as it stands at this instant: ended, if its idle limit has run out or its credential is revoked. */
+  /** The lease as it stands at this instant: ended, if a time limit has run out or its credential is revoked. */
   current(lease: LeaseRecord): LeaseRecord {
     const current = this.#activity.applyTo(this.#store.reread(lease));
     if (this.#credentials.isRevoked(current.controlCredentialId)) return this.end(current, "authorization_revoked");
+    if (this.#clock.now() - current.createdAt > this.#config().leases.maxAgeSeconds * 1000)
+      return this.end(current, "max_age");
     return !current.ended && current.expiresAt <= this.#clock.now() ? this.end(current, "expired") : current;
   }
 
@@ -76,16 +81,19 @@ export class Journal {
   }
 
   /** Fences the lease. Teardown follows in its lane. */
-  end(lease: LeaseRecord, reason: Ending): LeaseRecord {
+  end(lease: LeaseRecord, reason: Ending, alongside?: () => void): LeaseRecord {
     if (lease.ended) return lease;
     const ended = endingOf(lease.id, reason);
-    if (lease.acquiredAt === undefined) return this.refuse(lease, ended);
-    return this.write({ ...this.#activity.applyTo(lease), state: "ending", ended, untold: !isVoluntary(reason) });
+    if (lease.acquiredAt === undefined) return this.refuse(lease, ended, alongside);
+    return this.write(
+      { ...this.#activity.applyTo(lease), state: "ending", ended, untold: !isVoluntary(reason) },
+      alongside,
+    );
   }
 
   /** Stores the outcome of a request that gets no device, and undoes whatever it had begun. */
-  refuse(lease: LeaseRecord, refusal: Refusal): LeaseRecord {
-    return lease.ended ? lease : this.write({ ...this.#refused(lease, refusal), state: "ending" });
+  refuse(lease: LeaseRecord, refusal: Refusal, alongside?: () => void): LeaseRecord {
+    return lease.ended ? lease : this.write({ ...this.#refused(lease, refusal), state: "ending" }, alongside);
   }
 
   /** As `refuse`, for a request that holds nothing at the allocator or here. */

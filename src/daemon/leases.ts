@@ -26,14 +26,16 @@ export class Leases {
   }
 
   renew(principal: Principal, leaseId: string, ttlMs?: number): LeaseRecord {
-    return this.#parts.journal.touch(this.#admission.held(principal, leaseId), ttlMs);
+    const renewed = this.#parts.journal.touch(this.#admission.held(principal, leaseId), ttlMs);
+    this.#parts.audit.recordSoon(principal, "renew", leaseId);
+    return renewed;
   }
 
   release(principal: Principal, leaseId: string): Promise<Lease> {
     const lease = this.#admission.owned(principal, leaseId);
     // The reply says why it had already ended, so the lane need not say it again.
     if (lease.untold) this.#parts.journal.tell(lease);
-    return this.end(lease, lease.acquiredAt === undefined ? "cancelled" : "released");
+    return this.end(principal, lease, lease.acquiredAt === undefined ? "cancelled" : "released");
   }
 
   cancel(principal: Principal, lane: string): Promise<Lease> {
@@ -43,10 +45,12 @@ export class Leases {
   }
 
   /** The release is durable at once. The wait only lets the caller find the device gone when the call returns. */
-  async end(lease: LeaseRecord, reason: Ending): Promise<Lease> {
-    const { world, store, journal } = this.#parts;
+  async end(principal: Principal, lease: LeaseRecord, reason: Ending): Promise<Lease> {
+    const { world, store, journal, audit } = this.#parts;
     const giveUpAt = world.clock.monotonic() + RELEASE_WAIT_MS;
-    journal.end(store.reread(lease), reason);
+    journal.end(store.reread(lease), reason, () =>
+      audit.record(principal, reason === "force_released" ? "release --force" : "release", lease.id),
+    );
     const finished = await store.changes.until(() => store.reread(lease).state === "finished", RELEASE_WAIT_MS);
     const { deviceId } = store.reread(lease);
     if (finished && deviceId !== undefined) {

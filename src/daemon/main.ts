@@ -9,7 +9,6 @@ import { listenPrivately } from "../system/rpc-server.ts";
 import { runService } from "../system/service.ts";
 import { StockEngines } from "./agent-device/engines.ts";
 import { createRelayServer } from "./agent-device/relay-server.ts";
-import { RunnerBuilds } from "./agent-device/runner-builds.ts";
 import { StockClaims } from "./agent-device/stock-claims.ts";
 import { Daemon } from "./daemon.ts";
 import { DAEMON_MIGRATIONS } from "./store.ts";
@@ -21,7 +20,7 @@ await runService("daemon", async ({ home, log, fail, serve }) => {
   const installId = readInstallId(home.hostConfig);
   const engines = new StockEngines(
     new OwnedRoot(home.engines, installId),
-    new RunnerBuilds(new OwnedRoot(home.runners, installId)),
+
     log,
   );
   const peerClaims = new StockClaims(home.root);
@@ -36,7 +35,12 @@ await runService("daemon", async ({ home, log, fail, serve }) => {
     peerClaims,
     config: (): typeof config => config,
   };
-  const daemon = new Daemon(world, database, new OwnedRoot(home.uploads, installId), fail);
+  const daemon = new Daemon(
+    world,
+    database,
+    { uploads: new OwnedRoot(home.uploads, installId), artifacts: new OwnedRoot(home.artifacts, installId) },
+    fail,
+  );
   daemon.start();
 
   const relay = createRelayServer({ daemon, engines, log }, home.credential("daemon", "client"));

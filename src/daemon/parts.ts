@@ -1,5 +1,6 @@
 import type { Database } from "../system/database.ts";
 import { Activity } from "./activity.ts";
+import { Audit } from "./audit.ts";
 import { Claims } from "./claims.ts";
 import { Credentials } from "./credentials.ts";
 import { Horizon } from "./horizon.ts";
@@ -15,20 +16,23 @@ export type Parts = {
   journal: Journal;
   horizon: Horizon;
   claims: Claims;
+  audit: Audit;
   credentials: Credentials;
 };
 
 export function assembleParts(world: World, database: Database, wakeLane: (laneKey: string) => void): Parts {
   const store = new DaemonStore(database, world.clock);
-  const credentials = new Credentials(store);
+  const audit = new Audit(database, world);
+  const credentials = new Credentials(store, audit);
   const activity = new Activity(world.clock, store);
   return {
     world,
     store,
     activity,
-    journal: new Journal(store, activity, credentials, world.clock, wakeLane),
+    journal: new Journal(store, activity, credentials, world, wakeLane),
     horizon: new Horizon(world),
     credentials,
+    audit,
     claims: new Claims(store, world),
   };
 }

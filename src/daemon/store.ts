@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { type HostEvent, hostEventSchema, refusedOutcomeSchema } from "../contract/api.ts";
 import { deviceAccessSchema } from "../contract/device.ts";
+import { artifactSchema } from "../contract/history.ts";
 import { problemSchema, resolvedShapeSchema, shapeRequestSchema } from "../contract/shape.ts";
 import { Changes } from "../system/changes.ts";
 import type { Clock } from "../system/clock.ts";
@@ -8,6 +9,7 @@ import type { Database } from "../system/database.ts";
 import { EVENT_LOG_SQL, EventLog } from "../system/event-log.ts";
 import { FACTS_SQL, Fact } from "../system/facts.ts";
 import { RecordTable, recordTableSql } from "../system/record-table.ts";
+import { AUDIT_SQL } from "./audit.ts";
 
 /** A user's lease and its allocation journal. The state names the next step, and is recorded before that step. */
 const leaseRecordSchema = z.object({
@@ -91,6 +93,14 @@ const uploadSchema = z.object({
 });
 export type Upload = z.infer<typeof uploadSchema>;
 
+const artifactRecordSchema = artifactSchema.extend({
+  written: z.boolean(),
+  /** For a command's log: its session and request, by which the stock client asks for it. */
+  source: z.string().optional(),
+  finishedAt: z.number().optional(),
+});
+export type ArtifactRecord = z.infer<typeof artifactRecordSchema>;
+
 export const DAEMON_MIGRATIONS: readonly string[] = [
   `${recordTableSql("leases", { owner: "ownerUserId", lane: "lane", ended: "ended", untold: "untold" })}
    CREATE UNIQUE INDEX one_lease_per_lane ON leases (owner, lane) WHERE ended IS NULL;
@@ -99,6 +109,8 @@ export const DAEMON_MIGRATIONS: readonly string[] = [
    ${recordTableSql("claims")}
    ${recordTableSql("credentials")}
    ${recordTableSql("uploads")}
+   ${recordTableSql("artifacts")}
+   ${AUDIT_SQL}
    ${EVENT_LOG_SQL}
    ${FACTS_SQL}`,
 ];
@@ -109,6 +121,7 @@ export class DaemonStore {
   readonly claims: RecordTable<Claim>;
   readonly credentials: RecordTable<z.infer<typeof credentialSchema>>;
   readonly uploads: RecordTable<Upload>;
+  readonly artifacts: RecordTable<ArtifactRecord>;
   readonly events: EventLog<HostEvent>;
   readonly allocatorCursor: Fact<number>;
   readonly changes: Changes;
@@ -122,6 +135,7 @@ export class DaemonStore {
     this.claims = new RecordTable(database, "claims", claimSchema, (claim) => claim.deviceId);
     this.credentials = new RecordTable(database, "credentials", credentialSchema, ({ id }) => id);
     this.uploads = new RecordTable(database, "uploads", uploadSchema, ({ id }) => id);
+    this.artifacts = new RecordTable(database, "artifacts", artifactRecordSchema, ({ id }) => id);
     this.events = new EventLog(database, hostEventSchema, this.changes);
     this.allocatorCursor = new Fact(database, "allocatorCursor", z.number());
   }
@@ -129,7 +143,7 @@ export class DaemonStore {
   /** The only way to write. */
   commit<T>(work: () => T): T {
     const result = this.#database.transaction(work, () => {
-      for (const table of [this.leases, this.claims, this.credentials, this.uploads]) table.reload();
+      for (const table of [this.leases, this.claims, this.credentials, this.uploads, this.artifacts]) table.reload();
       this.allocatorCursor.reload();
     });
     this.changes.notify();
@@ -152,7 +166,7 @@ export class DaemonStore {
 
   prune(now: number): void {
     this.commit(() => {
-      for (const table of [this.leases, this.attemptKeys, this.claims, this.uploads]) table.prune(now);
+      for (const table of [this.leases, this.attemptKeys, this.claims, this.uploads, this.artifacts]) table.prune(now);
       this.events.prune();
     });
   }

@@ -1,4 +1,5 @@
 /** The `/v1` routes. Each asserts the principal and passes the call on; the daemon decides. */
+
 import { z } from "zod";
 import {
   acquireRequestSchema,
@@ -16,6 +17,7 @@ import {
 } from "../contract/api.ts";
 import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import { httpStatusOf } from "../contract/errors.ts";
+import { artifactListSchema, artifactSchema } from "../contract/history.ts";
 import type { Caller } from "../contract/protocol.ts";
 import { abandonedSignal } from "../system/http.ts";
 import type { App } from "./app.ts";
@@ -24,7 +26,7 @@ import { streamEvents } from "./event-stream.ts";
 /** The promise is an answer within 20 seconds, whatever is wrong behind the front end. */
 const BOUNDED = { timeoutMs: 19_000 };
 
-const leaseParams = z.object({ id: z.string().max(200) });
+const idParams = z.object({ id: z.string().max(200) });
 const cursorSchema = z.coerce.number().int().nonnegative().optional();
 
 function replies<T extends z.ZodType>(ok: T): { 200: T; "4xx": typeof rejectedSchema; "5xx": typeof rejectedSchema } {
@@ -85,7 +87,7 @@ export function addApiRoutes(app: App, daemon: Caller<DaemonProtocol>): void {
 
   app.get(
     "/v1/leases/:id",
-    { schema: { summary: "One lease, live or ended", params: leaseParams, response: replies(leaseSchema) } },
+    { schema: { summary: "One lease, live or ended", params: idParams, response: replies(leaseSchema) } },
     ({ principal, params }) => daemon.call("lease", { principal, leaseId: params.id }, BOUNDED),
   );
 
@@ -95,7 +97,7 @@ export function addApiRoutes(app: App, daemon: Caller<DaemonProtocol>): void {
     {
       schema: {
         summary: "Restart a lease's idle limit",
-        params: leaseParams,
+        params: idParams,
         body: renewal,
         response: replies(leaseSchema),
       },
@@ -106,7 +108,7 @@ export function addApiRoutes(app: App, daemon: Caller<DaemonProtocol>): void {
 
   app.delete(
     "/v1/leases/:id",
-    { schema: { summary: "Release a lease", params: leaseParams, response: replies(leaseSchema) } },
+    { schema: { summary: "Release a lease", params: idParams, response: replies(leaseSchema) } },
     ({ principal, params }) => daemon.call("release", { principal, leaseId: params.id }, BOUNDED),
   );
 
@@ -133,6 +135,37 @@ export function addApiRoutes(app: App, daemon: Caller<DaemonProtocol>): void {
     },
     ({ principal, query, headers }, reply) =>
       streamEvents(daemon, principal, headers["last-event-id"] ?? query.after, reply),
+  );
+
+  app.get(
+    "/v1/artifacts",
+    {
+      schema: {
+        summary: "The team's artifacts. Each downloads from /artifacts/{id}",
+        response: replies(artifactListSchema),
+      },
+    },
+    ({ principal }) => daemon.call("artifacts", { principal }, BOUNDED),
+  );
+
+  const pinning = z.strictObject({ pinned: z.boolean() });
+  app.patch(
+    "/v1/artifacts/:id",
+    {
+      schema: {
+        summary: "Pin or unpin an artifact",
+        params: idParams,
+        body: pinning,
+        response: replies(artifactSchema),
+      },
+    },
+    ({ principal, params, body }) => daemon.call("pinArtifact", { principal, artifactId: params.id, ...body }, BOUNDED),
+  );
+
+  app.delete(
+    "/v1/artifacts/:id",
+    { schema: { summary: "Delete an artifact", params: idParams, response: replies(artifactSchema) } },
+    ({ principal, params }) => daemon.call("deleteArtifact", { principal, artifactId: params.id }, BOUNDED),
   );
 
   app.get("/v1/openapi.json", { schema: { hide: true } }, () => app.swagger());

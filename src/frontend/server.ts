@@ -1,5 +1,6 @@
+import { promisify } from "node:util";
 import swagger from "@fastify/swagger";
-import Fastify from "fastify";
+import Fastify, { type FastifyRequest } from "fastify";
 import {
   jsonSchemaTransform,
   serializerCompiler,
@@ -13,6 +14,7 @@ import { type OpenRelay, STOCK_HEALTH } from "../daemon/client.ts";
 import type { Log } from "../system/log.ts";
 import { addApiRoutes } from "./api-routes.ts";
 import type { App } from "./app.ts";
+import { FailedLogins, LIMITS, requireShallow } from "./limits.ts";
 import { problemOf } from "./problems.ts";
 import { addStockRoutes } from "./stock-routes.ts";
 import type { ServerTls } from "./tls.ts";
@@ -25,26 +27,41 @@ export async function createServer(
   { tokens, daemon, openRelay, log }: Backends,
 ): Promise<App> {
   const app = Fastify({
-    https: { cert, key },
-    bodyLimit: 2 ** 20,
+    https: { cert, key, handshakeTimeout: 10_000 },
+    bodyLimit: LIMITS.bodyBytes,
     // The stock client gives an upload five minutes.
     requestTimeout: 300_000,
     routerOptions: { maxParamLength: 1200 },
     // Users of the stock client put this on a base URL out of habit.
     rewriteUrl: ({ url = "/" }) => url.replace(/^\/agent-device(?=\/)/, ""),
   }).withTypeProvider<ZodTypeProvider>();
+  app.server.maxConnections = LIMITS.connections;
   app.setValidatorCompiler(validatorCompiler);
   app.setSerializerCompiler(serializerCompiler);
 
   // Many HTTP clients name a JSON body even when they send none.
   const parseJson = app.getDefaultJsonParser("error", "error");
-  app.addContentTypeParser<string>("application/json", { parseAs: "string" }, (request, body, done) =>
-    body === "" ? done(null, undefined) : parseJson(request, body, done),
+  app.addContentTypeParser<string>(
+    "application/json",
+    { parseAs: "string" },
+    async (request: FastifyRequest, body: string) => {
+      requireShallow(body);
+      return body === "" ? undefined : promisify(parseJson)(request, body);
+    },
   );
 
   app.decorateRequest("principal");
-  app.addHook("onRequest", async (request) => {
-    if (request.routeOptions.url !== "/health") request.principal = tokens.authenticate(request.headers.authorization);
+  const failedLogins = new FailedLogins();
+  app.addHook("onRequest", async (request, reply) => {
+    if (request.routeOptions.url === "/health") return;
+    try {
+      request.principal = tokens.authenticate(request.headers.authorization);
+    } catch (error) {
+      // Whoever has no token keeps no connection.
+      reply.header("connection", "close");
+      failedLogins.count(request.ip);
+      throw error;
+    }
   });
 
   const onUnexpected = (err: unknown): void => log.error({ err }, "a request failed");

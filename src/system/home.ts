@@ -59,8 +59,8 @@ export class Home {
     return this.path("uploads");
   }
 
-  get runners(): string {
-    return this.path("runners");
+  get artifacts(): string {
+    return this.path("artifacts");
   }
 
   get devices(): string {

@@ -77,12 +77,12 @@ export class ProcessFamily {
     return words.includes(this.#variable) || words.includes(this.flag);
   }
 
-  /** Returns once a fresh look finds no member. */
-  async kill(signal: AbortSignal): Promise<void> {
+  /** Returns once a fresh look finds no member, but for those that also serve others. */
+  async kill(signal: AbortSignal, isShared: (row: ProcessRow) => boolean = () => false): Promise<void> {
     const seen = new Map<number, string>();
     const isMember = (row: ProcessRow): boolean => seen.get(row.pid) === row.startTime || this.marks(row.words());
     await poll(signal, 10, async () => {
-      const members = withOffspring(await listProcesses(), isMember);
+      const members = withOffspring(await listProcesses(), isMember).filter((row) => !isShared(row));
       for (const { pid, startTime } of members) {
         seen.set(pid, startTime);
         send(pid, "SIGKILL");

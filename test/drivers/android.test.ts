@@ -8,7 +8,7 @@ import { processesNaming } from "../support/commands.ts";
 import { DriverUnderTest } from "./driver-under-test.ts";
 
 const android = () => new DriverUnderTest("android");
-const baselinesOf = (rig) => readdirSync(`${rig.root}-templates`).filter((name) => !name.startsWith("."));
+const baselinesOf = (rig) => readdirSync(rig.templates).filter((name) => !name.startsWith("."));
 const builds = (rig) => rig.tools.calls(/^avdmanager create/).length;
 const adbServerOf = (rig) => processesNaming(rig.scratch).filter(({ command }) => command.includes("nodaemon server"));
 const shell = (rig, { access }, ...words) => new Adb(access.adbServerPort).shell(access.id, words, rig.signal);
@@ -43,7 +43,7 @@ test.each([
 test("a baseline is rebuilt when its config, its image or the emulator changes, but not for hash2", async () => {
   const rig = android();
   const editConfig = (line) =>
-    appendFileSync(join(`${rig.root}-templates`, baselinesOf(rig)[0], "simhost.avd/config.ini"), `${line}\n`);
+    appendFileSync(join(rig.templates, baselinesOf(rig)[0], "simhost.avd/config.ini"), `${line}\n`);
   const first = await rig.created();
   for (const [change, expectedBuilds] of [
     [() => editConfig("hw.device.hash2=MD5:other"), 1],
@@ -97,6 +97,7 @@ test.each(["package-service", "input-service", "identity"])(
 
 test("no kill goes to a serial on which another AVD answers, and only this emulator's helpers are ended", async () => {
   const rig = android();
+  rig.tools.fail("restore", "first-emulator");
   const [device, neighbour] = [await rig.booted(), await rig.booted()];
   const helpersOf = ({ id }) => processesNaming(id).filter(({ command }) => command.startsWith("crashpad_handler"));
   const kills = () => rig.tools.calls(/^console \d+ kill/).length;
@@ -104,7 +105,14 @@ test("no kill goes to a serial on which another AVD answers, and only this emula
   const release = rig.tools.hold("identity");
   await rig.driver.remove(device, rig.signal);
   release();
-  expect([kills(), processesNaming(device.id), helpersOf(neighbour).length]).toEqual([before, [], 1]);
+  const [shared, ...others] = processesNaming(device.id);
+  process.kill(shared.pid, "SIGKILL");
+  expect([kills(), shared.command, others, helpersOf(neighbour).length]).toEqual([
+    before,
+    expect.stringContaining("netsimd"),
+    [],
+    1,
+  ]);
 });
 
 test("the adb server survives a restart of ours, comes back on its port, and goes with the last device", async () => {

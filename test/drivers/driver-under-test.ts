@@ -22,7 +22,8 @@ export class DriverUnderTest {
     install(this.home);
     mkdirSync(this.home.devices, { recursive: true });
     this.config = readAllocatorConfig(this.home);
-    this.root = join(this.home.devices, platform);
+    this.root = join(this.home.devices, platform === "ios" ? "ios-instances" : platform);
+    this.templates = join(this.home.devices, `${platform}-templates`);
     for (const [name, value] of Object.entries(this.tools.env)) vi.stubEnv(name, value);
     this.restart();
     onTestFinished(() => this.#dispose());
@@ -34,7 +35,9 @@ export class DriverUnderTest {
 
   /** A new driver that knows only what is on disk, as after a crash of the allocator. */
   restart() {
-    this.driver = localDrivers(this.home, () => this.config).find(({ platform }) => platform === this.platform);
+    this.driver = localDrivers(this.home, () => this.config, { warn: () => {} }).find(
+      ({ platform }) => platform === this.platform,
+    );
   }
 
   async plan(request = {}) {

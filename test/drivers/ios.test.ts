@@ -1,10 +1,10 @@
-import { existsSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, readlinkSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { DriverUnderTest } from "./driver-under-test.ts";
 
 const ios = () => new DriverUnderTest("ios");
-const templatesOf = (rig) => rig.tools.simulators(`${rig.root}-templates`);
+const templatesOf = (rig) => rig.tools.simulators(rig.templates);
 const logsOf = (rig) => readdirSync(join(rig.tools.userHome, "Library/Logs/CoreSimulator"));
 
 /** Skips the template, for tests that are about something else. */
@@ -25,7 +25,7 @@ test("the first boot is paid for once, and each clone names only itself", async 
   const { udid } = rig.tools.simulators(rig.root).find(({ name }) => name === first.id);
   const data = join(rig.root, udid, "data");
   expect(readFileSync(join(data, "Library/identity.plist"))).toEqual(
-    Buffer.concat([Buffer.from(`${udid.toLowerCase()} `), Buffer.from(udid, "utf16le")]),
+    Buffer.concat([Buffer.from(`${udid.toLowerCase()} `), Buffer.from(data, "utf16le")]),
   );
   expect(readlinkSync(join(data, "Library/Logs"))).toContain(udid);
   expect(readdirSync(join(data, "var/db/lsd"))).toEqual([]);
@@ -38,7 +38,7 @@ test("the first boot is paid for once, and each clone names only itself", async 
   expect(rig.tools.calls(/^xcrun simctl (?!--set|list)/)).toEqual([]);
 });
 
-test("a template goes stale with its runtime's build, and not with Xcode's", async () => {
+test("a template goes stale with its runtime's build or with disuse, and not with Xcode's build", async () => {
   const rig = ios();
   const { shape } = await rig.created();
   const [old] = templatesOf(rig);
@@ -50,7 +50,7 @@ test("a template goes stale with its runtime's build, and not with Xcode's", asy
   rig.tools.write("xcode.json", { build: "18A1", runtimes: { "26.4.1": "23E999" } });
   await rig.created();
   expect(templatesOf(rig).map(({ udid }) => udid === old.udid)).toEqual([false]);
-  rig.tools.write("xcode.json", { build: "18A1", runtimes: {} });
+  utimesSync(join(rig.templates, templatesOf(rig)[0].udid, "simhost-template.json"), 0, 0);
   await rig.driver.dropStaleTemplates(rig.signal);
   expect(templatesOf(rig)).toEqual([]);
 });
@@ -142,7 +142,7 @@ test("each missing prerequisite has its fix, and the catalog needs only simctl's
   const rig = ios();
   const fixes = async () => (await rig.driver.check(rig.signal)).flatMap(({ fix }) => fix ?? []).join(" ");
   for (const operation of ["license", "checkFirstLaunchStatus"]) rig.tools.fail(operation, "fail");
-  expect(await fixes()).toMatch(/-license accept.*-runFirstLaunch/);
+  expect(await fixes()).toMatch(/Before Xcode 27.*-license accept.*-runFirstLaunch/);
   rig.tools.fail("version", "fail", { always: true });
   expect(await fixes()).toContain("xcode-select");
   expect((await rig.driver.catalog(rig.signal)).models.map(({ name }) => name)).toEqual([

@@ -173,6 +173,8 @@ test("bad requests name the field, and large ones are refused", async () => {
   expect(await post({ shape: PIXEL_SHAPE, label: "\u001b[2J" })).toMatch(/^400 .*label/);
   expect(await post({ shape: PIXEL_SHAPE, ownerUserId: "bob" })).toMatch(/^400 .*ownerUserId/);
   expect(await post("{")).toMatch(/^400 .*JSON/);
+  expect(await post(`{"label":${"[".repeat(5000)}`)).toMatch(/^400 .*nested more than 32/);
+  expect(await post({ shape: PIXEL_SHAPE, ttlMs: 5, label: `\\"${"[".repeat(50)}` })).toMatch(/ttlMs/);
   const large = await alice.http("POST", "/v1/leases", "", { headers: { "content-length": String(2 ** 21) } });
   expect(large.status).toBe(413);
 });

@@ -84,7 +84,7 @@ test("the owner's run reaches the emulator with plain adb, and an engine that is
 test("each iOS lease is a new UDID that its engine is confined to, and an outside erase ends it", async () => {
   const host = await TestHost.withStandIns().start();
   const alice = await host.user("alice");
-  const set = join(host.home, "allocator/devices/ios");
+  const set = join(host.home, "allocator/devices/ios-instances");
   expect((await alice.json("plan", "--platform", "ios", "--device", "iphone xs")).shape).toMatchObject({
     deviceType: "iPhone Xs",
     osVersion: "18.6",
@@ -95,7 +95,7 @@ test("each iOS lease is a new UDID that its engine is confined to, and an outsid
   const udid = lease.device.id;
   expect(host.tools.simulators(set)).toMatchObject([{ udid, state: "Booted" }]);
   const [engine] = processesNaming(`SIMHOST_FAMILY=${lease.id}`);
-  for (const handed of [`IOS_SIMULATOR_DEVICE_SET=${set}`, `SIMHOST_DEVICE_ID=${udid}`, "runners/xcode-17F113-"])
+  for (const handed of [`IOS_SIMULATOR_DEVICE_SET=${set}`, `SIMHOST_DEVICE_ID=${udid}`, `HOME=${host.tools.userHome} `])
     expect(engine.command).toContain(handed);
   expect([claimsOf(host).length, (await alice.acquire({ shape: { platform: "ios", udid } })).reason]).toEqual([
     1,

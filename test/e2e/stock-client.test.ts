@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, afterEach, describe, expect, test } from "vitest";
-import { ROOT } from "../support/commands.ts";
+import { launch, ROOT, succeeded } from "../support/commands.ts";
 import { PIXEL, TestHost } from "../support/host.ts";
 import { saveName, startSite } from "../support/site.ts";
 
@@ -167,6 +167,17 @@ test("a session's device reaches neither the host's files nor its paths", async 
   const diagnostics = readFileSync(/Diagnostics Log: (\S+)/.exec(failed.text)[1], "utf8");
   expect(diagnostics).toContain("request_start");
   expect(diagnostics).not.toContain(host.home);
+});
+
+test("the stock SDK and MCP server drive a device too", async () => {
+  const script = join(ROOT, "test/support/stock-sdk-and-mcp.js");
+  const env = { ...(await alice.json("env")), HOME: alice.dir, AGENT_DEVICE_SESSION: "agent" };
+  const { json } = await succeeded(launch(script, [site.url], { env }).finished);
+  expect(json).toEqual({
+    sdk: expect.stringContaining("storage: none"),
+    mcp: expect.stringContaining("storage: none"),
+  });
+  expect(await leases()).toEqual([]);
 });
 
 test("progress is streamed ahead of the answer", async () => {

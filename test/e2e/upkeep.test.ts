@@ -37,6 +37,7 @@ test("only the owner's prepare downloads, after disk admission, and its progress
 
 test("an Android image needs consent, and a download that installs nothing fails", async () => {
   const host = await TestHost.withStandIns().start();
+  host.tools.addImage("35/android-tv");
   const prepare = (...flags) => host.json("prepare", "--platform", "android", "--os", "15", ...flags);
   expect(await prepare()).toMatchObject({
     reason: "license_required",
@@ -70,7 +71,7 @@ test("doctor --exercise takes each platform through its whole life, and shows wh
       .map(({ step }) => step)
       .join(", ");
   for (const platform of ["android", "web"])
-    expect(stepsOf(platform)).toBe("acquire, open, snapshot, screenshot, close, release, clean up");
+    expect(stepsOf(platform)).toBe("acquire, open, snapshot, press, screenshot, close, release, clean up");
   expect([ok, stepsOf("ios")]).toEqual([true, expect.stringMatching(/^acquire, .*release, clean up$/)]);
-  expect((await host.cli("doctor")).stdout).toMatch(/iOS templates +\d+ MiB[\s\S]*Android baselines/);
+  expect((await host.cli("doctor")).stdout).toMatch(/iOS templates +\d+ [KM]iB[\s\S]*Android baselines/);
 });

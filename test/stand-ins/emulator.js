@@ -27,7 +27,7 @@ if (args[0] === "-help")
   console.log(`    -port <port>\n    -snapshot <name>\n${knowsCrashFlag ? "    -crash-report-mode <mode>" : ""}`);
 if (args[0] === "-accel-check") {
   console.log(
-    `accel:\n${takeFault("accel") ? "8\n/dev/kvm is not found" : "0\nKVM (version 12) is installed and usable."}\naccel`,
+    `accel:\n${takeFault("accel") ? "8\n/dev/kvm is not found" : "0\nHypervisor.Framework OS X Version 15.7"}\naccel`,
   );
 }
 if (!option("-avd")) process.exit(0);
@@ -69,6 +69,8 @@ spawn("/bin/sleep", [String(LIFETIME_MS / 1000)], {
   detached: true,
   stdio: "inherit",
 }).unref();
+if (fault === "first-emulator")
+  spawn("/bin/sleep", ["30"], { argv0: "/sdk/emulator/netsimd", stdio: "ignore" }).unref();
 setTimeout(() => process.exit(1), LIFETIME_MS);
 
 function quit() {

@@ -95,7 +95,7 @@ function migrate({ udid }) {
   writeFileSync(join(data, "var/db/lsd/com.apple.LaunchServices-20971544-v2.csstore"), data);
   writeFileSync(
     join(data, "Library/identity.plist"),
-    Buffer.concat([Buffer.from(`${udid.toLowerCase()} `), Buffer.from(udid, "utf16le")]),
+    Buffer.concat([Buffer.from(`${udid.toLowerCase()} `), Buffer.from(data, "utf16le")]),
   );
   symlinkSync(logsOf(udid), join(data, "Library/Logs"));
   logCall("first boot", [udid]);

@@ -1,14 +1,14 @@
 import { spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { DENIED, FORWARDED } from "../../src/daemon/agent-device/commands.ts";
 import { confine } from "../../src/daemon/agent-device/confine.ts";
 import { prepareEngine } from "../../src/daemon/agent-device/engine-setup.ts";
-import { AGENT_BROWSER_VERSION, AGENT_DEVICE_VERSION, packageDir } from "../../src/daemon/agent-device/packages.ts";
+import { AGENT_BROWSER_VERSION, packageDir } from "../../src/daemon/agent-device/packages.ts";
 import { RunnerBuilds } from "../../src/daemon/agent-device/runner-builds.ts";
 import { parseBootTime } from "../../src/drivers/ios/boot-times.ts";
-import { OwnedRoot } from "../../src/system/owned-root.ts";
 import { AGENT_DEVICE, clearScratch, launch, scratchDir } from "../support/commands.ts";
 
 const IOS = { platform: "ios", id: "OURS", deviceSet: "/our set" };
@@ -21,10 +21,7 @@ function scratch() {
 
 test("every command of the pinned client is reviewed as allowed or denied", async () => {
   const versionOf = (name) => JSON.parse(readFileSync(join(packageDir(name), "package.json"))).version;
-  expect([versionOf("agent-device"), versionOf("agent-browser")]).toEqual([
-    AGENT_DEVICE_VERSION,
-    AGENT_BROWSER_VERSION,
-  ]);
+  expect([versionOf("agent-device"), versionOf("agent-browser")]).toEqual(["0.21.36", AGENT_BROWSER_VERSION]);
 
   const bundle = join(packageDir("agent-device"), "dist/src");
   const code = readdirSync(bundle)
@@ -72,7 +69,7 @@ function engineShell(access) {
     writeFileSync(join(dir, "tools", name), script, { mode: 0o755 });
   }
   vi.stubEnv("PATH", join(dir, "tools"));
-  const env = prepareEngine(join(dir, "engine"), { ...access, adb: join(dir, "tools/adb") }, "/shared runner");
+  const env = prepareEngine(join(dir, "engine"), { ...access, adb: join(dir, "tools/adb") });
   vi.unstubAllEnvs();
   const run = (line, STATE = "Booted") =>
     spawnSync("/bin/sh", ["-c", line], { env: { ...env, STATE }, encoding: "utf8" }).stdout.trim();
@@ -83,7 +80,7 @@ test("an iOS engine is handed its set and the shared runner, and its tools have 
   const { env, run, reached } = engineShell(IOS);
   expect(env).toMatchObject({
     AGENT_DEVICE_IOS_SIMULATOR_DEVICE_SET: "/our set",
-    AGENT_DEVICE_IOS_RUNNER_DERIVED_PATH: "/shared runner",
+    HOME: homedir(),
     AGENT_DEVICE_IOS_RUNNER_DETACH: "0",
   });
   expect(JSON.parse(readFileSync(env.AGENT_DEVICE_DAEMON_POLICY)).devices).toEqual({ allow: [{ udid: "OURS" }] });
@@ -140,25 +137,17 @@ test("an Android engine's adb reaches one serial on one server, and cannot stop 
   expect(reached([...refused.map((rest) => `adb ${rest}`), "emulator -avd mine"])).toEqual([]);
 });
 
-test("the XCTest runner is built once for each Xcode, and a failed build leaves nothing to trip over", async () => {
-  const root = new OwnedRoot(join(scratch(), "runners"), "install");
-  const built = [];
-  const ensure = (builds, xcode, fails = false) =>
+test("the XCTest runner is built once for each Xcode, and again after a failure", async () => {
+  const [builds, built] = [new RunnerBuilds(), []];
+  const ensure = (xcode, fails = false) =>
     builds.ensure(xcode, AbortSignal.timeout(10_000), async () => {
-      const derived = builds.derivedDataFor(xcode);
-      built.push([xcode, existsSync(derived)]);
-      mkdirSync(derived);
+      built.push(xcode);
       if (fails) throw new Error("xcodebuild failed");
     });
-  const builds = new RunnerBuilds(root);
-  await expect(ensure(builds, "17A", true)).rejects.toThrow("xcodebuild failed");
-  await Promise.all([ensure(builds, "17A"), ensure(builds, "17A")]);
-  for (const xcode of ["17A", "18A"]) await ensure(new RunnerBuilds(root), xcode);
-  expect(built).toEqual([
-    ["17A", false],
-    ["17A", false],
-    ["18A", false],
-  ]);
+  await expect(ensure("17A", true)).rejects.toThrow("xcodebuild failed");
+  await Promise.all([ensure("17A"), ensure("17A")]);
+  for (const xcode of ["17A", "18A"]) await ensure(xcode);
+  expect(built).toEqual(["17A", "17A", "18A"]);
 });
 
 test("a simulator's boot time is its newest launchd_sim, and never in the future", () => {

@@ -5,6 +5,7 @@ import { connectAllocator, diagnoseWhileStopped } from "../../allocator/client.t
 import type { Status } from "../../contract/api.ts";
 import { formatBytes } from "../../contract/text.ts";
 import type { Diagnosis } from "../../contract/upkeep.ts";
+import { runnerCacheDir } from "../../daemon/client.ts";
 import { install } from "../../supervisor/install.ts";
 import { readAllocatorConfig } from "../../system/config-files.ts";
 import { runTool } from "../../system/exec.ts";
@@ -17,13 +18,14 @@ type DiskReport = { freeBytes: number; floorBytes: number; uses: { what: string;
 
 async function diskReport(home: Home): Promise<DiskReport> {
   const places = {
-    "iOS simulators": join(home.devices, "ios"),
+    "iOS simulators": join(home.devices, "ios-instances"),
     "iOS templates": join(home.devices, "ios-templates"),
-    "iOS runner builds": home.runners,
+    "iOS runner builds": runnerCacheDir(),
     "Android emulators": join(home.devices, "android"),
     "Android baselines": join(home.devices, "android-templates"),
     "Browser profiles": join(home.devices, "web"),
     Uploads: home.uploads,
+    Artifacts: home.artifacts,
     Engines: home.engines,
     Logs: home.path("logs"),
   };

@@ -64,7 +64,7 @@ export function addPrepareCommand(program: Command, action: Action): void {
     .description("download an iOS runtime or an Android system image")
     .requiredOption("--platform <platform>", "ios or android", platformName)
     .requiredOption("--os <version>", "a version such as 26.0; for Android, also an API level")
-    .option("--image-tag <tag>", "Android only (default: google_apis)")
+    .option("--image-tag <tag>", "Android only (default: any image for phones, preferably google_apis)")
     .option("--accept-licenses", "consent to the Android SDK's licences")
     .action(action(prepare));
 }

@@ -10,6 +10,7 @@ import type { LeaseRecord } from "../store.ts";
 import { type Answer, type Call, success } from "./call.ts";
 import { INSTALLS, requireForwarded, timeoutOf } from "./commands.ts";
 import { checkStep, commandBody } from "./confine.ts";
+import { keepArtifacts } from "./downloads.ts";
 import type { EngineReply } from "./engines.ts";
 import { acquireFor, connectedLease, leaseFrom, releaseIfStock } from "./lease-calls.ts";
 import { hidePaths, rewriteReply } from "./replies.ts";
@@ -111,7 +112,13 @@ async function forward(call: Call, lease: LeaseRecord, request: StockCommand): P
       // The client's path means nothing here, so the engine hears only the file's name.
       const positionals = upload ? [...request.positionals.slice(0, -1), upload.fileName] : request.positionals;
       const body = commandBody({ ...request, positionals }, access, engineUploadId);
-      return readAnswer(call, lease, await call.engines.post(lease.id, access, { path: "/rpc", body }, signal));
+      const answer = await readAnswer(
+        call,
+        lease,
+        await call.engines.post(lease.id, access, { path: "/rpc", body }, signal),
+      );
+      await keepArtifacts(call, lease, answer.body, signal);
+      return answer;
     });
   } catch (error) {
     if (!["ECONNRESET", "EPIPE"].includes(errorCode(error) ?? "")) throw error;

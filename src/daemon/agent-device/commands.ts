@@ -33,7 +33,7 @@ export const DENIED: Record<string, string> = {
   boot: LIFECYCLE,
   shutdown: LIFECYCLE,
   doctor: "It describes the host machine. See `simhost status`.",
-  artifacts: "Screenshots and recordings are downloaded by the command that makes them.",
+  artifacts: "See `simhost artifacts`.",
   replay: SCRIPTS,
   test: SCRIPTS,
   "install-from-source": NO_FETCHING,

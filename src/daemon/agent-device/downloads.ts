@@ -1,51 +1,101 @@
-/** Files that a lease's engine holds. */
+/** Takes what a command made from its engine, before the reply goes out, and serves it from our own store. */
 import type { ServerResponse } from "node:http";
 import { pipeline } from "node:stream/promises";
-import { SimhostError } from "../../contract/errors.ts";
+import { z } from "zod";
+import { isRecord } from "../../contract/parse.ts";
 import { readBody } from "../../system/http.ts";
+import type { ArtifactRecord, LeaseRecord } from "../store.ts";
 import type { Call } from "./call.ts";
 import { ENGINE_SESSION } from "./confine.ts";
 import type { EngineReply } from "./engines.ts";
-import { hidePaths, splitArtifactId } from "./replies.ts";
+import { hidePaths } from "./replies.ts";
 
-const DOWNLOAD_MS = 90_000;
 const MAX_DIAGNOSTICS_BYTES = 8 * 2 ** 20;
-const ENGINE_ID = /^\w[\w-]*$/;
+const engineIdSchema = z.string().regex(/^\w[\w-]*$/);
 
-function notFound(what: string): SimhostError {
-  return new SimhostError("not_found", `There is no such ${what}.`, "It is kept only while its lease lasts.");
+const mentionSchema = z.object({
+  artifactId: engineIdSchema,
+  artifactType: z.string().default("file"),
+  fileName: z.string().default("artifact"),
+});
+const diagnosticsSchema = z.object({
+  error: z.object({ data: z.object({ diagnosticsRecord: z.object({ requestId: engineIdSchema }) }) }),
+});
+
+function recordsIn(value: unknown): Record<string, unknown>[] {
+  if (Array.isArray(value)) return value.flatMap(recordsIn);
+  return isRecord(value) ? [value, ...Object.values(value).flatMap(recordsIn)] : [];
 }
 
-async function fetchFromEngine(call: Call, leaseId: string, path: string, what: string): Promise<EngineReply> {
-  const reply = await call.engines.get(leaseId, path, AbortSignal.any([call.signal, AbortSignal.timeout(DOWNLOAD_MS)]));
+async function fetchFromEngine(call: Call, leaseId: string, path: string, signal: AbortSignal): Promise<EngineReply> {
+  const reply = await call.engines.get(leaseId, path, signal);
   if (reply.response.statusCode === 200) return reply;
   reply.response.resume();
-  throw notFound(what);
+  throw new Error(`The engine answered ${reply.response.statusCode} for ${path}`);
 }
 
-/** The engine deletes an artifact once it is downloaded, so only the lease's owner may take it. */
-export async function sendArtifact(call: Call, artifactId: string, out: ServerResponse): Promise<void> {
-  const { leaseId, engineArtifactId } = splitArtifactId(artifactId);
-  if (!ENGINE_ID.test(engineArtifactId)) throw notFound("artifact");
-  const lease = call.daemon.admission.held(call.principal, leaseId);
-  const { response } = await fetchFromEngine(call, lease.id, `/artifacts/${engineArtifactId}`, "artifact");
-  for (const name of ["content-type", "content-length", "content-disposition"]) {
-    const value = response.headers[name];
-    if (value) out.setHeader(name, value);
+/** Stores each artifact that the reply names, and puts our id for it in the engine's place. */
+export async function keepArtifacts(call: Call, lease: LeaseRecord, reply: object, signal: AbortSignal): Promise<void> {
+  const { artifacts } = call.daemon;
+  for (const fields of recordsIn(reply).filter((record) => "artifactId" in record)) {
+    const { artifactId, artifactType: type, fileName } = mentionSchema.parse(fields);
+    const { response } = await fetchFromEngine(call, lease.id, `/artifacts/${artifactId}`, signal);
+    const plainName = fileName.replace(/[/\\\p{Cc}]|^\./gu, "_").slice(-200);
+    const made = {
+      id: artifacts.newId(),
+      type,
+      fileName: plainName,
+      sizeBytes: Number(response.headers["content-length"] ?? 0),
+      leaseId: lease.id,
+    };
+    await artifacts.keep(call.principal, made, response, signal).finally(() => response.resume());
+    fields.artifactId = made.id;
   }
-  await pipeline(response, out);
+  await keepDiagnostics(call, lease, reply, signal).catch((err: unknown) =>
+    call.log.warn({ err }, "a command's log was not kept"),
+  );
 }
 
-export async function sendDiagnostics(
-  call: Call,
-  session: string,
-  requestId: string,
-  out: ServerResponse,
-): Promise<void> {
-  const lease = call.daemon.admission.inLane(call.principal, session);
-  if (!lease || !ENGINE_ID.test(requestId)) throw notFound("log");
-  const path = `/sessions/${ENGINE_SESSION}/requests/${requestId}/diagnostics`;
-  const { response, hostPaths } = await fetchFromEngine(call, lease.id, path, "log");
+async function keepDiagnostics(call: Call, lease: LeaseRecord, reply: object, signal: AbortSignal): Promise<void> {
+  const requestId = diagnosticsSchema.safeParse(reply).data?.error.data.diagnosticsRecord.requestId;
+  if (!requestId) return;
+  const { response, hostPaths } = await fetchFromEngine(
+    call,
+    lease.id,
+    `/sessions/${ENGINE_SESSION}/requests/${requestId}/diagnostics`,
+    signal,
+  );
   const text = hidePaths(await readBody(response, MAX_DIAGNOSTICS_BYTES), hostPaths);
-  out.setHeader("content-type", "application/x-ndjson").end(text);
+  const { artifacts } = call.daemon;
+  const made = {
+    id: artifacts.newId(),
+    type: "diagnostics",
+    fileName: `${requestId}.ndjson`,
+    sizeBytes: Buffer.byteLength(text),
+    leaseId: lease.id,
+  };
+  await artifacts.keep(call.principal, { ...made, source: `${lease.lane}/${requestId}` }, [text], signal);
+}
+
+/** Always as a download of plain bytes, so that a browser never runs one as a page. */
+async function sendFile({ daemon, signal }: Call, artifact: ArtifactRecord, out: ServerResponse): Promise<void> {
+  await using file = await daemon.artifacts.open(artifact);
+  out.setHeader("content-type", "application/octet-stream");
+  out.setHeader("content-length", (await file.stat()).size);
+  out.setHeader("content-disposition", `attachment; filename="${artifact.fileName.replace(/[^\w.-]/g, "_")}"`);
+  await pipeline(file.createReadStream(), out, { signal });
+}
+
+export function sendArtifact(call: Call, artifactId: string, out: ServerResponse): Promise<void> {
+  return sendFile(
+    call,
+    call.daemon.artifacts.find(({ id }) => id === artifactId),
+    out,
+  );
+}
+
+export function sendDiagnostics(call: Call, session: string, requestId: string, out: ServerResponse): Promise<void> {
+  const isIt = ({ ownerUserId, source }: ArtifactRecord): boolean =>
+    ownerUserId === call.principal.userId && source === `${session}/${requestId}`;
+  return sendFile(call, call.daemon.artifacts.find(isIt), out);
 }

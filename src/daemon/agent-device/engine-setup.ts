@@ -38,7 +38,7 @@ function linkAgentBrowser(stateDir: string): void {
   writeFileSync(join(install, "manifest.json"), "{}");
 }
 
-function confinementOf(access: DeviceAccess, dir: string, runnerDir: string | undefined): Confinement {
+function confinementOf(access: DeviceAccess, dir: string): Confinement {
   const forGuards = { SIMHOST_DEVICE_ID: access.id, SIMHOST_TOOL_PATH: process.env.PATH, SIMHOST_USER_HOME: homedir() };
   switch (access.platform) {
     case "web":
@@ -72,13 +72,12 @@ function confinementOf(access: DeviceAccess, dir: string, runnerDir: string | un
         },
         env: {
           ...forGuards,
-          // Apple's tools need the real home, and much of the system's PATH.
+          // Apple's tools need the real home, which also has the shared runner, and much of the system's PATH.
           HOME: homedir(),
           PATH: `${join(dir, "bin")}:/usr/bin:/bin:/usr/sbin:/sbin`,
           DEVELOPER_DIR: process.env.DEVELOPER_DIR,
           SIMHOST_DEVICE_SET: access.deviceSet,
           AGENT_DEVICE_IOS_SIMULATOR_DEVICE_SET: access.deviceSet,
-          AGENT_DEVICE_IOS_RUNNER_DERIVED_PATH: runnerDir,
           AGENT_DEVICE_IOS_RUNNER_LEASE_DIR: join(dir, "runner-leases"),
           AGENT_DEVICE_IOS_RUNNER_DETACH: "0",
         },
@@ -96,8 +95,8 @@ function linkTools(binDir: string, guards: Confinement["guards"]): string {
 }
 
 /** Fills the engine's empty folder, and returns its whole environment. Nothing of ours is inherited. */
-export function prepareEngine(dir: string, access: DeviceAccess, runnerDir?: string): NodeJS.ProcessEnv {
-  const { allow, guards, env } = confinementOf(access, dir, runnerDir);
+export function prepareEngine(dir: string, access: DeviceAccess): NodeJS.ProcessEnv {
+  const { allow, guards, env } = confinementOf(access, dir);
   const [home, policyFile] = [makePrivateDir(join(dir, "home")), join(dir, "policy.json")];
   const denied = { commands: { deny: ["boot", "shutdown"] }, capabilities: { deny: ["device-shutdown"] } };
   writeFileSync(policyFile, JSON.stringify({ version: 1, devices: { allow: [allow] }, ...denied }));

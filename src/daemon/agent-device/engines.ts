@@ -15,7 +15,7 @@ import type { Engines } from "../world.ts";
 import { commandBody } from "./confine.ts";
 import { engineTempDir, prepareEngine } from "./engine-setup.ts";
 import { engineModule, packageDir } from "./packages.ts";
-import type { RunnerBuilds } from "./runner-builds.ts";
+import { RunnerBuilds } from "./runner-builds.ts";
 
 const STOP_GRACE_MS = 10_000;
 const RUNNER_BUILD_MS = 15 * 60_000;
@@ -36,16 +36,15 @@ export type EngineReply = { response: IncomingMessage; hostPaths: string[] };
 /** Runs the stock agent-device daemon once for each lease, and finds it again after a restart of ours. */
 export class StockEngines implements Engines {
   readonly #root: OwnedRoot;
-  readonly #runners: RunnerBuilds;
+  readonly #runners = new RunnerBuilds();
   readonly #log: Log;
   readonly #agent = keepAliveAgent();
   /** Engines seen alive by this process. */
   readonly #attached = new Map<string, Engine>();
   readonly #reviving = new Map<string, Promise<void>>();
 
-  constructor(root: OwnedRoot, runners: RunnerBuilds, log: Log) {
+  constructor(root: OwnedRoot, log: Log) {
     this.#root = root;
-    this.#runners = runners;
     this.#log = log;
   }
 
@@ -59,8 +58,7 @@ export class StockEngines implements Engines {
     this.#root.ensure();
     const dir = makePrivateDir(this.#root.pathOf(leaseId));
     const logFile = join(dir, "engine.log");
-    const runnerDir = access.platform === "ios" ? this.#runners.derivedDataFor(access.xcodeBuild) : undefined;
-    const env = { ...prepareEngine(dir, access, runnerDir), ...new ProcessFamily(leaseId).env };
+    const env = { ...prepareEngine(dir, access), ...new ProcessFamily(leaseId).env };
     const child = spawnDetached(process.execPath, [engineModule()], { env, cwd: dir, logFile });
     const announced = await poll(signal, 10, async () => {
       if (hasExited(child)) throw new Error(`it exited as it started: ${logTail(logFile)}`);
@@ -80,7 +78,7 @@ export class StockEngines implements Engines {
 
   async warmUp(leaseId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
     if (access.platform !== "ios") return;
-    await this.#runners.ensure(access.xcodeBuild, signal, async () => {
+    await this.#runners.ensure(access.xcodeBuild ?? "", signal, async () => {
       const flags = { timeoutMs: RUNNER_BUILD_MS };
       const body = commandBody({ command: "prepare", positionals: ["ios-runner"], flags, meta: {} }, access);
       const { response } = await this.#send(leaseId, { path: "/rpc", body }, signal);

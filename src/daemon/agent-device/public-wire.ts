@@ -48,6 +48,7 @@ const STOCK_CODES: Record<string, [code: string, status: number]> = {
   lane_conflict: ["INVALID_ARGS", 400],
   unauthorized: ["UNAUTHORIZED", 401],
   authorization_revoked: ["UNAUTHORIZED", 401],
+  too_many_failed_logins: ["UNAUTHORIZED", 429],
   forbidden: ["UNAUTHORIZED", 403],
   not_found: ["COMMAND_FAILED", 404],
   lease_not_found: ["SESSION_NOT_FOUND", 404],

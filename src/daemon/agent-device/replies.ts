@@ -13,12 +13,6 @@ const GATE_HINT =
 /** The engine's own advice, to install its browser, is no use to a remote user. */
 const BROWSER_HINT = "If the page has crashed or hangs, `open` it again. Recording needs ffmpeg on the host.";
 
-/** An artifact's id names its lease, so a download needs no table to find the engine. */
-export function splitArtifactId(artifactId: string): { leaseId: string; engineArtifactId: string } {
-  const [leaseId = "", ...rest] = artifactId.split(".");
-  return { leaseId, engineArtifactId: rest.join(".") };
-}
-
 export function hidePaths(jsonText: string, hostPaths: readonly string[]): string {
   return hostPaths.reduce((text, path) => text.replaceAll(JSON.stringify(path).slice(1, -1), "<host>"), jsonText);
 }
@@ -27,7 +21,6 @@ function rewriteFields(fields: Fields, lease: LeaseRecord): Fields {
   const kept = Object.entries(fields).filter(([name]) => !HOST_PATH_FIELDS.includes(name));
   const rewritten = Object.fromEntries(kept.map(([name, value]) => [name, rewriteReply(value, lease)]));
   if (rewritten.session === ENGINE_SESSION) rewritten.session = lease.lane;
-  if (typeof rewritten.artifactId === "string") rewritten.artifactId = `${lease.id}.${rewritten.artifactId}`;
   if (rewritten.code && String(rewritten.message).includes("ERR_SOCKS_CONNECTION_FAILED")) rewritten.hint = GATE_HINT;
   if (String(rewritten.hint).includes("agent-device web setup")) rewritten.hint = BROWSER_HINT;
   if (rewritten.id !== undefined && [WEB_DEVICE_ID, lease.access?.id].includes(String(rewritten.id))) {

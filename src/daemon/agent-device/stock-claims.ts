@@ -67,11 +67,9 @@ export class StockClaims implements PeerClaims {
     if (existing) rmSync(file, { force: true });
 
     await keeperOf(deviceId).kill(AbortSignal.timeout(KILL_MS));
-    const keeper = spawnDetached("/bin/sleep", [FOREVER_SECONDS], {
-      env: keeperOf(deviceId).env,
-      cwd: "/",
-      logFile: "/dev/null",
-    });
+    // The mark is an argument, because macOS may hide the environment of the system's own programs.
+    const sleeper = ["-c", `/bin/sleep ${FOREVER_SECONDS}; exit`, keeperOf(deviceId).flag];
+    const keeper = spawnDetached("/bin/sh", sleeper, { env: {}, cwd: "/", logFile: "/dev/null" });
     const claim = {
       schemaVersion: 3,
       claimOwnerKind: "open-session",

@@ -40,8 +40,8 @@ export class AdbServer {
       const wanted = record?.port ?? this.#configuredPort() ?? 0;
       const port = await freePort(wanted);
       if (port === undefined) {
-        const hint =
-          "End that program, or set android.adbPort to a free port. The host never uses a server that it did not start.";
+        const otherwise = record ? "release every emulator" : "set android.adbPort to a free port";
+        const hint = `End that program, or ${otherwise}. The host never uses a server that it did not start.`;
         throw new SimhostError(
           "provisioning_failed",
           `Another program is listening on port ${wanted}, which is for the host's adb server.`,

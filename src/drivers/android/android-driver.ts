@@ -60,7 +60,9 @@ export class AndroidDriver implements Driver {
     for (const id of this.#root.entries()) {
       const record = this.#recordOf(id);
       const alive = record !== undefined && (await isAlive(record.process));
-      devices.set(id, alive ? await this.#reconnect(id, record, signal) : record ? "stopped" : "unknown");
+      // Trouble with adb must not hide the death of another emulator.
+      const health = alive ? await this.#reconnect(id, record, signal).catch(() => "unknown" as const) : "stopped";
+      devices.set(id, record ? health : "unknown");
     }
     // The folders are read again, for a device that was made while the process table was being read.
     const isOurs = (words: string[]): boolean =>

@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import type { ResolvedShape } from "../../contract/shape.ts";
 import { runTool, saidBy } from "../../system/exec.ts";
 import { sha256 } from "../../system/ids.ts";
@@ -70,7 +70,8 @@ export class Avd {
 
   /** Ends the emulator and its helpers, and only then removes the locks that a hard kill leaves. */
   async clearProcesses(signal: AbortSignal): Promise<void> {
-    await this.family.kill(signal);
+    // The first emulator starts netsimd, and all the others use it too.
+    await this.family.kill(signal, (row) => row.args().some((word) => basename(word) === "netsimd"));
     await Promise.all(LOCKS.map((lock) => rm(join(this.dir, lock), { recursive: true, force: true })));
   }
 }

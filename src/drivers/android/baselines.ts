@@ -2,12 +2,13 @@ import { readFileSync } from "node:fs";
 import { rename } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
-import type { Catalog, ResolvedShape } from "../../contract/shape.ts";
+import type { Catalog, ResolvedShape, Runtime } from "../../contract/shape.ts";
 import { poll } from "../../system/clock.ts";
 import { makePrivateDir, readIfPresent, readRecord, writeJsonFile } from "../../system/files.ts";
 import { randomId, sha256 } from "../../system/ids.ts";
 import { Mutex } from "../../system/mutex.ts";
 import type { OwnedRoot } from "../../system/owned-root.ts";
+import { isLongUnused, markUsed } from "../template-age.ts";
 import { AVD_FOLDER, type Avd, configFingerprint } from "./avd.ts";
 import type { Emulators, Running } from "./emulators.ts";
 
@@ -55,6 +56,7 @@ export class Baselines {
     return this.#mutex.run(name, signal, async () => {
       this.#root.ensure();
       const { marker } = this.#intact(name) ?? (await this.#build(name, avd, shape, flags, signal));
+      markUsed(this.#recordFile(name));
       await avd.replaceWithCopyOf(
         join(this.#root.pathOf(name), AVD_FOLDER),
         shape.runtimeId.split(";")[1] ?? "",
@@ -97,8 +99,10 @@ export class Baselines {
     for (const name of this.#root.entries().filter((entry) => entry.startsWith("baseline-"))) {
       await this.#mutex.run(name, signal, async () => {
         const baseline = this.#recordOf(name);
-        if (!runtimes.some(({ id, build }) => id === baseline?.runtimeId && build === baseline.build))
-          await this.#root.remove(name);
+        // A build that ends with a slash lacks the emulator's version, and so proves nothing.
+        const isCurrent = ({ id, build = "" }: Runtime): boolean =>
+          id === baseline?.runtimeId && (build === baseline.build || build.endsWith("/"));
+        if (!runtimes.some(isCurrent) || isLongUnused(this.#recordFile(name))) await this.#root.remove(name);
       });
     }
   }
@@ -126,12 +130,16 @@ export class Baselines {
     const baseline = { runtimeId: shape.runtimeId, build: shape.build, config, marker };
     await this.#root.remove(name);
     await rename(avd.dir, join(makePrivateDir(this.#root.pathOf(name)), AVD_FOLDER));
-    writeJsonFile(join(this.#root.pathOf(name), "baseline.json"), baseline);
+    writeJsonFile(this.#recordFile(name), baseline);
     return baseline;
   }
 
+  #recordFile(name: string): string {
+    return join(this.#root.pathOf(name), "baseline.json");
+  }
+
   #recordOf(name: string): Baseline | undefined {
-    return readRecord(join(this.#root.pathOf(name), "baseline.json"), baselineSchema);
+    return readRecord(this.#recordFile(name), baselineSchema);
   }
 
   #intact(name: string): Baseline | undefined {

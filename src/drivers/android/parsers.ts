@@ -47,8 +47,9 @@ export function parseConsoleReply(output: string): string[] {
   return lines.filter((line) => !line.startsWith("OK"));
 }
 
+/** The status comes first. The words after it differ between Linux and macOS. */
 export function accelerationWorks(accelCheckOutput: string): boolean {
-  return /is installed and usable/.test(accelCheckOutput);
+  return /accel:\s*0\s|is installed and usable/.test(accelCheckOutput);
 }
 
 /** What a command line says of an emulator, if it is one. A script's interpreter, or spaces in its path, may come first. */

@@ -14,17 +14,16 @@ const KEEP_ANSWERS_MS = 10 * 60_000;
 /** What the SDK's tools say about themselves. All of it is read-only. */
 export class Toolchain {
   readonly #answers = new Map<string, { stamp: number; at: number; result: ToolResult }>();
+  #emulatorVersion = "";
 
   async catalog(signal: AbortSignal): Promise<Catalog> {
     const listing = await this.#ask(sdkTool("avdmanager"), ["list", "device"], signal);
     if (listing.exitCode !== 0) throw new Error(`avdmanager failed: ${saidBy(listing)}`);
     const emulator = findSdkTool("emulator");
     const banner = emulator ? (await this.#ask(emulator, ["-version"], signal)).stdout : "";
-    return buildCatalog(
-      parseProfiles(listing.stdout),
-      installedImages(sdkRoot()),
-      /version ([\d.]+)/.exec(banner)?.[1] ?? "",
-    );
+    // An emulator that failed to answer once is no new version, which would make every baseline stale.
+    this.#emulatorVersion = /version ([\d.]+)/.exec(banner)?.[1] ?? this.#emulatorVersion;
+    return buildCatalog(parseProfiles(listing.stdout), installedImages(sdkRoot()), this.#emulatorVersion);
   }
 
   /** An emulator exits on an option that it does not know. */

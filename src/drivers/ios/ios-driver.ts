@@ -6,6 +6,7 @@ import { hasReason } from "../../contract/errors.ts";
 import { type Catalog, sameUdid } from "../../contract/shape.ts";
 import type { Check } from "../../contract/upkeep.ts";
 import { readIfPresent, writePrivateFile } from "../../system/files.ts";
+import type { Log } from "../../system/log.ts";
 import type { OwnedRoot } from "../../system/owned-root.ts";
 import type { Borrowed, DeviceRef, Downloader, Driver, DriverTiming, Health, Inventory } from "../driver.ts";
 import { listLaunchdSims, parseBootTime } from "./boot-times.ts";
@@ -35,9 +36,11 @@ export class IosDriver implements Driver {
   readonly downloader: Downloader;
   readonly #set: DeviceSet;
   readonly #templates: Templates;
+  readonly #log: Log;
   #xcodeBuild: string | undefined;
 
-  constructor(devices: OwnedRoot, templates: OwnedRoot, installId: string) {
+  constructor(devices: OwnedRoot, templates: OwnedRoot, installId: string, log: Log) {
+    this.#log = log;
     this.#set = new DeviceSet(devices);
     this.#templates = new Templates(new DeviceSet(templates));
     this.downloader = new RuntimeDownloader(installId);
@@ -86,6 +89,7 @@ export class IosDriver implements Driver {
     const udid = await this.#templates.cloneInto(this.#set, device, signal).catch(async (error: unknown) => {
       // After a timeout the clone may yet appear, and a plain create would then make two.
       if (signal.aborted || hasReason(error, "timeout", "unsafe_path", "provisioning_failed")) throw error;
+      this.#log.warn({ err: error, device: id }, "no clone could be made, so this simulator pays for a first boot");
       await this.remove(device, signal);
       return this.#set.create(id, shape.modelId, shape.runtimeId, signal);
     });

@@ -13,8 +13,8 @@ export const lineageSchema = z.object({ files: z.array(z.string()), links: z.arr
 export type Lineage = z.infer<typeof lineageSchema>;
 
 /** Binary property lists hold UTF-16 in big-endian order. */
-function spellingsOf(udid: string): Buffer[] {
-  return [udid.toUpperCase(), udid.toLowerCase()].flatMap((text) => [
+function spellingsOf(name: string): Buffer[] {
+  return [name, name.toLowerCase()].flatMap((text) => [
     Buffer.from(text),
     Buffer.from(text, "utf16le"),
     Buffer.from(text, "utf16le").swap16(),
@@ -59,7 +59,7 @@ export async function findLineage(dataDir: string, udid: string, signal: AbortSi
   return lineage;
 }
 
-/** UDIDs are all one length, so no offset in any file moves. */
+/** The two texts are of one length, so no offset in any file moves. */
 function swap(bytes: Buffer, from: string, to: string): Buffer {
   const replacements = spellingsOf(to);
   for (const [index, spelling] of spellingsOf(from).entries()) {
@@ -77,17 +77,18 @@ export async function mendClone(
   { dataDir, udid, sourceUdid, sourceDir, ownDir }: Heir,
   { files, links }: Lineage,
 ): Promise<void> {
+  const mended = (bytes: Buffer): Buffer => swap(swap(bytes, sourceDir, ownDir), sourceUdid, udid);
   for (const file of files) {
     const path = join(dataDir, file);
     const bytes = await readFile(path).catch(() => undefined);
-    if (bytes) await writeFile(path, swap(bytes, sourceUdid, udid));
+    if (bytes) await writeFile(path, mended(bytes));
   }
   for (const link of links) {
     const path = join(dataDir, link);
     const target = await readlink(path).catch(() => undefined);
     if (target === undefined) continue;
     await rm(path);
-    await symlink(swap(Buffer.from(target.replace(sourceDir, ownDir)), sourceUdid, udid), path);
+    await symlink(mended(Buffer.from(target)), path);
   }
   for await (const store of glob(LAUNCH_SERVICES_STORES, { cwd: dataDir })) await rm(join(dataDir, store));
 }

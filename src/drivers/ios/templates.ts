@@ -5,6 +5,7 @@ import type { Catalog, ResolvedShape } from "../../contract/shape.ts";
 import { makePrivateDir, readRecord, writeJsonFile } from "../../system/files.ts";
 import { Mutex } from "../../system/mutex.ts";
 import type { DeviceRef } from "../driver.ts";
+import { isLongUnused, markUsed } from "../template-age.ts";
 import { type DeviceSet, logFolderOf } from "./device-set.ts";
 import { findLineage, lineageSchema, mendClone } from "./lineage.ts";
 import { type Simulator, splitBuild } from "./listings.ts";
@@ -37,6 +38,7 @@ export class Templates {
     const { simulator, lineage } = await this.#building.run(`${modelId} ${runtimeId}`, signal, () =>
       this.#ensure(device, signal),
     );
+    markUsed(this.#recordFile(simulator.udid));
     this.#clones.set(device.id, simulator.udid);
     const udid = await this.#set.cloneInto(destination, simulator.udid, device.id, signal);
     this.#clones.delete(device.id);
@@ -61,7 +63,8 @@ export class Templates {
   }
 
   async dropStale({ runtimes }: Catalog, signal: AbortSignal): Promise<void> {
-    const isCurrent = ({ runtimeId, runtimeBuild }: Template): boolean =>
+    const isCurrent = ({ runtimeId, runtimeBuild, simulator }: Template): boolean =>
+      !isLongUnused(this.#recordFile(simulator.udid)) &&
       runtimes.some(({ id, build }) => id === runtimeId && splitBuild(build).runtimeBuild === runtimeBuild);
     await this.#drop(
       (await this.#finished(signal)).filter((template) => !isCurrent(template)),

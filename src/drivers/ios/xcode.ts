@@ -1,23 +1,33 @@
 /** Xcode's command-line tools, apart from the simulators themselves. */
+import { dirname } from "node:path";
 import { SimhostError } from "../../contract/errors.ts";
 import type { Check } from "../../contract/upkeep.ts";
 import { findOnPath, runTool, saidBy, type ToolOptions, type ToolResult } from "../../system/exec.ts";
 
 const CALL_MS = 15_000;
+const OLD_XCODE =
+  "Before Xcode 27, xcodebuild may not find simulators in a private set, and taps would then fail. Try `simhost doctor --exercise`.";
 const INSTALL_XCODE = "Install Xcode, and select it with `sudo xcode-select -s /Applications/Xcode.app`.";
 
 export function hasXcrun(): boolean {
   return findOnPath("xcrun") !== undefined;
 }
 
-function runAppleTool(name: "xcrun" | "xcodebuild", args: string[], options: ToolOptions): Promise<ToolResult> {
+function noXcode(why: string): SimhostError {
+  return new SimhostError("platform_unavailable", `iOS simulators need Xcode, and ${why}.`, INSTALL_XCODE);
+}
+
+/** Every Mac has these tools in /usr/bin. Without Xcode behind them, running one may open an install dialog. */
+async function requireXcodeBehind(file: string, signal: AbortSignal | undefined): Promise<void> {
+  if (process.platform !== "darwin" || dirname(file) !== "/usr/bin") return;
+  const { stdout } = await runTool("/usr/bin/xcode-select", ["-p"], { timeoutMs: CALL_MS, signal });
+  if (!stdout.includes(".app")) throw noXcode("none is selected");
+}
+
+async function runAppleTool(name: "xcrun" | "xcodebuild", args: string[], options: ToolOptions): Promise<ToolResult> {
   const file = findOnPath(name);
-  if (!file)
-    throw new SimhostError(
-      "platform_unavailable",
-      `iOS simulators need Xcode, and the host has no ${name}.`,
-      INSTALL_XCODE,
-    );
+  if (!file) throw noXcode(`the host has no ${name}`);
+  await requireXcodeBehind(file, options.signal);
   return runTool(file, args, options);
 }
 
@@ -28,13 +38,7 @@ export async function xcodebuild(args: string[], options: ToolOptions): Promise<
 /** `args` start with `--set` for anything but the default set. Exit codes vary by Xcode, so callers match the text. */
 export async function simctl(args: string[], options: ToolOptions): Promise<ToolResult> {
   const result = await runAppleTool("xcrun", ["simctl", ...args], options);
-  if (/unable to find utility "simctl"/.test(result.stderr)) {
-    throw new SimhostError(
-      "platform_unavailable",
-      "The host has Apple's command-line tools, but no Xcode is selected.",
-      INSTALL_XCODE,
-    );
-  }
+  if (/unable to find utility "simctl"/.test(result.stderr)) throw noXcode("none is selected");
   return result;
 }
 
@@ -69,8 +73,9 @@ export async function checkXcode(signal: AbortSignal): Promise<Check[]> {
   };
   const version = await check("Xcode", ["-version"], INSTALL_XCODE);
   if (!version.ok) return [version];
+  const seesPrivateSets = Number(/Xcode (\d+)/.exec(version.detail)?.[1]) >= 27;
   return [
-    version,
+    seesPrivateSets ? version : { ...version, fix: OLD_XCODE },
     await check("Licence", ["-license", "check"], "Run `sudo xcodebuild -license accept`.", "accepted"),
     await check("First launch", ["-checkFirstLaunchStatus"], "Run `sudo xcodebuild -runFirstLaunch`.", "done"),
   ];

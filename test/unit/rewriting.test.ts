@@ -1,0 +1,56 @@
+import * as fc from "fast-check";
+import { expect, test } from "vitest";
+import { FORWARDED } from "../../src/daemon/agent-device/commands.ts";
+import { confine } from "../../src/daemon/agent-device/confine.ts";
+
+const FOREIGN = "somebody-elses";
+const IDENTITY =
+  "tenant tenantId runId leaseId leaseBackend leaseProvider deviceKey clientId sessionIsolation session token lockPolicy lockPlatform providerApp awsProjectArn";
+const SELECTORS =
+  "platform target device udid serial osVersion imageTag physical iosSimulatorDeviceSet androidDeviceAllowlist shardAll shardSplit";
+
+const foreignFields = (names) => fc.dictionary(fc.constantFrom(...names.split(" ")), fc.constant(FOREIGN));
+const fields = foreignFields(`${IDENTITY} ${SELECTORS}`);
+const command = fc.constantFrom(...[...FORWARDED].filter((name) => !["batch", "install", "reinstall"].includes(name)));
+const step = fc.record({ command, positionals: fc.constant([]), flags: fields, input: fields, runtime: fields });
+const batchOf = (inner) =>
+  fc
+    .tuple(step, fc.array(inner, { minLength: 1, maxLength: 4 }))
+    .map(([outer, batchSteps]) => ({ ...outer, command: "batch", flags: { ...outer.flags, batchSteps } }));
+const meta = foreignFields(
+  `${IDENTITY} cwd developerDir installSource uploadedArtifactId providerCredentialFingerprint`,
+);
+const access = fc.constantFrom(...["ios", "android", "web"].map((platform) => ({ platform, id: "ours" })));
+const OPTIONS = { seed: 1, numRuns: 500 };
+
+test("no request carries a foreign identity, selector or folder through to the engine", () => {
+  const holds = (asked, declared, device) => {
+    const confined = confine({ ...asked, session: FOREIGN, meta: declared }, device);
+    expect(JSON.stringify(confined)).not.toContain(FOREIGN);
+    for (const { flags } of [confined, ...(confined.flags.batchSteps ?? [])])
+      expect(flags.platform).toBe(device.platform);
+  };
+  fc.assert(fc.property(fc.oneof(step, batchOf(step)), meta, access, holds), OPTIONS);
+});
+
+test("no spelling of a file: URL is opened, in any place where a URL may stand", () => {
+  const url = fc
+    .tuple(
+      fc.constantFrom("", " ", "\t"),
+      fc.mixedCase(fc.constant("file")),
+      fc.constantFrom(":/", ":///", "://localhost/"),
+    )
+    .map((parts) => `${parts.join("")}etc/passwd`);
+  const places = [
+    (target) => ({ positionals: [target] }),
+    (target) => ({ positionals: ["https://site.test", target] }),
+    (target) => ({ input: { url: target } }),
+    (target) => ({ flags: { launchUrl: target } }),
+    (target) => ({ runtime: { launchUrl: target } }),
+  ];
+  const opening = fc
+    .tuple(step, url, fc.constantFrom(...places))
+    .map(([base, target, place]) => ({ ...base, command: "open", ...place(target) }));
+  const holds = (asked, device) => void expect(() => confine({ ...asked, meta: {} }, device)).toThrow(/passwd/);
+  fc.assert(fc.property(fc.oneof(opening, batchOf(opening)), access, holds), OPTIONS);
+});
