@@ -65,7 +65,7 @@ export class Admission {
   ): Promise<T> {
     const { world, horizon, claims, activity, journal } = this.#parts;
     let lease = this.held(principal, leaseId);
-    if (!horizon.covers(leaseId, timeoutMs)) {
+    if (lease.state === "active" && !horizon.covers(leaseId, timeoutMs)) {
       const attempt = await horizon.renew(lease);
       if (!attempt || attempt.endReason) journal.end(this.find(leaseId), attempt?.endReason ?? "allocation_lost");
       lease = this.held(principal, leaseId);

@@ -8,14 +8,15 @@ export const TEARDOWN_MS = 60_000;
 /** Renewal starts this long before a command would have to wait for it, and then buys this much more. */
 const LEAD_MS = 60_000;
 const SLACK_MS = 10 * 60_000;
+const CLOCK_DRIFT_MS = 1000;
 
 export const FIRST_ALLOCATION_MS = LONGEST_COMMAND_MS + TEARDOWN_MS + LEAD_MS + SLACK_MS;
 
 /** How far ahead the allocator has confirmed each lease. Nothing counts as confirmed after a restart. */
 export class Horizon {
   readonly #world: World;
-  /** Kept on both clocks, so that neither a sleep nor a clock set back can stretch it. */
-  readonly #confirmed = new Map<string, { wall: number; monotonic: number }>();
+  /** Each confirmation notes how the two clocks stood. After a sleep or a correction they differ, and it is void. */
+  readonly #confirmed = new Map<string, { until: number; wallLeadMs: number }>();
   readonly #renewals = new Map<string, Promise<Attempt | null>>();
 
   constructor(world: World) {
@@ -27,7 +28,7 @@ export class Horizon {
     this.forget(leaseId);
     if (!attempt || attempt.finishedAt !== undefined) return;
     const leftMs = Math.min(attempt.expiresAt - clock.now(), attempt.ttlMs);
-    this.#confirmed.set(leaseId, { wall: clock.now() + leftMs, monotonic: clock.monotonic() + leftMs });
+    this.#confirmed.set(leaseId, { until: clock.now() + leftMs, wallLeadMs: clock.now() - clock.monotonic() });
   }
 
   forget(leaseId: string): void {
@@ -36,9 +37,9 @@ export class Horizon {
 
   covers(leaseId: string, commandMs: number): boolean {
     const { clock } = this.#world;
-    const until = this.#confirmed.get(leaseId);
-    if (!until) return false;
-    return Math.min(until.wall - clock.now(), until.monotonic - clock.monotonic()) >= commandMs + TEARDOWN_MS;
+    const confirmed = this.#confirmed.get(leaseId);
+    if (!confirmed || Math.abs(clock.now() - clock.monotonic() - confirmed.wallLeadMs) > CLOCK_DRIFT_MS) return false;
+    return confirmed.until - clock.now() >= commandMs + TEARDOWN_MS;
   }
 
   isDue(lease: LeaseRecord): boolean {

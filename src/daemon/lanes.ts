@@ -87,6 +87,8 @@ export class Lanes {
     try {
       await this.#startEngine(lease.id, claims.require(lease), ended.signal);
     } catch (error) {
+      // If the device has gone meanwhile, that is the real reason.
+      if (!ended.signal.aborted) await this.#follow(lease);
       if (ended.signal.aborted) return;
       world.log.error({ err: error, lease: lease.id }, "an engine did not start");
       const message = `The device booted, but its automation engine did not start: ${messageOf(error)}`;
@@ -96,8 +98,7 @@ export class Lanes {
       stopWatching();
     }
     // The grant may be from before a restart of ours, and the device may have died since.
-    const attempt = await world.allocator.call("lookup", { key: lease.id });
-    this.#apply(lease, attempt);
+    await this.#follow(lease);
     const current = store.reread(lease);
     if (current.state === "publishing") journal.publish(current);
   }

@@ -39,14 +39,14 @@ export class Rig {
     return this.#process.alive;
   }
 
-  records(table) {
-    return this.database
+  records(table, database = this.database) {
+    return database
       .all(`SELECT record FROM ${table} WHERE finished_at IS NULL`)
       .map(({ record }) => JSON.parse(record));
   }
 
-  record(table, id) {
-    const [row] = this.database.all(`SELECT record FROM ${table} WHERE id = ?`, id);
+  record(table, id, database = this.database) {
+    const [row] = database.all(`SELECT record FROM ${table} WHERE id = ?`, id);
     return row && JSON.parse(row.record);
   }
 
@@ -60,21 +60,19 @@ export class Rig {
   start() {
     const process = { alive: true, crash: () => process.alive && this.crash() };
     this.#process = process;
-    const quiet = () => {};
     const world = {
       clock: this.time.clockOf(process),
-      newId: (prefix) => `${prefix}-${++this.#ids}`,
-      log: { info: quiet, warn: quiet, error: ({ err }) => this.#unexpected(err) },
+      ...this.basicsFor(),
       machine: this.machine.viewFor(process),
       drivers: PLATFORMS.map((platform) => this.machine.driverFor(process, platform)),
       config: () => this.config,
     };
     try {
-      const allocator = new Allocator(world, this.#databaseFor(process));
-      allocator.start((error) => this.#unexpected(error));
-      process.handlers = allocator.handlers(quiet);
+      const allocator = new Allocator(world, this.databaseFor(process));
+      allocator.start((error) => this.unexpected(error));
+      process.handlers = allocator.handlers(() => {});
     } catch (error) {
-      this.#unexpected(error);
+      this.unexpected(error);
       process.crash();
     }
     return this;
@@ -100,7 +98,7 @@ export class Rig {
           reply({ value });
         },
         (error) => {
-          if (!(error instanceof SimhostError)) this.#unexpected(error);
+          if (!(error instanceof SimhostError)) this.unexpected(error);
           reply({ error });
         },
       );
@@ -130,26 +128,39 @@ export class Rig {
     return true;
   }
 
-  #unexpected(error) {
+  basicsFor() {
+    const quiet = () => {};
+    const error = ({ err }) => err?.reason === "engine_failed" || this.unexpected(err);
+    const warn = ({ err }) => err instanceof TypeError && this.unexpected(err);
+    return { newId: (prefix) => `${prefix}-${++this.#ids}`, log: { info: quiet, warn, error } };
+  }
+
+  killSomeDevice() {
+    const device = this.random.pick(this.machine.ours());
+    if (device?.running) Object.assign(device, { running: false, died: true });
+  }
+
+  afterCommit() {
+    this.checker.afterCommit();
+  }
+
+  unexpected(error) {
     this.checker.require(error instanceof Injected, "No unexpected error", error?.stack);
   }
 
   /** The shared connection as one process sees it: it may die on either side of a write, and a write may fail. */
-  #databaseFor(process) {
-    const { database, random, machine } = this;
+  databaseFor(process, database = this.database) {
+    const { random, machine } = this;
     const mayCrash = (probability) => {
       if (random.chance(probability)) process.crash();
       if (!process.alive) throw new Injected("crashed");
     };
-    const whileAlive =
-      (method) =>
-      (...args) => {
-        mayCrash(0);
-        return database[method](...args);
-      };
     return {
-      all: whileAlive("all"),
-      run: whileAlive("run"),
+      all: (...args) => database.all(...args),
+      run: (...args) => {
+        mayCrash(0);
+        database.run(...args);
+      },
       transaction: (work, onRollback) => {
         mayCrash(machine.faults.crashAtWrite);
         const result = database.transaction(() => {
@@ -157,7 +168,7 @@ export class Rig {
           if (random.chance(machine.faults.failWrite)) throw new Injected("disk full");
           return value;
         }, onRollback);
-        this.checker.afterCommit();
+        this.afterCommit();
         mayCrash(machine.faults.crashAtWrite);
         return result;
       },

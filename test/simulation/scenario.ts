@@ -17,6 +17,14 @@ const FAULT_CEILINGS = {
   loseReply: 0.2,
 };
 
+export function randomFaults(random, scale = 1) {
+  const rates = Object.entries(FAULT_CEILINGS).map(([fault, ceiling]) => [
+    fault,
+    random.chance(0.6) ? random.next() * ceiling * scale : 0,
+  ]);
+  return Object.fromEntries(rates);
+}
+
 function randomSettings(random, platforms) {
   const limits = () => ({ running: random.between(1, 4), managed: random.between(1, 4) });
   const warmShape = () => ({
@@ -173,8 +181,7 @@ class Storm {
   }
 
   killDevice() {
-    const device = this.#random.pick(this.#rig.machine.ours());
-    if (device?.running) Object.assign(device, { running: false, died: true });
+    this.#rig.killSomeDevice();
   }
 
   bootByHand() {
@@ -293,8 +300,7 @@ export async function simulate(seed, trace = () => {}) {
     machine.external[platforms[0]].push({ udid: "old", name: "Old", holders: [], permanent: true });
   await rig.start().time.advance(300);
 
-  for (const [fault, ceiling] of Object.entries(FAULT_CEILINGS))
-    machine.faults[fault] = random.chance(0.6) ? random.next() * ceiling : 0;
+  machine.faults = randomFaults(random);
   trace({ config: rig.config, faults: machine.faults });
   const storm = new Storm(rig, platforms);
   const weights = storm.weights();

@@ -1,10 +1,12 @@
 import { expect, test } from "vitest";
+import { simulateHost } from "./host-scenario.ts";
 import { simulate } from "./scenario.ts";
 
-/** About a minute on two cores. `npm run simulate` runs more. */
-const SEEDS = 2500;
-
-const MUST_HAPPEN = [
+const OF_THE_HOST = [
+  "command",
+  ...["healed", "authorization_revoked", "expired", "device_died", "cancelled"].map((how) => `lease ${how}`),
+];
+const OF_THE_ALLOCATOR = [
   ...[
     "attempt.granted",
     "released",
@@ -26,15 +28,23 @@ const MUST_HAPPEN = [
   ...["device.ready", "device.resetting", "device.quarantined", "maintenance.complete", "crash", "late effect"],
 ];
 
-test(`${SEEDS} seeds keep every promise, and reach every kind of outcome`, { timeout: 400_000 }, async () => {
-  const seen = new Set();
-  for (let seed = 1; seed <= SEEDS; seed++) {
-    const result = await simulate(seed);
-    expect(result.violations, `npm run simulate -- --seed ${seed}`).toEqual([]);
-    for (const name of result.seen) seen.add(name);
-  }
-  expect(MUST_HAPPEN.filter((name) => !seen.has(name))).toEqual([]);
-});
+// Together, about a minute on two cores. `npm run simulate` runs more.
+test.each([
+  ["the allocator", 2000, simulate, OF_THE_ALLOCATOR, ""],
+  ["the daemon with it", 200, simulateHost, OF_THE_HOST, " --host"],
+])(
+  "%s keeps every promise for %i seeds, which reach every kind of outcome",
+  { timeout: 400_000 },
+  async (_what, seeds, run, mustHappen, flag) => {
+    const seen = new Set();
+    for (let seed = 1; seed <= seeds; seed++) {
+      const result = await run(seed);
+      expect(result.violations, `npm run simulate --${flag} --seed ${seed}`).toEqual([]);
+      for (const name of result.seen) seen.add(name);
+    }
+    expect(mustHappen.filter((name) => !seen.has(name))).toEqual([]);
+  },
+);
 
 test("a seed replays exactly", async () => {
   const traceOf = async (seed) => {

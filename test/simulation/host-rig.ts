@@ -1,0 +1,170 @@
+import { hostSettingsSchema } from "../../src/contract/config.ts";
+import { SimhostError } from "../../src/contract/errors.ts";
+import { Daemon } from "../../src/daemon/daemon.ts";
+import { TEARDOWN_MS } from "../../src/daemon/horizon.ts";
+import { DAEMON_MIGRATIONS } from "../../src/daemon/store.ts";
+import { sleep, withDeadline } from "../../src/system/clock.ts";
+import { SqliteDatabase } from "../../src/system/database.ts";
+import { Rig } from "./rig.ts";
+
+const NO_FILES = { entries: () => [] };
+
+/** The production daemon in front of the allocator, over a connection that delays, reorders and loses calls. */
+export class HostRig extends Rig {
+  daemonDatabase = new SqliteDatabase(":memory:", DAEMON_MIGRATIONS);
+  /** The device of each lease's engine. Engines outlive the daemon. */
+  engines = new Map();
+  daemon = { alive: false };
+  commandsStarted = 0;
+  #callsToAllocator = new Set();
+
+  daemonRecords(table) {
+    return this.records(table, this.daemonDatabase);
+  }
+
+  daemonRecord(table, id) {
+    return this.record(table, id, this.daemonDatabase);
+  }
+
+  /** Here the daemon answers requests for claims itself. */
+  run(ms) {
+    return this.time.advance(ms);
+  }
+
+  crash() {
+    super.crash();
+    for (const breakCall of this.#callsToAllocator) breakCall();
+  }
+
+  startDaemon() {
+    const process = { alive: true, crash: () => Object.assign(process, { alive: false }) };
+    const clock = this.time.clockOf(process);
+    const config = hostSettingsSchema.parse({});
+    const world = {
+      ...this.basicsFor(),
+      clock,
+      config: () => config,
+      allocator: this.#connection(process, clock),
+      ...this.#devicesFor(process, clock),
+    };
+    this.daemon = process;
+    const database = this.databaseFor(process, this.daemonDatabase);
+    process.service = new Daemon(world, database, { uploads: NO_FILES, artifacts: NO_FILES }, (error) =>
+      this.unexpected(error),
+    );
+    process.handlers = process.service.handlers(() => {});
+    process.service.start();
+  }
+
+  /** Resolves with what the caller would hear: the answer, or nothing. */
+  async ask(work) {
+    const process = this.daemon;
+    if (!process.alive) return undefined;
+    try {
+      const answer = await work(process.handlers, process.service, new AbortController().signal);
+      return process.alive ? answer : undefined;
+    } catch (error) {
+      if (!(error instanceof SimhostError)) this.unexpected(error);
+      return undefined;
+    }
+  }
+
+  /** What must hold at the instant that a device command starts. */
+  checkCommand(principal, leaseId, timeoutMs, access) {
+    const { checker } = this;
+    const [lease, attempt] = [this.daemonRecord("leases", leaseId), this.record("attempts", leaseId)];
+    const isRevoked = (id) => this.daemonRecord("credentials", id)?.revoked;
+    this.commandsStarted++;
+    checker.require(lease.ownerUserId === principal.userId, "No command starts without authorization", leaseId);
+    checker.require(
+      !lease.ended && ![principal.credentialId, lease.controlCredentialId].some(isRevoked),
+      "No command starts after a fence",
+      leaseId,
+    );
+    checker.require(attempt.access?.id === access.id, "A command goes to the granted device", leaseId);
+    checker.require(
+      attempt.expiresAt >= this.time.now() + timeoutMs + TEARDOWN_MS,
+      "No command starts beyond the confirmed horizon",
+      attempt,
+    );
+    this.#requireClaim(access);
+  }
+
+  afterCommit() {
+    super.afterCommit();
+    for (const { key, lane } of this.records("attempts")) {
+      this.checker.require(
+        lane.startsWith(`${this.daemonRecord("leases", key)?.ownerUserId}/`),
+        "Every grant is attributed",
+        key,
+      );
+    }
+    for (const leaseId of this.engines.keys()) {
+      const givenBack = ["released", "cancelled", "superseded"].includes(this.record("attempts", leaseId).endReason);
+      this.checker.require(!givenBack, "No device is given back while its engine runs", leaseId);
+    }
+  }
+
+  #requireClaim({ id }) {
+    this.checker.require(
+      this.daemonRecords("claims").some(({ deviceId }) => deviceId === id),
+      "No identity is executable without its claim",
+      id,
+    );
+  }
+
+  #connection(process, clock) {
+    const unreachable = () => new SimhostError("service_restarting", "The allocator is not answering.");
+    const deliver = (method, input) =>
+      new Promise((resolve, reject) => {
+        const breakCall = () => this.#callsToAllocator.delete(breakCall) && reject(unreachable());
+        this.#callsToAllocator.add(breakCall);
+        if (input.supersedes) this.checker.maySupersede.add(`${input.lane} ${input.supersedes}`);
+        // The call travels on even if its sender dies.
+        this.time.after(this.random.between(0, 40), async () => {
+          if (!this.alive) return breakCall();
+          const { value, error } = await this.call(method, JSON.parse(JSON.stringify(input)));
+          if (this.#callsToAllocator.delete(breakCall))
+            clock.after(this.random.between(0, 40), () => (error ? reject(error) : resolve(value)));
+        });
+      });
+    const call = (method, input, { timeoutMs = 30_000 } = {}) =>
+      process.alive
+        ? withDeadline(clock, { ms: timeoutMs, what: method }, () => deliver(method, input))
+        : new Promise(() => {});
+    return { call };
+  }
+
+  #devicesFor(process, clock) {
+    const { random, machine, engines, checker } = this;
+    const slowly = async (signal) => {
+      await sleep(clock, random.between(1, 800), signal);
+      signal?.throwIfAborted();
+      if (!process.alive) await new Promise(() => {});
+      if (random.chance(machine.faults.fail)) throw new SimhostError("engine_failed", "The engine failed");
+    };
+    return {
+      engines: {
+        start: (leaseId, access, signal) => {
+          if (!process.alive) return new Promise(() => {});
+          this.#requireClaim(access);
+          engines.set(leaseId, access.id);
+          return slowly(signal);
+        },
+        warmUp: async () => {},
+        stop: (leaseId, signal) => slowly(signal).then(() => void engines.delete(leaseId)),
+        leaseIds: () => [...engines.keys()],
+      },
+      peerClaims: {
+        take: async (deviceId) => void checker.claimed.add(deviceId),
+        drop: async (deviceId) => {
+          const wasRemoved = this.database.all(
+            "SELECT 1 FROM events WHERE event ->> 'type' = 'device.removed' AND event ->> '$.device.id' = ?",
+            deviceId,
+          );
+          checker.require(wasRemoved.length > 0, "A claim lasts until its device is removed", deviceId);
+        },
+      },
+    };
+  }
+}
