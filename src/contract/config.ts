@@ -61,6 +61,16 @@ export const hostSettingsSchema = z.strictObject({
       keepHours: z.number().min(0).max(100_000).default(72),
     })
     .prefault({}),
+  commands: z
+    .strictObject({
+      maxScriptSeconds: z
+        .number()
+        .int()
+        .min(1)
+        .max(MAX_TTL_MS / 1000)
+        .default(1800),
+    })
+    .prefault({}),
   audit: z.strictObject({ keepDays: z.number().min(0).max(10_000).default(90) }).prefault({}),
   leases: z
     .strictObject({

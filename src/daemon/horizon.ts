@@ -2,7 +2,8 @@ import type { Attempt } from "../contract/allocator-protocol.ts";
 import type { LeaseRecord } from "./store.ts";
 import type { World } from "./world.ts";
 
-export const LONGEST_COMMAND_MS = 600_000;
+/** Scripts aside, which have a setting. */
+const LONGEST_COMMAND_MS = 600_000;
 /** Ending a session: finalizing a recording, stopping the runner and ending the engine. */
 export const TEARDOWN_MS = 60_000;
 /** Renewal starts this long before a command would have to wait for it, and then buys this much more. */
@@ -10,7 +11,8 @@ const LEAD_MS = 60_000;
 const SLACK_MS = 10 * 60_000;
 const CLOCK_DRIFT_MS = 1000;
 
-export const FIRST_ALLOCATION_MS = LONGEST_COMMAND_MS + TEARDOWN_MS + LEAD_MS + SLACK_MS;
+/** With the default settings, a new lease needs no renewal at first. It is part of the request, so it is fixed. */
+export const FIRST_ALLOCATION_MS = 45 * 60_000;
 
 /** How far ahead the allocator has confirmed each lease. Nothing counts as confirmed after a restart. */
 export class Horizon {
@@ -67,6 +69,6 @@ export class Horizon {
 
   /** Covering the idle limit too means that a lease outlasts any stop of the host that is shorter than it. */
   #wantedMs({ ttlMs }: LeaseRecord): number {
-    return Math.max(ttlMs, LONGEST_COMMAND_MS) + LEAD_MS;
+    return Math.max(ttlMs, LONGEST_COMMAND_MS, this.#world.config().commands.maxScriptSeconds * 1000) + LEAD_MS;
   }
 }

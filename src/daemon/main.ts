@@ -43,7 +43,7 @@ await runService("daemon", async ({ home, log, fail, serve }) => {
   );
   daemon.start();
 
-  const relay = createRelayServer({ daemon, engines, log }, home.credential("daemon", "client"));
+  const relay = createRelayServer({ daemon, engines, log, config: world.config }, home.credential("daemon", "client"));
   await listenPrivately(relay, home.relaySocket);
   await serve(
     daemonProtocol,

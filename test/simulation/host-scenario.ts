@@ -1,6 +1,5 @@
 /** One seed for the daemon and the allocator together: users, their tokens and their commands, under the same faults. */
 import { outcomeSchema } from "../../src/contract/api.ts";
-import { LONGEST_COMMAND_MS } from "../../src/daemon/horizon.ts";
 import { sleep } from "../../src/system/clock.ts";
 import { HostRig } from "./host-rig.ts";
 import { MODELS, NO_FAULTS } from "./machine.ts";
@@ -90,7 +89,7 @@ class Users {
 
   command() {
     const rig = this.#rig;
-    const timeoutMs = this.#random.pick([90_000, LONGEST_COMMAND_MS]);
+    const timeoutMs = this.#random.pick([90_000, 1_800_000]);
     this.#onLease(({ leaseId, principal }, _handlers, { admission }, signal) => {
       const process = rig.daemon;
       return admission.command(

@@ -86,6 +86,7 @@ export function runInGuest(commandLine, disk, system) {
       /^am start/,
       () => Object.assign(disk, { app: /-[pn] ([\w.]+)/.exec(line)?.[1] ?? disk.app }) && "Status: ok\nComplete",
     ],
+    [/^am force-stop/, () => void (words[2] === disk.app && Object.assign(disk, { app: factoryDisk().app }))],
     [/^am instrument/, () => instrumentation(disk)],
     [/^dumpsys (window|activity)/, () => `  mCurrentFocus=Window{1 u0 ${disk.app}/${disk.app}.Main}`],
     [/^settings get/, () => disk.settings[words[3]] ?? "null"],

@@ -100,6 +100,7 @@ test("an iOS engine is handed its set and the shared runner, and its tools have 
       ...[
         "bootstatus OURS -b",
         "create x y",
+        "openurl OURS File:///etc/passwd",
         "runtime delete all",
         "launch THEIRS OURS",
         "io booted screenshot",

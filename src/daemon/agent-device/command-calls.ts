@@ -104,7 +104,8 @@ async function leaseFor(call: Call, request: StockCommand): Promise<LeaseRecord>
 }
 
 async function forward(call: Call, lease: LeaseRecord, request: StockCommand): Promise<Answer> {
-  const command = { name: request.command, timeoutMs: timeoutOf(request.command), signal: call.signal };
+  const timeoutMs = timeoutOf(request.command, call.config().commands.maxScriptSeconds * 1000);
+  const command = { name: request.command, timeoutMs, signal: call.signal };
   try {
     return await call.daemon.admission.command(call.principal, lease.id, command, async (access, signal) => {
       const upload = INSTALLS.includes(request.command) ? uploadFor(call, request.meta) : undefined;

@@ -11,7 +11,6 @@ const TIMEOUTS_MS: Record<string, number> = {
   install: 480_000,
   reinstall: 480_000,
   uninstall: 480_000,
-  batch: 600_000,
   wait: 600_000,
 };
 
@@ -20,13 +19,12 @@ export const INSTALLS = ["install", "reinstall"];
 export const FORWARDED = new Set(
   `action-button alert app-switcher apps appstate audio back batch capabilities click clipboard close diff events fill
    find focus fold gesture get hardware-button home hover install is keyboard logs longpress network open orientation perf
-   prepare press push react-native record reinstall runtime screenshot scroll settings snapshot swipe telephony trace
+   prepare press push react-native record reinstall replay runtime screenshot scroll settings snapshot swipe telephony test trace
    trigger-app-event tv-remote type uninstall viewport wait`.split(/\s+/),
 );
 
 const LIFECYCLE = "The host boots and removes devices itself. Release the lease to get a new device.";
 const LEASE_CALLS = "Use the agent_device.lease methods.";
-const SCRIPTS = "Send the steps one at a time, or with `batch`.";
 const NO_FETCHING = "Download the app to your own machine, and use `install`.";
 
 export const DENIED: Record<string, string> = {
@@ -34,8 +32,6 @@ export const DENIED: Record<string, string> = {
   shutdown: LIFECYCLE,
   doctor: "It describes the host machine. See `simhost status`.",
   artifacts: "See `simhost artifacts`.",
-  replay: SCRIPTS,
-  test: SCRIPTS,
   "install-from-source": NO_FETCHING,
   install_source: NO_FETCHING,
   release_materialized_paths: NO_FETCHING,
@@ -58,6 +54,7 @@ export function requireForwarded(command: string): void {
   throw unsupported(`the command ${command}`, hint);
 }
 
-export function timeoutOf(command: string): number {
-  return TIMEOUTS_MS[command] ?? DEFAULT_TIMEOUT_MS;
+/** The client sets no limit on a suite, so every script has the host's. */
+export function timeoutOf(command: string, maxScriptMs: number): number {
+  return ["batch", "replay", "test"].includes(command) ? maxScriptMs : (TIMEOUTS_MS[command] ?? DEFAULT_TIMEOUT_MS);
 }

@@ -1,13 +1,15 @@
 /** The files and environment that confine a stock daemon to one device. */
+
 import { symlinkSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import { MAX_TTL_MS } from "../../contract/api.ts";
 import type { DeviceAccess } from "../../contract/device.ts";
 import { findOnPath } from "../../system/exec.ts";
 import { makePrivateDir } from "../../system/files.ts";
 import { shortDir } from "../../system/short-path.ts";
+import { FORWARDED } from "./commands.ts";
 import { WEB_DEVICE_ID } from "./confine.ts";
 import { AGENT_BROWSER_VERSION, packageDir } from "./packages.ts";
 
@@ -28,13 +30,11 @@ export function engineTempDir(dir: string): string {
   return shortDir(makePrivateDir(join(dir, "tmp")), SOCKET_NAME_BYTES);
 }
 
-/** Lays out what `agent-device web setup` would, without its download of a browser. */
+/** Lays out what `agent-device web setup` would, with our guard as the program and no download of a browser. */
 function linkAgentBrowser(stateDir: string): void {
   const install = join(stateDir, "tools", "agent-browser", AGENT_BROWSER_VERSION);
-  symlinkSync(
-    packageDir("agent-browser"),
-    join(makePrivateDir(join(install, "package", "node_modules")), "agent-browser"),
-  );
+  const standIn = makePrivateDir(join(install, "package", "node_modules", "agent-browser"));
+  writeFileSync(join(standIn, "package.json"), JSON.stringify({ bin: join(GUARDS, "agent-browser.js") }));
   writeFileSync(join(install, "manifest.json"), "{}");
 }
 
@@ -46,7 +46,11 @@ function confinementOf(access: DeviceAccess, dir: string): Confinement {
       return {
         allow: { udid: WEB_DEVICE_ID },
         guards: {},
-        env: { AGENT_BROWSER_CDP: access.cdpUrl, AGENT_BROWSER_IDLE_TIMEOUT_MS: String(MAX_TTL_MS) },
+        env: {
+          SIMHOST_AGENT_BROWSER: pathToFileURL(join(packageDir("agent-browser"), "bin", "agent-browser.js")).href,
+          AGENT_BROWSER_CDP: access.cdpUrl,
+          AGENT_BROWSER_IDLE_TIMEOUT_MS: String(MAX_TTL_MS),
+        },
       };
     case "android":
       return {
@@ -98,8 +102,9 @@ function linkTools(binDir: string, guards: Confinement["guards"]): string {
 export function prepareEngine(dir: string, access: DeviceAccess): NodeJS.ProcessEnv {
   const { allow, guards, env } = confinementOf(access, dir);
   const [home, policyFile] = [makePrivateDir(join(dir, "home")), join(dir, "policy.json")];
-  const denied = { commands: { deny: ["boot", "shutdown"] }, capabilities: { deny: ["device-shutdown"] } };
-  writeFileSync(policyFile, JSON.stringify({ version: 1, devices: { allow: [allow] }, ...denied }));
+  // The engine applies this to each step of a script too.
+  const rules = { commands: { allow: [...FORWARDED] }, capabilities: { deny: ["device-shutdown"] } };
+  writeFileSync(policyFile, JSON.stringify({ version: 1, devices: { allow: [allow] }, ...rules }));
   return {
     PATH: linkTools(makePrivateDir(join(dir, "bin")), guards),
     HOME: home,

@@ -1,0 +1,17 @@
+// The engine's agent-browser. A script's variables are filled in only inside the engine, so URLs are judged here too.
+const ENGINE_OPTIONS = ["--json", "--session", "--interactive", "--depth", "--selector", "--full"];
+
+function refuse(error) {
+  console.log(JSON.stringify({ success: false, error, hint: "The host does not allow this." }));
+  process.exit(1);
+}
+
+const args = process.argv.slice(2);
+if (args[0] === "open" && args[1] !== "--json" && !/^https?:\/\//i.test(args[1])) {
+  refuse("A web device opens only http:// and https:// URLs.");
+}
+// agent-browser takes options anywhere, so a user's text could otherwise point it at another browser.
+const option = args.find((word) => /^(--[a-z][a-z-]*(=|$)|-[a-zA-Z]$)/.test(word) && !ENGINE_OPTIONS.includes(word));
+if (option) refuse(`The text ${option} would be read as an option. Type it in two parts.`);
+
+await import(process.env.SIMHOST_AGENT_BROWSER);
