@@ -74,9 +74,9 @@ export class Acquisitions {
       const message = `The key ${attemptKey} was used for a different request.`;
       return rejection({ reason: "key_conflict", message, hint: "Repeat that request exactly, or use a new key." });
     }
-    const remember = (leaseId: string): void => {
+    const remember = (leaseId: string, action = "acquire"): void => {
       const finishedAt = this.#parts.world.clock.now();
-      this.#parts.audit.record(principal, "acquire", leaseId);
+      this.#parts.audit.record(principal, action, leaseId);
       if (keyId !== undefined) store.attemptKeys.put({ id: keyId, fingerprint, leaseId, finishedAt });
     };
     return this.outcomeOf(replayed ?? this.#enter(principal, request, remember), waitMs, signal);
@@ -104,10 +104,15 @@ export class Acquisitions {
     return { outcome: "booting", lease: journal.view(lease), retryAfterMs: BOOTING_RETRY_MS };
   }
 
-  #enter(principal: Principal, request: LeaseRequest, remember: (leaseId: string) => void): LeaseRecord {
+  #enter(
+    principal: Principal,
+    request: LeaseRequest,
+    remember: (leaseId: string, action?: string) => void,
+  ): LeaseRecord {
     const { journal } = this.#parts;
     const fresh = this.#newLease(principal, request);
-    const turnAway = (refusal: Refusal): LeaseRecord => journal.turnAway(fresh, refusal, () => remember(fresh.id));
+    const turnAway = (refusal: Refusal): LeaseRecord =>
+      journal.turnAway(fresh, refusal, () => remember(fresh.id, "acquire refused"));
 
     const held = this.#admission.inLane(principal, fresh.lane);
     if (held) {

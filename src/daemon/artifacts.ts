@@ -51,19 +51,20 @@ export class Artifacts {
     content: AsyncIterable<Buffer | string> | string[],
     signal: AbortSignal,
   ): Promise<void> {
-    const { clock, config } = this.#parts.world;
+    const { clock } = this.#parts.world;
     this.#requireRoom(userId, made.sizeBytes);
     const owner = { ownerUserId: userId, createdByCredentialId: credentialId };
     const times = { createdAt: isoTime(clock.now()), expiresAt: isoTime(clock.now() + WRITING_MS) };
     const intent = this.#save({ ...made, ...owner, ...times, pinned: false, written: false });
-    this.#root.ensure();
-    const file = join(makePrivateDir(this.#root.pathOf(made.id)), "content");
-    await pipeline(content, createWriteStream(file, { flags: "wx", mode: 0o600, flush: true }), { signal });
-    this.#save({
-      ...intent,
-      written: true,
-      expiresAt: isoTime(clock.now() + config().artifacts.keepHours * 3_600_000),
-    });
+    try {
+      this.#root.ensure();
+      const file = join(makePrivateDir(this.#root.pathOf(made.id)), "content");
+      await pipeline(content, createWriteStream(file, { flags: "wx", mode: 0o600, flush: true }), { signal });
+    } catch (error) {
+      this.#save({ ...intent, finishedAt: clock.now() });
+      throw error;
+    }
+    this.#save({ ...intent, written: true, expiresAt: this.#freshExpiry() });
   }
 
   /** A link in place of the artifact is never followed. */
@@ -77,7 +78,8 @@ export class Artifacts {
   }
 
   pin(principal: Principal, id: string, pinned: boolean): Artifact {
-    return this.#change(principal, id, pinned ? "artifact pin" : "artifact unpin", { pinned });
+    if (pinned) return this.#change(principal, id, "artifact pin", { pinned });
+    return this.#change(principal, id, "artifact unpin", { pinned, expiresAt: this.#freshExpiry() });
   }
 
   async delete(principal: Principal, id: string): Promise<Artifact> {
@@ -108,6 +110,11 @@ export class Artifacts {
       audit.record(principal, action, id);
       return store.artifacts.put({ ...artifact, ...changes });
     });
+  }
+
+  #freshExpiry(): string {
+    const { clock, config } = this.#parts.world;
+    return isoTime(clock.now() + config().artifacts.keepHours * 3_600_000);
   }
 
   #requireRoom(userId: string, sizeBytes: number): void {

@@ -36,9 +36,17 @@ export class Credentials {
   }
 
   /** The credential whose revocation ends a new lease. A request may still arrive under one that was rotated. */
-  controllerFor({ credentialId }: Principal): string {
+  controllerFor({ credentialId }: Pick<Principal, "credentialId">): string {
+    // The chain has no loop, because a transfer clears the successor of the credential that it goes to.
     const { successor } = this.#store.credentials.get(credentialId) ?? {};
-    return successor ?? credentialId;
+    return successor === undefined ? credentialId : this.controllerFor({ credentialId: successor });
+  }
+
+  /** For work that would never finish by itself, and so must not outlast a rotation. */
+  requireCurrent(principal: Principal): void {
+    this.requireUnrevoked(principal);
+    if (this.controllerFor(principal) === principal.credentialId) return;
+    throw new SimhostError("credential_inactive", `${principal.credentialId} was rotated.`, "Use the new token.");
   }
 
   /** The point at which a revocation takes effect. It is never undone. */

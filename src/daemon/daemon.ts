@@ -88,7 +88,7 @@ export class Daemon {
       },
       events: async ({ principal, ...query }, signal) => {
         const page = await store.events.read(query, admission.watch(principal, signal));
-        credentials.requireUnrevoked(principal);
+        credentials.requireCurrent(principal);
         return page;
       },
       leases: () => ({ leases: leases.list() }),

@@ -5,6 +5,7 @@ import { pipeline } from "node:stream/promises";
 import type { Principal } from "../contract/api.ts";
 import { SimhostError } from "../contract/errors.ts";
 import { formatBytes } from "../contract/text.ts";
+import { sleep } from "../system/clock.ts";
 import { makePrivateDir } from "../system/files.ts";
 import type { OwnedRoot } from "../system/owned-root.ts";
 import type { DaemonStore, Upload } from "./store.ts";
@@ -16,6 +17,7 @@ const MAX_UPLOADS_PER_USER = 100;
 const KEEP_MS = 24 * 3_600_000;
 /** Longer than any upload or install, so a file that is this recent may be in use. */
 const IN_USE_MS = 15 * 60_000;
+const STALLED_MS = 5000;
 
 export type Announced = Pick<Upload, "sha256" | "sizeBytes" | "fileName" | "kind">;
 
@@ -24,7 +26,7 @@ export class Uploads {
   readonly #store: DaemonStore;
   readonly #world: World;
   readonly #root: OwnedRoot;
-  /** The one writer of each file. A retry takes over from a connection that has stalled. */
+  /** The one writer of each file. Another waits for it, and takes over if it has stalled. */
   readonly #writers = new Map<string, { controller: AbortController; done: Promise<unknown> }>();
 
   constructor(store: DaemonStore, world: World, root: OwnedRoot) {
@@ -80,8 +82,9 @@ export class Uploads {
   /** Appends the body if it starts where the file ends. Returns false, having read nothing, if it does not. */
   async append(upload: Upload, offset: number, body: AsyncIterable<Buffer>, signal: AbortSignal): Promise<boolean> {
     for (let earlier = this.#writers.get(upload.id); earlier; earlier = this.#writers.get(upload.id)) {
-      earlier.controller.abort();
-      await earlier.done;
+      const before = this.receivedBytes(upload);
+      await Promise.race([earlier.done, sleep(this.#world.clock, STALLED_MS, signal)]);
+      if (this.receivedBytes(upload) === before) earlier.controller.abort();
     }
     signal.throwIfAborted();
     if (offset !== this.receivedBytes(upload)) return false;
@@ -113,7 +116,8 @@ export class Uploads {
     }
     const hash = createHash("sha256");
     await pipeline(createReadStream(this.pathOf(upload), { highWaterMark: 2 ** 20 }), hash, { signal });
-    if (hash.digest("hex") === upload.sha256) return void this.#save({ ...upload, complete: true });
+    const current = this.#store.uploads.get(upload.id) ?? upload;
+    if (hash.digest("hex") === upload.sha256) return void this.#save({ ...current, complete: true });
     await rm(this.pathOf(upload), { force: true });
     throw new SimhostError("invalid_request", "The upload does not match its SHA-256.", "Run the install again.");
   }

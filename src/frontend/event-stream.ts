@@ -4,9 +4,9 @@ import type { HostEvent, Principal } from "../contract/api.ts";
 import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import type { Caller, EventPage } from "../contract/protocol.ts";
 import { abandonedSignal } from "../system/http.ts";
+import { LIMITS } from "./limits.ts";
 
 const KEEP_ALIVE_MS = 15_000;
-const SLOW_READER_MS = 30_000;
 
 function framesOf({ events, cursor, missed }: EventPage<HostEvent>): string {
   const gap: HostEvent = {
@@ -34,7 +34,7 @@ export async function streamEvents(
   out.writeHead(200, { "content-type": "text/event-stream", "cache-control": "no-store" });
   try {
     for (;;) {
-      if (!out.write(framesOf(page))) await once(out, "drain", { signal: AbortSignal.timeout(SLOW_READER_MS) });
+      if (!out.write(framesOf(page))) await once(out, "drain", { signal: AbortSignal.timeout(LIMITS.slowReaderMs) });
       page = await daemon.call("events", { principal, after: page.cursor, waitMs: KEEP_ALIVE_MS }, { signal });
     }
   } catch {

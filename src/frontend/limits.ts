@@ -1,6 +1,12 @@
 import { SimhostError } from "../contract/errors.ts";
 
-export const LIMITS = { bodyBytes: 2 ** 20, nesting: 32, connections: 1024, failedLoginsPerMinute: 60 } as const;
+export const LIMITS = {
+  slowReaderMs: 30_000,
+  bodyBytes: 2 ** 20,
+  nesting: 32,
+  connections: 1024,
+  failedLoginsPerMinute: 60,
+} as const;
 
 /** Looks at the text, so that nothing downstream ever has to recurse through it. */
 export function requireShallow(json: string): void {

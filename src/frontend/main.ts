@@ -60,7 +60,7 @@ await runService("frontend", async ({ home, log, serve }) => {
     endpoint: () => endpoint,
     listTokens: () => tokens.list(),
     createToken: ({ userId }) => invite(admin.create(userId)),
-    rotateToken: async ({ credentialId }) => invite(await admin.rotate(credentialId)),
+    rotateToken: async ({ credentialId }, signal) => invite(await admin.rotate(credentialId, signal)),
     revokeToken: ({ credentialId }) => admin.revoke(credentialId),
   });
 });

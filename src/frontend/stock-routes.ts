@@ -1,13 +1,15 @@
 /** The stock client's routes: allowed here by route and method, and answered by the daemon. */
+
 import type { IncomingMessage } from "node:http";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { SimhostError } from "../contract/errors.ts";
 import { completeTicket, isPublicRpc, type OpenRelay, STOCK_ROUTES, stockErrorReply } from "../daemon/client.ts";
 import { sleep, systemClock } from "../system/clock.ts";
 import { errorCode } from "../system/files.ts";
-import { abandonedSignal, readBody, send } from "../system/http.ts";
+import { abandonedSignal, type Body, readBody, send } from "../system/http.ts";
 import { serviceUnreachable } from "../system/rpc-client.ts";
 import type { App } from "./app.ts";
+import { LIMITS } from "./limits.ts";
 import { problemOf } from "./problems.ts";
 
 export const DAEMON_RESTART_MS = 5000;
@@ -23,7 +25,7 @@ function relayPath({ routeOptions, params }: FastifyRequest): string {
 async function relay(
   openRelay: OpenRelay,
   request: FastifyRequest,
-  body: string | NodeJS.ReadableStream | undefined,
+  body: Body | undefined,
   signal: AbortSignal,
 ): Promise<IncomingMessage> {
   const giveUpAt = performance.now() + DAEMON_RESTART_MS;
@@ -62,6 +64,8 @@ export function addStockRoutes(app: App, openRelay: OpenRelay, onUnexpected: (er
       );
       return reply.code(answer.statusCode ?? 502).send(ticket);
     }
+    // Silence alone is no fault: a command may run for minutes between two lines of progress.
+    reply.raw.setTimeout(LIMITS.slowReaderMs, () => reply.raw.writableNeedDrain && reply.raw.destroy());
     for (const name of REPLY_HEADERS) if (answer.headers[name]) reply.header(name, answer.headers[name]);
     return reply.code(answer.statusCode ?? 502).send(answer);
   };

@@ -34,7 +34,7 @@ export class TokenAdmin {
   }
 
   /** The old credential is retired last, so a failure at any step leaves it working. */
-  rotate(oldId: string): Promise<NewToken> {
+  rotate(oldId: string, signal: AbortSignal): Promise<NewToken> {
     return this.#exclusively(async () => {
       await this.#finishPending();
       const { userId } = this.#registry.require(oldId);
@@ -48,6 +48,8 @@ export class TokenAdmin {
       const token = newToken();
       const credentialId = this.#registry.register(userId, token, oldId);
       await this.#daemon.call("transferControl", { userId, from: oldId, to: credentialId });
+      // A caller that has gone would never see the new token.
+      signal.throwIfAborted();
       if (oldId === this.#ownerCredentialId()) this.#saveOwnerToken(token);
       this.#registry.completeRotation(credentialId, oldId);
       return { userId, credentialId, token };

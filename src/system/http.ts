@@ -1,4 +1,5 @@
 import { Agent, type ClientRequest, type IncomingMessage } from "node:http";
+import type { Readable } from "node:stream";
 import { SimhostError } from "../contract/errors.ts";
 
 /** Drops idle connections before a Node server would, so that a request never races its close. */
@@ -6,13 +7,20 @@ export function keepAliveAgent(): Agent {
   return new Agent({ keepAlive: true, timeout: 3000 });
 }
 
+/** A stream stays the caller's. One that a function opens is closed with the request. */
+export type Body = string | Readable | (() => Readable);
+
 /** Sends the request and resolves at the head of the reply. */
-export function send(request: ClientRequest, body?: string | NodeJS.ReadableStream): Promise<IncomingMessage> {
+export function send(request: ClientRequest, body?: Body): Promise<IncomingMessage> {
   return new Promise((resolve, reject) => {
     request.on("response", resolve).on("error", reject);
-    if (typeof body !== "object") return void request.end(body);
+    if (body === undefined || typeof body === "string") return void request.end(body);
     // Nothing is read before there is a connection, so a request that was refused can be sent again.
-    const start = (): void => void body.on("error", (error: Error) => request.destroy(error)).pipe(request);
+    const start = (): void => {
+      const stream = typeof body === "function" ? body() : body;
+      stream.on("error", (error) => request.destroy(error)).pipe(request);
+      if (stream !== body) request.once("close", () => stream.destroy());
+    };
     request.once("socket", (socket) => (socket.connecting ? socket.once("connect", start) : start()));
   });
 }

@@ -67,10 +67,13 @@ test("a revocation cancels admitted work, closes streams, ends its leases, and s
 test("a rotation keeps the user's leases, and puts them under the new credential", async () => {
   const old = await host.user("bob");
   const { lease } = await old.acquire({ lane: "work" });
-  const fresh = new TestUser(host, await host.json("tokens", "rotate", old.credentialId));
+  const stream = (await old.open("GET", "/v1/events")).toArray().catch(() => "closed");
+  const between = await host.json("tokens", "rotate", old.credentialId);
+  const fresh = new TestUser(host, await host.json("tokens", "rotate", between.credentialId));
   expect([(await old.http("GET", "/v1/status")).status, await stateOf(old)]).toEqual([401, "retired"]);
   expect((await host.json("tokens", "rotate", old.credentialId)).reason).toBe("credential_inactive");
   const straggler = (await forwardedAcquire("bob", old, "late")).lease;
+  expect(await stream).toBe("closed");
 
   await host.cli("tokens", "revoke", old.credentialId);
   for (const { id } of [lease, straggler])

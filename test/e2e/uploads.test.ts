@@ -1,6 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { PassThrough } from "node:stream";
+import { setTimeout } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { sha256 } from "../../src/system/ids.ts";
 import { TestHost } from "../support/host.ts";
@@ -80,6 +82,18 @@ test("an upload is its user's alone, is checked against its hash, and is bounded
   ]) {
     expect((await announce(alice, bytes, more)).status).toBe(status);
   }
-  await announce(alice, randomBytes(2000));
+  const shared = randomBytes(2000);
+  const ticket = (await announce(alice, shared)).body;
   await expect.poll(() => storedBy(host)).toEqual([]);
+
+  // Two installs of one app share an upload, and the later must not cut off the earlier.
+  const slowBody = new PassThrough();
+  const earlier = put(alice, ticket.upload, slowBody);
+  slowBody.write(shared.subarray(0, 500));
+  await expect.poll(() => storedBy(host)).toEqual([ticket.uploadId]);
+  const later = put(alice, ticket.upload, shared);
+  await setTimeout(300);
+  slowBody.end(shared.subarray(500));
+  expect([(await earlier)[0], (await later)[0]]).toEqual([200, 200]);
+  expect((await alice.http("POST", "/upload/finalize", { uploadId: ticket.uploadId })).body.ok).toBe(true);
 });

@@ -175,9 +175,9 @@ export class TestUser {
     const all = { authorization: `Bearer ${this.token}`, "content-type": "application/json", ...headers };
     const options = { method, headers: all, signal, ca: readFileSync(this.host.caFile), agent: false };
     return new Promise((resolve, reject) => {
-      request(this.host.url + path, options, resolve)
-        .on("error", reject)
-        .end(typeof body === "object" && !Buffer.isBuffer(body) ? JSON.stringify(body) : body);
+      const outgoing = request(this.host.url + path, options, resolve).on("error", reject);
+      if (body?.pipe) body.pipe(outgoing);
+      else outgoing.end(typeof body === "object" && !Buffer.isBuffer(body) ? JSON.stringify(body) : body);
     });
   }
 

@@ -1,5 +1,7 @@
 import { type IncomingMessage, request } from "node:http";
+import { homedir } from "node:os";
 import { dirname, join } from "node:path";
+import type { Readable } from "node:stream";
 import { z } from "zod";
 import type { DeviceAccess } from "../../contract/device.ts";
 import { SimhostError } from "../../contract/errors.ts";
@@ -29,7 +31,7 @@ type Engine = z.infer<typeof engineSchema>;
 export type EngineRequest = {
   path: string;
   headers?: Record<string, string>;
-  body?: string | (() => NodeJS.ReadableStream);
+  body?: string | (() => Readable);
 };
 export type EngineReply = { response: IncomingMessage; hostPaths: string[] };
 
@@ -69,6 +71,7 @@ export class StockEngines implements Engines {
       dirname(this.#root.path),
       dirname(packageDir("agent-device")),
       process.execPath,
+      join(homedir(), ".agent-device"),
     ];
     const engine = engineSchema.parse({ ...announced, process: await identify(child.pid), hostPaths });
     signal.throwIfAborted();
@@ -152,7 +155,7 @@ export class StockEngines implements Engines {
     const method = body === undefined ? "GET" : "POST";
     const options = { agent: this.#agent, host: "127.0.0.1", port: engine.httpPort, method, path, headers, signal };
     return {
-      response: await send(request(options), typeof body === "function" ? body() : body),
+      response: await send(request(options), body),
       hostPaths: engine.hostPaths,
     };
   }

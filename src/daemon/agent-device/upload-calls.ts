@@ -1,6 +1,8 @@
 /** The stock client's resumable uploads, and handing a finished one to the engine that installs it. */
+
 import { createReadStream } from "node:fs";
 import type { IncomingMessage, ServerResponse } from "node:http";
+import { addAbortSignal, type Readable } from "node:stream";
 import { z } from "zod";
 import type { DeviceAccess } from "../../contract/device.ts";
 import { SimhostError } from "../../contract/errors.ts";
@@ -44,7 +46,8 @@ export async function receive(
   const upload = daemon.uploads.owned(principal, uploadId);
   const offset = Number(/^bytes (\d+)-/.exec(request.headers["content-range"] ?? "")?.[1] ?? 0);
   const isWhole = (): boolean => daemon.uploads.receivedBytes(upload) === upload.sizeBytes;
-  // Destroying the request on a failure would leave no way to say what it was.
+  addAbortSignal(signal, request);
+  // Destroying the request on any other failure would leave no way to say what it was.
   await daemon.uploads.append(upload, offset, request.iterator({ destroyOnReturn: false }), signal);
   request.resume();
   if (isWhole()) return { status: 200, body: { ok: true } };
@@ -95,13 +98,13 @@ export async function handToEngine(
     "x-artifact-hash": upload.sha256,
     "x-artifact-hash-algorithm": "sha256",
   };
-  const body = (): NodeJS.ReadableStream => createReadStream(daemon.uploads.pathOf(upload));
+  const body = (): Readable => createReadStream(daemon.uploads.pathOf(upload));
   const { response } = await engines.post(leaseId, access, { path: "/upload", headers, body }, signal);
   const reply = uploadIdSchema.safeParse(tryParseJson(await readBody(response, MAX_JSON_BYTES)));
   if (reply.success) return reply.data.uploadId;
   throw new SimhostError(
     "invalid_request",
     `The engine could not read ${upload.fileName} as an app.`,
-    "Send an .apk, .ipa or .app.",
+    "Send an .apk, an .ipa, or an .app with an ASCII name.",
   );
 }
