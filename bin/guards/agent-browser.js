@@ -7,7 +7,8 @@ function refuse(error) {
 }
 
 const args = process.argv.slice(2);
-if (args[0] === "open" && args[1] !== "--json" && !/^https?:\/\//i.test(args[1])) {
+// The engine turns an `open` with no URL into one of the blank page.
+if (args[0] === "open" && !["--json", "about:blank"].includes(args[1]) && !/^https?:\/\//i.test(args[1])) {
   refuse("A web device opens only http:// and https:// URLs.");
 }
 // agent-browser takes options anywhere, so a user's text could otherwise point it at another browser.
