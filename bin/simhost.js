@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { becomeNode, dieWithLauncher, findNode, isRecentEnough } from "./node24.js";
 
-const main = new URL("../dist/cli/main.js", import.meta.url);
+const main = new URL("../dist/programs/cli.js", import.meta.url);
 
 if (!existsSync(main)) {
   process.stderr.write("simhost: this checkout is not built yet. Run `npm run setup` in it.\n");

@@ -61,6 +61,7 @@ const findBrowser = 'import("./dist/drivers/web/browser.js").then(({ findBrowser
 
 installPackages();
 run(node, [join(root, "node_modules", "typescript", "bin", "tsc")]);
+run(node, [join(root, "scripts", "bundle.js")]);
 if (!succeeds(node, ["-e", findBrowser]))
   installTool("chromium", "google-chrome", "Web devices need Google Chrome or Chromium");
 if (script[0] === "scripts/check.ts" && !succeeds("adb", ["version"]))

@@ -1,9 +1,9 @@
-import { z } from "zod";
+import * as z from "zod";
 import { type AllocatorProtocol, allocatorProtocol } from "../contract/allocator-protocol.ts";
 import { type Diagnosis, diagnosisSchema } from "../contract/upkeep.ts";
 import { runTool, saidBy } from "../system/exec.ts";
-import { modulePath } from "../system/files.ts";
 import type { Capability, Home } from "../system/home.ts";
+import { programPath } from "../system/release.ts";
 import { connectTo, type RpcClient } from "../system/rpc-client.ts";
 
 /** The allocator's only door. */
@@ -14,7 +14,7 @@ export function connectAllocator(home: Home, capability: Capability, connectWait
 /** The allocator's own checks, from a process that runs only those. */
 export async function diagnoseWhileStopped(home: Home): Promise<Diagnosis[]> {
   const options = { timeoutMs: 150_000, env: { ...process.env, SIMHOST_HOME: home.root } };
-  const result = await runTool(process.execPath, [modulePath("./diagnose-main", import.meta.url)], options);
+  const result = await runTool(process.execPath, [programPath("diagnose")], options);
   if (result.exitCode !== 0) throw new Error(`The checks could not run: ${saidBy(result)}`);
   return z.array(diagnosisSchema).parse(JSON.parse(result.stdout));
 }

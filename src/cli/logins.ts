@@ -1,7 +1,7 @@
 /** The hosts that this user has logged in to, by name. */
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { SimhostError } from "../contract/errors.ts";
 import { parseInput } from "../contract/parse.ts";
 import { readTypedJson, writeJsonFile, writePrivateFile } from "../system/files.ts";

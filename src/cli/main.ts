@@ -1,7 +1,6 @@
-import { readFileSync } from "node:fs";
 import { Command, CommanderError } from "commander";
-import { z } from "zod";
 import { messageOf, SimhostError, toProblem } from "../contract/errors.ts";
+import { readManifest } from "../system/release.ts";
 import { addConfigCommands } from "./commands/config.ts";
 import { addDoctorCommand } from "./commands/doctor.ts";
 import { addArtifactCommands, addAuditCommand } from "./commands/history.ts";
@@ -15,8 +14,7 @@ import { addTokenCommands } from "./commands/tokens.ts";
 import { type Action, Context, type GlobalOptions } from "./context.ts";
 import { EXIT, Output } from "./output.ts";
 
-const manifest = readFileSync(new URL("../../package.json", import.meta.url), "utf8");
-const { version, description } = z.object({ version: z.string(), description: z.string() }).parse(JSON.parse(manifest));
+const { version, description } = readManifest();
 
 const program = new Command("simhost")
   .description(description)

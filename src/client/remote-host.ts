@@ -1,6 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import { request } from "node:https";
-import type { z } from "zod";
+import type * as z from "zod";
 import {
   type AcquireRequest,
   type CatalogReply,

@@ -1,5 +1,5 @@
 /** What users see: the values of `/v1` and of the CLI's `--json` output. */
-import { z } from "zod";
+import * as z from "zod";
 import { capacitySchema, externalDeviceSchema, maintenanceSchema, pressureSchema } from "./device.ts";
 import { lineOfText, platformCatalogSchema, platformSchema, problemSchema, shapeRequestSchema } from "./shape.ts";
 

@@ -1,7 +1,7 @@
 /** Every setting, with its default. The files hold only what the operator has changed. */
 import { isIP } from "node:net";
 import { isAbsolute } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { MAX_TTL_MS } from "./api.ts";
 import { imageTagSchema, type Platform, shapeSchema, udidSchema } from "./shape.ts";
 

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { platformSchema } from "./shape.ts";
 
 /** How programs on the host reach a device. Remote users see only `id`. */

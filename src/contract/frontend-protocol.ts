@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { userIdSchema } from "./api.ts";
 import { method, nothing, type Protocol } from "./protocol.ts";
 

@@ -1,5 +1,5 @@
 /** What outlives a lease: its artifacts, and the audit. */
-import { z } from "zod";
+import * as z from "zod";
 
 export const artifactSchema = z.object({
   id: z.string(),

@@ -1,4 +1,4 @@
-import type { z } from "zod";
+import type * as z from "zod";
 import { SimhostError } from "./errors.ts";
 
 export function describeIssues(issues: readonly { path: readonly PropertyKey[]; message: string }[]): string {

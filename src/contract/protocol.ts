@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 
 export type Method = { capability: string; input: z.ZodType; output: z.ZodType };
 

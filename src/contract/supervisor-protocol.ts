@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { method, type Protocol } from "./protocol.ts";
 
 export const stopReportSchema = z.object({ keptLeases: z.number(), warnings: z.array(z.string()) });

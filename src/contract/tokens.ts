@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { z } from "zod";
+import * as z from "zod";
 import { SimhostError } from "./errors.ts";
 
 /** A token carries its credential's id in the open, so that lists and logs can name it without the secret. */

@@ -1,5 +1,5 @@
 /** What an owner sees of `prepare` and `doctor`. */
-import { z } from "zod";
+import * as z from "zod";
 import { imageTagSchema, platformSchema, problemSchema, runtimeSchema } from "./shape.ts";
 
 export const preparationRequestSchema = z.strictObject({

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { type HostEvent, hostEventSchema, refusedOutcomeSchema } from "../contract/api.ts";
 import { deviceAccessSchema } from "../contract/device.ts";
 import { artifactSchema } from "../contract/history.ts";

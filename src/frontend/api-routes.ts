@@ -1,6 +1,6 @@
 /** The `/v1` routes. Each asserts the principal and passes the call on; the daemon decides. */
 
-import { z } from "zod";
+import * as z from "zod";
 import {
   acquireRequestSchema,
   askedShapeSchema,

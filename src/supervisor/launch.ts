@@ -1,12 +1,14 @@
 /** The ways in which the CLI brings a supervisor into being. */
+
 import { openSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Endpoint } from "../contract/frontend-protocol.ts";
 import type { StopReport } from "../contract/supervisor-protocol.ts";
 import { connectFrontend } from "../frontend/client.ts";
-import { makePrivateDir, modulePath } from "../system/files.ts";
+import { makePrivateDir } from "../system/files.ts";
 import type { Home } from "../system/home.ts";
 import { createLog, type Log } from "../system/log.ts";
+import { programPath } from "../system/release.ts";
 import { becomeOnlyInstance, spawnService } from "../system/service.ts";
 import { Supervisor, supervise } from "./supervisor.ts";
 
@@ -25,7 +27,7 @@ export async function startInThisProcess(
 }
 
 export async function startDetached(home: Home, listen?: string): Promise<Endpoint> {
-  await spawnService(home, "supervisor", modulePath("./main", import.meta.url), listen ? [listen] : []).started;
+  await spawnService(home, "supervisor", programPath("supervisor"), listen ? [listen] : []).started;
   return connectFrontend(home, 5000).call("endpoint", {});
 }
 

@@ -1,9 +1,9 @@
 import { hasReason } from "../contract/errors.ts";
 import { backoffMs, poll, sleep, systemClock, withDeadline } from "../system/clock.ts";
-import { modulePath } from "../system/files.ts";
 import type { Home, Service } from "../system/home.ts";
 import type { Log } from "../system/log.ts";
 import { terminate } from "../system/processes.ts";
+import { programPath } from "../system/release.ts";
 import { spawnService } from "../system/service.ts";
 import { runningProcess } from "../system/service-record.ts";
 
@@ -77,8 +77,8 @@ export class Supervised {
       // It may still be starting, or dying.
       return this.#client.connect().then(() => "adopted" as const, ignoreUnreachable);
     }
-    const main = modulePath(`../${this.#service}/main`, import.meta.url);
-    const { child, started } = spawnService(this.#home, this.#service, main);
+
+    const { child, started } = spawnService(this.#home, this.#service, programPath(this.#service));
     signal.addEventListener("abort", () => child.kill("SIGKILL"));
     return started.then(() => "started" as const, ignoreUnreachable);
   }

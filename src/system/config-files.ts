@@ -1,7 +1,7 @@
 /** Reads and changes the paired config files of host and allocator. */
 import { existsSync } from "node:fs";
 import { availableParallelism, totalmem } from "node:os";
-import { z } from "zod";
+import * as z from "zod";
 import {
   type AllocatorConfig,
   allocatorSettingsSchema,

@@ -1,4 +1,4 @@
-import type { z } from "zod";
+import type * as z from "zod";
 import type { EventPage, EventQuery } from "../contract/protocol.ts";
 import type { Changes } from "./changes.ts";
 import type { Database } from "./database.ts";

@@ -10,9 +10,8 @@ import {
   statSync,
   writeFileSync,
 } from "node:fs";
-import { dirname, extname } from "node:path";
-import { fileURLToPath } from "node:url";
-import type { z } from "zod";
+import { dirname } from "node:path";
+import type * as z from "zod";
 import { messageOf, SimhostError } from "../contract/errors.ts";
 import { tryParseJson } from "../contract/parse.ts";
 
@@ -86,9 +85,4 @@ export function readTypedJson(path: string, reason: string): unknown {
 /** The last lines that a program logged, to quote when it fails. */
 export function logTail(path: string): string {
   return (readIfPresent(path) ?? "").trim().split("\n").slice(-3).join(" | ").slice(-500);
-}
-
-/** The path of another module of ours to run as a process: `.ts` beside the sources, `.js` once built. */
-export function modulePath(relativeWithoutExtension: string, fromUrl: string): string {
-  return fileURLToPath(new URL(relativeWithoutExtension + extname(fromUrl), fromUrl));
 }

@@ -1,5 +1,5 @@
 /** Finds and ends processes, and only those that are provably ours. */
-import { z } from "zod";
+import * as z from "zod";
 import { poll } from "./clock.ts";
 import { errorCode } from "./files.ts";
 import { findProcess, listProcesses, type ProcessRow } from "./process-table.ts";

@@ -1,5 +1,5 @@
 import type { SQLInputValue } from "node:sqlite";
-import type { z } from "zod";
+import type * as z from "zod";
 import { tryParseJson } from "../contract/parse.ts";
 import { corruptState, type Database } from "./database.ts";
 

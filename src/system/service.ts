@@ -3,7 +3,7 @@ import type { ChildProcess } from "node:child_process";
 import { closeSync, constants, openSync, writeSync } from "node:fs";
 import { dirname } from "node:path";
 import { DatabaseSync } from "node:sqlite";
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf, SimhostError, toProblem } from "../contract/errors.ts";
 import type { Handlers, Protocol } from "../contract/protocol.ts";
 import { problemSchema } from "../contract/shape.ts";

@@ -3,6 +3,7 @@ import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { COMPILE_CACHE } from "../../src/system/release.ts";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const SIMHOST = join(ROOT, "bin/simhost.js");
@@ -15,7 +16,7 @@ export function scratchDir() {
 /** A Node program that is running. `stdout` and `stderr` fill as it prints. */
 export function launch(script, args, { env = {}, stdin = "", cwd = tmpdir() } = {}) {
   const child = spawn(process.execPath, [script, ...args], {
-    env: { PATH: process.env.PATH, ...env },
+    env: { PATH: process.env.PATH, NODE_COMPILE_CACHE: COMPILE_CACHE, ...env },
     cwd,
     timeout: 170_000,
   });

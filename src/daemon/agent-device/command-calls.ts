@@ -1,6 +1,6 @@
 /** The stock client's commands: find the lane's lease, be admitted, and forward to its engine. */
 
-import { z } from "zod";
+import * as z from "zod";
 import { SimhostError } from "../../contract/errors.ts";
 import { describeShape, sameUdid } from "../../contract/shape.ts";
 import { errorCode } from "../../system/files.ts";

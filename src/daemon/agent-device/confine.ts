@@ -1,5 +1,5 @@
 /** Rewrites a client's command so that it says nothing of who is asking, and can reach only the leased device. */
-import { z } from "zod";
+import * as z from "zod";
 import type { DeviceAccess } from "../../contract/device.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { parseInput } from "../../contract/parse.ts";

@@ -1,7 +1,7 @@
 /** Takes what a command made from its engine, before the reply goes out, and serves it from our own store. */
 import type { ServerResponse } from "node:http";
 import { pipeline } from "node:stream/promises";
-import { z } from "zod";
+import * as z from "zod";
 import { isRecord } from "../../contract/parse.ts";
 import { readBody } from "../../system/http.ts";
 import type { ArtifactRecord, LeaseRecord } from "../store.ts";

@@ -3,11 +3,12 @@
 import { symlinkSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { fileURLToPath, pathToFileURL } from "node:url";
+import { pathToFileURL } from "node:url";
 import { MAX_TTL_MS } from "../../contract/api.ts";
 import type { DeviceAccess } from "../../contract/device.ts";
 import { findOnPath } from "../../system/exec.ts";
 import { makePrivateDir } from "../../system/files.ts";
+import { COMPILE_CACHE, RELEASE_ROOT } from "../../system/release.ts";
 import { shortDir } from "../../system/short-path.ts";
 import { FORWARDED } from "./commands.ts";
 import { WEB_DEVICE_ID } from "./confine.ts";
@@ -17,7 +18,7 @@ import { AGENT_BROWSER_VERSION, packageDir } from "./packages.ts";
 const SOCKET_NAME_BYTES = 32;
 /** All else that an engine may run by name. With the full PATH it would find adb, and start a server. */
 const PLAIN_TOOLS = ["ps", "ffmpeg", "ffprobe", "unzip", "tar", "gzip"];
-const GUARDS = fileURLToPath(new URL("../../../bin/guards", import.meta.url));
+const GUARDS = join(RELEASE_ROOT, "bin", "guards");
 
 type Confinement = {
   allow: { udid: string } | { serial: string };
@@ -109,6 +110,7 @@ export function prepareEngine(dir: string, access: DeviceAccess): NodeJS.Process
     PATH: linkTools(makePrivateDir(join(dir, "bin")), guards),
     HOME: home,
     TMPDIR: engineTempDir(dir),
+    NODE_COMPILE_CACHE: COMPILE_CACHE,
     AGENT_DEVICE_HOME: home,
     AGENT_DEVICE_STATE_DIR: makePrivateDir(join(dir, "state")),
     AGENT_DEVICE_CLAIMS_DIR: makePrivateDir(join(dir, "claims")),

@@ -2,7 +2,7 @@ import { type IncomingMessage, request } from "node:http";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import type { Readable } from "node:stream";
-import { z } from "zod";
+import * as z from "zod";
 import type { DeviceAccess } from "../../contract/device.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { poll } from "../../system/clock.ts";

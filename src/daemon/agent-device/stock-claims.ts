@@ -5,7 +5,7 @@
 import { rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import type { DeviceAccess } from "../../contract/device.ts";
 import { spawnDetached } from "../../system/exec.ts";
 import { errorCode, makePrivateDir, readRecord } from "../../system/files.ts";

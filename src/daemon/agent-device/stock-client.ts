@@ -1,6 +1,6 @@
 /** What the stock CLI and its MCP server need in their environment. */
-import { delimiter } from "node:path";
-import { fileURLToPath } from "node:url";
+import { delimiter, join } from "node:path";
+import { RELEASE_ROOT } from "../../system/release.ts";
 import { stockCliModule } from "./packages.ts";
 
 export type StockConnection = { url: string; token: string; caFile?: string; session?: string };
@@ -16,7 +16,7 @@ export function stockClientEnvironment({ url, token, caFile, session }: StockCon
 
 /** Puts the pinned CLI first on the PATH, to run on our Node whichever Node the command itself uses. */
 export function stockClientPath(currentPath: string | undefined): Record<string, string> {
-  const shims = fileURLToPath(new URL("../../../bin/path", import.meta.url));
+  const shims = join(RELEASE_ROOT, "bin", "path");
   return {
     PATH: currentPath ? shims + delimiter + currentPath : shims,
     SIMHOST_NODE: process.execPath,

@@ -3,7 +3,7 @@
 import { createReadStream } from "node:fs";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { addAbortSignal, type Readable } from "node:stream";
-import { z } from "zod";
+import * as z from "zod";
 import type { DeviceAccess } from "../../contract/device.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { parseInput, tryParseJson } from "../../contract/parse.ts";

@@ -1,5 +1,5 @@
 /** The stock client's requests, and our leases in its terms. */
-import { z } from "zod";
+import * as z from "zod";
 import { laneSchema, MAX_TTL_MS, MIN_TTL_MS, type RefusedOutcome } from "../../contract/api.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { parseInput } from "../../contract/parse.ts";

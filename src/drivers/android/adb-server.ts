@@ -1,6 +1,6 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { SimhostError } from "../../contract/errors.ts";
 import { poll } from "../../system/clock.ts";
 import { hasExited, spawnDetached } from "../../system/exec.ts";

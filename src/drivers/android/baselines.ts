@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { rename } from "node:fs/promises";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import type { Catalog, ResolvedShape, Runtime } from "../../contract/shape.ts";
 import { poll } from "../../system/clock.ts";
 import { makePrivateDir, readIfPresent, readRecord, writeJsonFile } from "../../system/files.ts";

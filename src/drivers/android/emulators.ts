@@ -1,7 +1,7 @@
 import { randomInt } from "node:crypto";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { poll } from "../../system/clock.ts";
 import { hasExited, spawnDetached } from "../../system/exec.ts";
 import { logTail, readIfPresent, readRecord, writeJsonFile } from "../../system/files.ts";

@@ -1,7 +1,7 @@
 /** A clone's data still names the device that it came from. These find those places once, and mend each clone. */
 import { glob, readdir, readFile, readlink, rm, stat, symlink, writeFile } from "node:fs/promises";
 import { join, relative } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { errorCode } from "../../system/files.ts";
 
 /** Larger files are caches and assets, and reading them all would add minutes to a template. */

@@ -1,5 +1,5 @@
 /** Reads simctl's JSON. Output that cannot be read throws: it is never an empty listing. */
-import { z } from "zod";
+import * as z from "zod";
 import { parseInput, tryParseJson } from "../../contract/parse.ts";
 import type { Catalog, Model } from "../../contract/shape.ts";
 import { compareVersions } from "../../contract/versions.ts";

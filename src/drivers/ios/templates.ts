@@ -1,6 +1,6 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import type { Catalog, ResolvedShape } from "../../contract/shape.ts";
 import { makePrivateDir, readRecord, writeJsonFile } from "../../system/files.ts";
 import { Mutex } from "../../system/mutex.ts";

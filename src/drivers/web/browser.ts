@@ -56,6 +56,8 @@ export function browserArguments({ model, version, profileDir, gatePort, asRoot 
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
+    // The address bar that nobody sees is a web page, and rendering it takes half of the browser's start-up.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,PreloadTopChromeWebUI",
     "--password-store=basic",
     "--use-mock-keychain",
     ...(model.touch ? TOUCH_SCREEN : []),

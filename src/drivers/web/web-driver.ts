@@ -3,17 +3,18 @@ import { mkdirSync, statSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { get } from "node:http";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import type { AllocatorConfig } from "../../contract/config.ts";
 import type { DeviceAccess } from "../../contract/device.ts";
 import type { Catalog } from "../../contract/shape.ts";
 import type { Check } from "../../contract/upkeep.ts";
 import { poll } from "../../system/clock.ts";
 import { hasExited, spawnDetached } from "../../system/exec.ts";
-import { logTail, makePrivateDir, modulePath, readIfPresent, readRecord, writeJsonFile } from "../../system/files.ts";
+import { logTail, makePrivateDir, readIfPresent, readRecord, writeJsonFile } from "../../system/files.ts";
 import { readBody, send } from "../../system/http.ts";
 import type { OwnedRoot } from "../../system/owned-root.ts";
 import { identify, isAlive, ProcessFamily, processIdentitySchema } from "../../system/processes.ts";
+import { programPath } from "../../system/release.ts";
 import { removeShortDir, shortDir } from "../../system/short-path.ts";
 import type { DeviceRef, Driver, DriverTiming, Health, Inventory } from "../driver.ts";
 import { browserArguments, browserVersion, findBrowser } from "./browser.ts";
@@ -130,7 +131,7 @@ export class WebDriver implements Driver {
 
     let gatePort: number | undefined;
     if (!allowLoopback) {
-      const gate = start(process.execPath, [modulePath("./gate-main", import.meta.url), gateFile]);
+      const gate = start(process.execPath, [programPath("gate"), gateFile]);
       gatePort = Number(await announcement(gate, gateFile, /^(\d+)\n/, logFile, signal));
     }
     const launch = { model, version: shape.osVersion, profileDir, gatePort, asRoot: process.getuid?.() === 0 };
