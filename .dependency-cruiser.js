@@ -19,9 +19,17 @@ export default {
     mayImport("daemon", [...ground, ...clientOf("allocator")]),
     mayImport("frontend", [...ground, ...clientOf("daemon")]),
     mayImport("supervisor", [...ground, ...everyClient]),
+    // It opens a copy of every process's state, as that process would.
+    mayImport("preflight", [...ground, ...clientOf("daemon"), "\\w+/store\\.ts", "frontend/tokens\\.ts"]),
     mayImport("client", [...ground, ...clientOf("daemon")]),
     // The CLI also installs a host and starts its supervisor, before there is any socket to call.
-    mayImport("cli", [...ground, "client/", ...everyClient, "supervisor/(install|launch)\\.ts", "frontend/tls\\.ts"]),
+    mayImport("cli", [
+      ...ground,
+      "client/",
+      ...everyClient,
+      "supervisor/(install|launch|service/manager)\\.ts",
+      "frontend/tls\\.ts",
+    ]),
     {
       name: "stock-wire-stays-in-its-folder",
       severity: "error",

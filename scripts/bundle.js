@@ -9,6 +9,8 @@ const PROGRAMS = {
   allocator: "src/allocator/main.ts",
   daemon: "src/daemon/main.ts",
   frontend: "src/frontend/main.ts",
+  keeper: "src/supervisor/keeper-main.ts",
+  preflight: "src/preflight/main.ts",
   diagnose: "src/allocator/diagnose-main.ts",
   gate: "src/drivers/web/gate-main.ts",
 };

@@ -2,6 +2,7 @@ import type { AllocatorProtocol, AllocatorStatus, Device } from "../contract/all
 import { hasReason } from "../contract/errors.ts";
 import type { Handlers } from "../contract/protocol.ts";
 import type { Database } from "../system/database.ts";
+import { copyDatabase } from "../system/database.ts";
 import { WorkQueue } from "../system/work-queue.ts";
 import { Attempts } from "./attempts.ts";
 import { describeCapacity } from "./capacity.ts";
@@ -9,6 +10,7 @@ import { diagnose } from "./diagnose.ts";
 import { listLendable, resolveRequest } from "./lending.ts";
 import { Lifecycle } from "./lifecycle.ts";
 import { assembleParts, type Parts } from "./parts.ts";
+import { restartPlatformServices } from "./platform-services.ts";
 import { Preparations } from "./preparations.ts";
 import { WarmPool } from "./warm.ts";
 import type { World } from "./world.ts";
@@ -21,6 +23,7 @@ const RETRY_WAIT_MS = 25_000;
 /** The sole owner of devices. Calls record what is wanted; one loop, woken by any change, carries it out. */
 export class Allocator {
   readonly #parts: Parts;
+  readonly #database: Database;
   readonly #attempts: Attempts;
   readonly #lifecycle: Lifecycle;
   readonly #warm: WarmPool;
@@ -29,6 +32,7 @@ export class Allocator {
 
   constructor(world: World, database: Database) {
     this.#parts = assembleParts(world, database);
+    this.#database = database;
     this.#attempts = new Attempts(this.#parts);
     this.#lifecycle = new Lifecycle(this.#parts);
     this.#warm = new WarmPool(this.#parts, this.#lifecycle);
@@ -53,13 +57,14 @@ export class Allocator {
   }
 
   handlers(reloadConfig: () => void): Handlers<AllocatorProtocol> {
-    const { store, catalogs, mode } = this.#parts;
+    const { world, store, catalogs, mode } = this.#parts;
     const attempts = this.#attempts;
     const handlers: Handlers<AllocatorProtocol> = {
       catalog: () => catalogs.all(),
       resolve: (request) => resolveRequest(this.#parts, request),
       lendable: () => listLendable(this.#parts),
       status: () => this.#status(),
+      disk: () => ({ freeBytes: world.machine.freeDiskBytes(), floorBytes: world.config().disk.floorBytes }),
       events: (query, signal) => store.events.read(query, signal),
 
       acquire: (request) => attempts.acquire(request),
@@ -76,9 +81,11 @@ export class Allocator {
 
       prepare: (request) => this.#preparations.begin(request),
       preparation: ({ id, waitMs }, signal) => this.#preparations.follow(id, waitMs, signal),
-      diagnose: () => diagnose(this.#parts.world),
+      diagnose: () => diagnose(world),
       prepareMaintenance: ({ epoch }) => mode.prepare(epoch),
       resumeMaintenance: ({ epoch }) => mode.resume(epoch),
+      restartPlatformServices: ({ epoch }) => restartPlatformServices(this.#parts, epoch),
+      copyState: ({ path }) => copyDatabase(this.#database, path),
       retryQuarantined: async ({ deviceId }, signal) => {
         const before = this.#lifecycle.retry(deviceId);
         await store.changes.until(() => !this.#lifecycle.isWorkingOn(deviceId), RETRY_WAIT_MS, signal);
@@ -88,7 +95,7 @@ export class Allocator {
       reloadConfig: async () => {
         reloadConfig();
         await catalogs.all();
-        store.commit(() => store.events.append({ at: this.#parts.world.clock.now(), type: "capacity.changed" }));
+        store.commit(() => store.events.append({ at: world.clock.now(), type: "capacity.changed" }));
         return {};
       },
       windDown: (_input, signal) => this.#windDown(signal),
@@ -123,6 +130,7 @@ export class Allocator {
       devices: store.devices.live().map((device) => ({ ...device, bootedAt: monitor.bootedAt(device) })),
       external: Object.values(occupancy.external).flat(),
       maintenance: mode.activeEpoch() ?? null,
+      latestEpoch: store.maintenance.get(),
       warnings: [...monitor.warnings(), ...this.#warm.warnings()],
     };
   }

@@ -11,6 +11,6 @@ const home = Home.fromEnvironment();
 const config = readAllocatorConfig(home);
 console.log(
   JSON.stringify(
-    await diagnose({ clock: systemClock, drivers: localDrivers(home, () => config, createLog(process.stderr.fd)) }),
+    await diagnose({ clock: systemClock, drivers: localDrivers(home, () => config, createLog(home.log("allocator"))) }),
   ),
 );

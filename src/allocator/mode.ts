@@ -34,6 +34,10 @@ export class Mode {
     return this.activeEpoch()?.phase === "drained";
   }
 
+  requireDrained(epoch: number): void {
+    if (!this.isDrained() || this.activeEpoch()?.epoch !== epoch) throw this.#wrongEpoch(epoch);
+  }
+
   keepsSpares(): boolean {
     return !this.#windingDown && (this.activeEpoch()?.phase ?? "resuming") === "resuming";
   }

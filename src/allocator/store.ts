@@ -12,13 +12,13 @@ import { type Platform, platformSchema } from "../contract/shape.ts";
 import { type Preparation, preparationSchema } from "../contract/upkeep.ts";
 import { Changes } from "../system/changes.ts";
 import type { Clock } from "../system/clock.ts";
-import type { Database } from "../system/database.ts";
+import type { Database, Migration } from "../system/database.ts";
 import { EVENT_LOG_SQL, EventLog } from "../system/event-log.ts";
 import { FACTS_SQL, Fact } from "../system/facts.ts";
 import { RecordTable, recordTableSql } from "../system/record-table.ts";
 
 /** The unique indexes make a double booking a failed write, whatever the code above them does. */
-export const ALLOCATOR_MIGRATIONS: readonly string[] = [
+export const ALLOCATOR_MIGRATIONS: readonly Migration[] = [
   `${recordTableSql("attempts", { lane: "lane", generation: "generation", device_id: "deviceId" })}
    CREATE INDEX attempts_by_lane ON attempts (lane, generation);
    CREATE UNIQUE INDEX one_live_attempt_per_lane ON attempts (lane) WHERE finished_at IS NULL;

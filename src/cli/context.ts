@@ -4,7 +4,10 @@ import type { HostApi } from "../client/host-api.ts";
 import { LocalHost, RESTART_WAIT_MS } from "../client/local-host.ts";
 import { RemoteHost } from "../client/remote-host.ts";
 import { messageOf, SimhostError } from "../contract/errors.ts";
+import type { Caller } from "../contract/protocol.ts";
+import type { SupervisorProtocol } from "../contract/supervisor-protocol.ts";
 import { connectFrontend } from "../frontend/client.ts";
+import { connectSupervisor } from "../supervisor/client.ts";
 import { Home, SERVICES, type Service } from "../system/home.ts";
 import { runningProcess } from "../system/service-record.ts";
 import { LOCAL, type Login, Logins } from "./logins.ts";
@@ -94,6 +97,12 @@ export class Context {
     return Object.fromEntries(await Promise.all(entries));
   }
 
+  async supervisor(): Promise<Caller<SupervisorProtocol>> {
+    const home = await this.runningHome();
+    if (await runningProcess(home, "supervisor")) return connectSupervisor(home, 1000);
+    throw new SimhostError("supervisor_down", "The host's supervisor is not running.", "Run `simhost start --detach`.");
+  }
+
   async runningHome(): Promise<Home> {
     const home = this.ownerHome();
     const { supervisor, allocator, daemon, frontend } = await this.processes();
@@ -110,3 +119,8 @@ export class Context {
 export type Action = <A extends unknown[]>(
   body: (context: Context, ...args: A) => Promise<number | undefined>,
 ) => (...args: A) => Promise<void>;
+
+/** Loaded on demand, as it brings in SQLite and the logger, which most commands do not need. */
+export function launcher(): Promise<typeof import("../supervisor/launch.ts")> {
+  return import("../supervisor/launch.ts");
+}

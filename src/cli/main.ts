@@ -5,14 +5,22 @@ import { addConfigCommands } from "./commands/config.ts";
 import { addDoctorCommand } from "./commands/doctor.ts";
 import { addArtifactCommands, addAuditCommand } from "./commands/history.ts";
 import { addHostCommands } from "./commands/host.ts";
+import { addInstallCommands } from "./commands/install.ts";
 import { addLeaseCommands } from "./commands/leases.ts";
 import { addLoginCommands } from "./commands/login.ts";
+import { addLogsCommand } from "./commands/logs.ts";
+import { addMaintenanceCommands } from "./commands/maintenance.ts";
 import { addPrepareCommand } from "./commands/prepare.ts";
 import { addQuarantineCommands } from "./commands/quarantine.ts";
 import { addRunCommand } from "./commands/run.ts";
 import { addTokenCommands } from "./commands/tokens.ts";
+import { addUpdateCommands } from "./commands/update.ts";
+import { addWebhookCommands } from "./commands/webhooks.ts";
 import { type Action, Context, type GlobalOptions } from "./context.ts";
 import { EXIT, Output } from "./output.ts";
+import { passToPinnedRelease } from "./pinned-cli.ts";
+
+await passToPinnedRelease();
 
 const { version, description } = readManifest();
 
@@ -40,10 +48,16 @@ program.commandsGroup("Connect to a host:");
 addLoginCommands(program, action);
 program.commandsGroup("Run a host (owner only):");
 addHostCommands(program, action);
+addInstallCommands(program, action);
 addTokenCommands(program, action);
 addAuditCommand(program, action);
 addConfigCommands(program, action);
+program.commandsGroup("Look after a host (owner only):");
 addDoctorCommand(program, action);
+addLogsCommand(program, action);
+addMaintenanceCommands(program, action);
+addUpdateCommands(program, action);
+addWebhookCommands(program, action);
 addPrepareCommand(program, action);
 addQuarantineCommands(program, action);
 

@@ -1,7 +1,10 @@
 import { hasReason, SimhostError } from "../contract/errors.ts";
+import type { Release } from "../contract/operations.ts";
 import { isRecord, tryParseJson } from "../contract/parse.ts";
+import { connectSupervisor } from "../supervisor/client.ts";
 import { readIfPresent } from "../system/files.ts";
 import { SERVICES } from "../system/home.ts";
+import { runningProcess } from "../system/service-record.ts";
 import type { Context } from "./context.ts";
 
 const ERROR_LEVEL = 50;
@@ -10,6 +13,18 @@ function lastErrorIn(logFile: string): string | undefined {
   const entries = (readIfPresent(logFile) ?? "").split("\n").slice(-50).map(tryParseJson).filter(isRecord);
   const last = entries.at(-1);
   return last?.level === ERROR_LEVEL ? String(last.msg) : undefined;
+}
+
+/** What only the supervisor knows, such as a crash loop. */
+export async function supervisorStatus({ home }: Context): Promise<{ release?: Release; warnings: string[] }> {
+  if (!(await runningProcess(home, "supervisor"))) {
+    return {
+      warnings: ["The supervisor is down, so nothing is restarted or maintained. Run `simhost start --detach`."],
+    };
+  }
+  return connectSupervisor(home)
+    .call("status", {}, { timeoutMs: 2000 })
+    .catch(() => ({ warnings: ["The supervisor is not answering."] }));
 }
 
 /** For the owner, "not answering" becomes which process is down, and its last words. */
@@ -22,7 +37,7 @@ export async function explainOutage(context: Context, error: unknown): Promise<u
   });
   return new SimhostError(
     error.reason,
-    [error.message, ...lines].join("\n"),
-    `The logs are in ${context.home.path("logs")}.`,
+    [error.message, ...lines, ...(await supervisorStatus(context)).warnings].join("\n"),
+    "See `simhost logs`.",
   );
 }

@@ -64,7 +64,17 @@ export function progressReporter(out: Output): (outcome: Outcome) => void {
   };
 }
 
-export function describeStatus(status: Status, processes?: Processes): string {
+export function describeMaintenance(maintenance: Status["maintenance"]): string | undefined {
+  if (!maintenance) return undefined;
+  const { epoch, phase, pauseReason, graceEndsAt } = maintenance;
+  if (pauseReason)
+    return `Paused:    ${pauseReason} (${phase === "drained" ? "every device is gone" : "devices are still running"})`;
+  const graceMs = Date.parse(graceEndsAt ?? "") - Date.now();
+  const grace = phase === "draining" && graceMs > 0 ? `; leases end within ${formatDuration(graceMs)}` : "";
+  return `In maintenance: epoch ${epoch} is ${phase}${grace}`;
+}
+
+export function describeStatus(status: Status, processes?: Processes, version?: string): string {
   const { capacity, leases, devices, external, maintenance, warnings } = status;
   const slots = Object.entries(capacity.platforms).map(
     ([name, { running }]) => `${name} ${running.used}/${running.limit}`,
@@ -79,9 +89,9 @@ export function describeStatus(status: Status, processes?: Processes): string {
   const quarantined = devices.some(({ state }) => state === "quarantined");
   return [
     [
-      pids.length > 0 && `Processes: ${pids.join(", ")}`,
+      pids.length > 0 && `Processes: ${pids.join(", ")}${version ? ` (release ${version})` : ""}`,
       `Running:   ${capacity.running.used} of ${capacity.running.limit} (${slots.join(", ")})`,
-      maintenance && `In maintenance: epoch ${maintenance.epoch} is ${maintenance.phase}`,
+      describeMaintenance(maintenance),
     ]
       .filter(Boolean)
       .join("\n"),

@@ -9,7 +9,14 @@ import { waitForEvent } from "./wait-for-event.ts";
 const REPEAT_FOR_MS = 10_000;
 const REPEAT_EVERY_MS = 250;
 const LOOK_AFTER_MS = 3000;
-const FREES_A_SLOT = ["lease.ended", "device.removed", "capacity.changed", "maintenance.complete", "events.missed"];
+const FREES_A_SLOT = [
+  "lease.ended",
+  "device.removed",
+  "capacity.changed",
+  "maintenance.reopened",
+  "update.finished",
+  "events.missed",
+];
 
 export type AcquireOptions = {
   /** How long to keep asking while the host is full, busy or booting the device. */

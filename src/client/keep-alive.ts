@@ -6,12 +6,20 @@ import { waitForEvent } from "./wait-for-event.ts";
 const RETRY_MS = 500;
 
 /** Renews until `signal` aborts, and then returns nothing. If the lease is lost first, it returns why. */
-export async function keepAlive(host: HostApi, lease: Lease, signal: AbortSignal): Promise<Problem | undefined> {
+export async function keepAlive(
+  host: HostApi,
+  lease: Lease,
+  signal: AbortSignal,
+  onNotice?: (notice: string) => void,
+): Promise<Problem | undefined> {
   let renewedAt = Date.now();
+  let told: string | undefined;
   while (!signal.aborted) {
     let pauseMs = RETRY_MS;
     try {
-      await host.renew(lease.id);
+      const { notice } = await host.renew(lease.id);
+      if (notice && notice !== told) onNotice?.(notice);
+      told = notice;
       renewedAt = Date.now();
       pauseMs = lease.ttlMs / 3;
     } catch (error) {
@@ -21,7 +29,7 @@ export async function keepAlive(host: HostApi, lease: Lease, signal: AbortSignal
       }
     }
     // An event only cuts the pause short. The renewal that follows gets the reason.
-    await waitForEvent(host, (event) => event.lease?.id === lease.id && event.type === "lease.ended", {
+    await waitForEvent(host, (event) => event.type === "maintenance.warning" || event.lease?.id === lease.id, {
       ms: pauseMs,
       signal,
     });

@@ -6,7 +6,7 @@ import {
   maintenanceSchema,
   pressureSchema,
 } from "./device.ts";
-import { eventPageSchema, eventQuerySchema, method, nothing, type Protocol } from "./protocol.ts";
+import { copyState, eventPageSchema, eventQuerySchema, method, nothing, type Protocol } from "./protocol.ts";
 import { platformCatalogSchema, problemSchema, resolvedShapeSchema, shapeRequestSchema, shapeSchema } from "./shape.ts";
 import { diagnosisSchema, preparationRequestSchema, preparationSchema } from "./upkeep.ts";
 
@@ -132,6 +132,8 @@ const allocatorStatusSchema = z.object({
   devices: z.array(deviceSchema.extend({ bootedAt: z.number().optional() })),
   external: z.array(externalDeviceSchema),
   maintenance: maintenanceSchema.nullable(),
+  /** The same, but it stays once it is complete. */
+  latestEpoch: maintenanceSchema.optional(),
   warnings: z.array(z.string()),
 });
 export type AllocatorStatus = z.infer<typeof allocatorStatusSchema>;
@@ -148,6 +150,7 @@ export const allocatorProtocol = {
     /** The running, unmanaged devices that the operator lets users lease. */
     lendable: method("client", nothing, z.array(resolvedShapeSchema)),
     status: method("client", nothing, allocatorStatusSchema),
+    disk: method("client", nothing, z.object({ freeBytes: z.number(), floorBytes: z.number() })),
     events: method("client", eventQuerySchema, eventPageSchema(allocatorEventSchema)),
 
     acquire: method("client", attemptRequestSchema, attemptSchema),
@@ -172,6 +175,9 @@ export const allocatorProtocol = {
     diagnose: method("admin", nothing, z.array(diagnosisSchema)),
     prepareMaintenance: method("admin", epochSchema, maintenanceSchema),
     resumeMaintenance: method("admin", epochSchema, maintenanceSchema),
+    /** Only while that epoch is drained. `skipped` says why nothing was done. */
+    restartPlatformServices: method("admin", epochSchema, z.object({ skipped: z.array(z.string()) })),
+    copyState,
     retryQuarantined: method("admin", deviceQuerySchema, deviceSchema),
     forgetQuarantined: method("admin", deviceQuerySchema, deviceSchema),
     reloadConfig: method("admin", nothing, nothing),

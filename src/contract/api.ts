@@ -64,6 +64,7 @@ export const leaseSchema = z.object({
   createdAt: z.string(),
   lastActiveAt: z.string(),
   expiresAt: z.string(),
+  notice: z.string().optional().describe("Something that the holder should know, such as coming maintenance."),
   ended: problemSchema.optional().describe("Why the lease ended."),
 });
 export type Lease = z.infer<typeof leaseSchema>;
@@ -133,7 +134,12 @@ export const statusSchema = z.object({
     }),
   ),
   external: z.array(externalDeviceSchema),
-  maintenance: maintenanceSchema.nullable(),
+  maintenance: maintenanceSchema
+    .extend({
+      graceEndsAt: z.string().optional().describe("When the leases that remain are ended."),
+      pauseReason: z.string().optional().describe("Set while the owner has paused the host."),
+    })
+    .nullable(),
   warnings: z.array(z.string()),
 });
 export type Status = z.infer<typeof statusSchema>;

@@ -1,9 +1,11 @@
 /** Every setting, with its default. The files hold only what the operator has changed. */
+
 import { isIP } from "node:net";
 import { isAbsolute } from "node:path";
 import * as z from "zod";
 import { MAX_TTL_MS } from "./api.ts";
 import { imageTagSchema, type Platform, shapeSchema, udidSchema } from "./shape.ts";
+import { upkeepSettings } from "./upkeep-settings.ts";
 
 export const CONFIG_VERSION = 1;
 
@@ -71,6 +73,7 @@ export const hostSettingsSchema = z.strictObject({
         .default(1800),
     })
     .prefault({}),
+  ...upkeepSettings,
   audit: z.strictObject({ keepDays: z.number().min(0).max(10_000).default(90) }).prefault({}),
   leases: z
     .strictObject({

@@ -13,13 +13,19 @@ import {
   statusSchema,
   ttlSchema,
 } from "./api.ts";
-import { deviceAccessSchema } from "./device.ts";
+import { deviceAccessSchema, epochFenceSchema, maintenanceSchema } from "./device.ts";
 import { artifactListSchema, artifactSchema, auditEntrySchema, auditQuerySchema } from "./history.ts";
-import { eventPageSchema, eventQuerySchema, method, nothing, type Protocol } from "./protocol.ts";
+import { copyState, eventPageSchema, eventQuerySchema, method, nothing, type Protocol } from "./protocol.ts";
+import { checkSchema } from "./upkeep.ts";
 
 const asUser = z.strictObject({ principal: principalSchema });
 const onArtifact = asUser.extend({ artifactId: z.string().max(200) });
 const onLease = asUser.extend({ leaseId: z.string().max(200) });
+
+const inEpoch = z.strictObject({ epoch: maintenanceSchema.shape.epoch });
+const inDeploy = z.strictObject({ deployId: z.string() });
+const drainWait = { waitMs: z.number().min(0) };
+const drainReportSchema = z.object({ busyLeases: z.array(z.string()) });
 
 export const daemonProtocol = {
   name: "daemon",
@@ -43,12 +49,33 @@ export const daemonProtocol = {
     forceRelease: method("admin", onLease, leaseSchema),
     revokeCredential: method("admin", z.strictObject({ credentialId: z.string() }), nothing),
     transferControl: method("admin", z.strictObject({ userId: z.string(), from: z.string(), to: z.string() }), nothing),
+    undoTransfer: method("admin", z.strictObject({ from: z.string(), to: z.string() }), nothing),
+    noteCredential: method("admin", z.strictObject({ userId: z.string(), credentialId: z.string() }), nothing),
     deviceAccess: method("admin", onLease, deviceAccessSchema),
     reloadConfig: method("admin", nothing, nothing),
     /** Takes no more leases and finishes pending releases, ahead of a stop. */
     windDown: method("admin", z.strictObject({ release: z.boolean() }), z.object({ keptLeases: z.number() })),
     /** Undoes `windDown`, after a stop that never finished. */
     reopen: method("admin", nothing, nothing),
+
+    follow: method("admin", eventQuerySchema, eventPageSchema(hostEventSchema)),
+    diagnose: method("admin", nothing, z.array(checkSchema)),
+    copyState,
+
+    latestEpoch: method("admin", nothing, z.object({ fence: epochFenceSchema.optional(), liveLeases: z.number() })),
+    fenceEpoch: method("admin", epochFenceSchema.omit({ closedTo: true }), nothing),
+    /** Stops heartbeats and commands too, and waits for the commands that were admitted. */
+    drainCommands: method("admin", inEpoch.extend(drainWait), drainReportSchema),
+    /** Ends every lease and, only once no engine is left, has the allocator drain. Repeat it to learn the phase. */
+    drainAllocator: method("admin", inEpoch, maintenanceSchema),
+    sweepArtifacts: method("admin", inEpoch, nothing),
+    liftEpoch: method("admin", inEpoch, nothing),
+
+    /** Stops new leases, commands and expiry until `releaseHold`, and waits for the commands that were admitted. */
+    holdForDeploy: method("admin", inDeploy.extend(drainWait), drainReportSchema),
+    releaseHold: method("admin", inDeploy, nothing),
+    /** Restarts, on the same device, each engine that is dead or of another pin. */
+    refreshEngines: method("admin", nothing, z.object({ problems: z.array(z.string()) })),
   },
 } satisfies Protocol;
 export type DaemonProtocol = typeof daemonProtocol;

@@ -37,3 +37,12 @@ export const maintenanceSchema = z.object({
   phase: z.enum(["draining", "drained", "resuming", "complete"]),
 });
 export type Maintenance = z.infer<typeof maintenanceSchema>;
+
+/** The daemon's record of the latest maintenance epoch. A pause has no end to its grace. */
+export const epochFenceSchema = z.object({
+  epoch: maintenanceSchema.shape.epoch,
+  closedTo: z.enum(["allocation", "everything", "nothing"]),
+  graceEndsAt: z.number().optional(),
+  pauseReason: z.string().optional(),
+});
+export type EpochFence = z.infer<typeof epochFenceSchema>;

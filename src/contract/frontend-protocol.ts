@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { userIdSchema } from "./api.ts";
-import { method, nothing, type Protocol } from "./protocol.ts";
+import { copyState, method, nothing, type Protocol } from "./protocol.ts";
 
 export const endpointSchema = z.object({
   /** The address that was bound, with its real port. */
@@ -42,6 +42,7 @@ export const frontendProtocol = {
     createToken: method("admin", z.strictObject({ userId: userIdSchema }), newTokenSchema),
     rotateToken: method("admin", credentialQuerySchema, newTokenSchema),
     revokeToken: method("admin", credentialQuerySchema, credentialSchema),
+    copyState,
     listTokens: method("admin", nothing, z.array(credentialSchema)),
   },
 } satisfies Protocol;

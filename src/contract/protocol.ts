@@ -30,6 +30,9 @@ export function method<I extends z.ZodType, O extends z.ZodType>(
   return { capability, input, output };
 }
 
+/** Writes a consistent copy of the service's database to a new file. */
+export const copyState = method("admin", z.strictObject({ path: z.string() }), nothing);
+
 /** Reads a sequenced log from `after`, or from its end, waiting up to `waitMs` for news. */
 export const eventQuerySchema = z.strictObject({
   after: z.number().int().nonnegative().optional(),

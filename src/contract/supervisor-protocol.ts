@@ -1,14 +1,42 @@
 import * as z from "zod";
-import { method, type Protocol } from "./protocol.ts";
+import { deliveryViewSchema, deploySchema, epochSchema, releaseSchema } from "./operations.ts";
+import type { Protocol } from "./protocol.ts";
+import { method, nothing } from "./protocol.ts";
+import { lineOfText } from "./shape.ts";
 
 export const stopReportSchema = z.object({ keptLeases: z.number(), warnings: z.array(z.string()) });
 export type StopReport = z.infer<typeof stopReportSchema>;
+
+/** Returns once more than `seen` steps are done, or the record has otherwise changed, or after a few seconds. */
+const following = { seen: z.number() };
 
 export const supervisorProtocol = {
   name: "supervisor",
   versions: { min: 1, max: 1 },
   methods: {
     stop: method("admin", z.strictObject({ release: z.boolean() }), stopReportSchema),
+    status: method("admin", nothing, z.object({ release: releaseSchema, warnings: z.array(z.string()) })),
+    reloadConfig: method("admin", nothing, nothing),
+
+    maintenance: method(
+      "admin",
+      nothing,
+      z.object({ latest: epochSchema.optional(), nextRunAt: z.number().optional() }),
+    ),
+    /** Begins an epoch, or joins the one under way. */
+    runMaintenance: method("admin", nothing, epochSchema),
+    pause: method("admin", z.strictObject({ reason: lineOfText(200) }), epochSchema),
+    /** Null when the host is open. */
+    resume: method("admin", nothing, epochSchema.nullable()),
+    followEpoch: method("admin", z.strictObject({ epoch: z.number(), ...following }), epochSchema),
+
+    update: method("admin", z.strictObject({ source: z.string() }), deploySchema),
+    rollback: method("admin", nothing, deploySchema),
+    followDeploy: method("admin", z.strictObject({ id: z.string(), ...following }), deploySchema),
+    deploys: method("admin", nothing, z.array(deploySchema)),
+
+    deliveries: method("admin", nothing, z.array(deliveryViewSchema)),
+    testWebhooks: method("admin", nothing, nothing),
   },
 } satisfies Protocol;
 export type SupervisorProtocol = typeof supervisorProtocol;

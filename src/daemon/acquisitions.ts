@@ -109,12 +109,17 @@ export class Acquisitions {
     request: LeaseRequest,
     remember: (leaseId: string, action?: string) => void,
   ): LeaseRecord {
-    const { journal } = this.#parts;
+    const { journal, gate } = this.#parts;
     const fresh = this.#newLease(principal, request);
     const turnAway = (refusal: Refusal): LeaseRecord =>
       journal.turnAway(fresh, refusal, () => remember(fresh.id, "acquire refused"));
 
     const held = this.#admission.inLane(principal, fresh.lane);
+    // Asking again for a lane's lease is a heartbeat, which goes on during the grace.
+    const isHeartbeat = held && gate.activeEpoch()?.closedTo !== "everything";
+    const closedForUpkeep = isHeartbeat ? undefined : gate.allocationRefusal();
+    if (closedForUpkeep) return turnAway(closedForUpkeep);
+
     if (held) {
       if (!fitsLease(held, request.shape)) return turnAway(laneConflict(held, request.shape));
       if (held.tethered && fresh.tethered) return turnAway(tetherTaken(held));

@@ -27,6 +27,10 @@ export class Activity {
     };
   }
 
+  busyLeases(): string[] {
+    return [...this.#running.keys()];
+  }
+
   /** Cancels the lease's commands, and waits up to `waitMs` for them to end. */
   async drain(leaseId: string, reason: unknown, waitMs: number): Promise<void> {
     for (const command of this.#running.get(leaseId) ?? []) command.abort(reason);

@@ -42,6 +42,13 @@ export class Admission {
     return lease;
   }
 
+  /** The caller's own lease, if the host is open to that work on it. */
+  admit(principal: Principal, leaseId: string, work: "heartbeat" | "command"): LeaseRecord {
+    const lease = this.held(principal, leaseId);
+    this.#parts.gate.requireOpenTo(work);
+    return lease;
+  }
+
   inLane(principal: Principal, lane: string): LeaseRecord | undefined {
     const { store, journal, credentials } = this.#parts;
     credentials.requireUnrevoked(principal);
@@ -64,11 +71,11 @@ export class Admission {
     run: (access: DeviceAccess, signal: AbortSignal) => Promise<T>,
   ): Promise<T> {
     const { world, horizon, claims, activity, journal } = this.#parts;
-    let lease = this.held(principal, leaseId);
+    let lease = this.admit(principal, leaseId, "command");
     if (lease.state === "active" && !horizon.covers(leaseId, timeoutMs)) {
       const attempt = await horizon.renew(lease);
       if (!attempt || attempt.endReason) journal.end(this.find(leaseId), attempt?.endReason ?? "allocation_lost");
-      lease = this.held(principal, leaseId);
+      lease = this.admit(principal, leaseId, "command");
     }
     if (lease.state !== "active" || !horizon.covers(leaseId, timeoutMs)) {
       throw new SimhostError("booting", `The device of lease ${leaseId} is not ready.`, "Try again in a few seconds.");

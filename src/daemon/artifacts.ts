@@ -8,16 +8,20 @@ import type { Artifact } from "../contract/history.ts";
 import { formatBytes } from "../contract/text.ts";
 import { isOwnDir, makePrivateDir } from "../system/files.ts";
 import type { OwnedRoot } from "../system/owned-root.ts";
+import { requireDiskRoom } from "./disk.ts";
 import type { Parts } from "./parts.ts";
 import type { ArtifactRecord } from "./store.ts";
 import { isoTime } from "./views.ts";
+import type { EngineFile } from "./world.ts";
 
 /** An empty file is charged this much, so that the quota also bounds how many there are. */
 const LEAST_CHARGE_BYTES = 256 * 1024;
 /** One that is still being written expires this soon, which is how a crash's leftovers go. */
 const WRITING_MS = 3_600_000;
 
-export type NewArtifact = Pick<ArtifactRecord, "id" | "type" | "fileName" | "sizeBytes" | "leaseId" | "source">;
+export type NewArtifact = EngineFile & Pick<ArtifactRecord, "leaseId" | "source">;
+
+type Maker = Pick<Principal, "userId" | "credentialId">;
 
 /** Screenshots, recordings and logs, which outlive their lease and their credential. The team reads; the owner changes. */
 export class Artifacts {
@@ -27,10 +31,6 @@ export class Artifacts {
   constructor(parts: Parts, root: OwnedRoot) {
     this.#parts = parts;
     this.#root = root;
-  }
-
-  newId(): string {
-    return this.#parts.world.newId("artifact");
   }
 
   list(): Artifact[] {
@@ -45,26 +45,23 @@ export class Artifacts {
     throw new SimhostError("not_found", "There is no such artifact.", "`simhost artifacts` lists those that are kept.");
   }
 
-  async keep(
-    { userId, credentialId }: Principal,
-    made: NewArtifact,
-    content: AsyncIterable<Buffer | string> | string[],
-    signal: AbortSignal,
-  ): Promise<void> {
-    const { clock } = this.#parts.world;
-    this.#requireRoom(userId, made.sizeBytes);
-    const owner = { ownerUserId: userId, createdByCredentialId: credentialId };
+  /** Returns the artifact's id. At the quota or the disk's floor it throws, having read nothing. */
+  async keep(maker: Maker, { content, ...made }: NewArtifact, signal: AbortSignal): Promise<string> {
+    const { clock, newId } = this.#parts.world;
+    await requireDiskRoom(this.#parts.world, "this file", made.sizeBytes);
+    this.#requireQuota(maker.userId, made.sizeBytes);
+    const owner = { ownerUserId: maker.userId, createdByCredentialId: maker.credentialId };
     const times = { createdAt: isoTime(clock.now()), expiresAt: isoTime(clock.now() + WRITING_MS) };
-    const intent = this.#save({ ...made, ...owner, ...times, pinned: false, written: false });
+    const intent = this.#save({ id: newId("artifact"), ...made, ...owner, ...times, pinned: false, written: false });
     try {
       this.#root.ensure();
-      const file = join(makePrivateDir(this.#root.pathOf(made.id)), "content");
+      const file = join(makePrivateDir(this.#root.pathOf(intent.id)), "content");
       await pipeline(content, createWriteStream(file, { flags: "wx", mode: 0o600, flush: true }), { signal });
     } catch (error) {
       this.#save({ ...intent, finishedAt: clock.now() });
       throw error;
     }
-    this.#save({ ...intent, written: true, expiresAt: this.#freshExpiry() });
+    return this.#save({ ...intent, written: true, expiresAt: this.#freshExpiry() }).id;
   }
 
   /** A link in place of the artifact is never followed. */
@@ -117,16 +114,12 @@ export class Artifacts {
     return isoTime(clock.now() + config().artifacts.keepHours * 3_600_000);
   }
 
-  #requireRoom(userId: string, sizeBytes: number): void {
+  #requireQuota(userId: string, sizeBytes: number): void {
     const { quotaBytes } = this.#parts.world.config().artifacts;
     const own = this.#parts.store.artifacts.live().filter(({ ownerUserId }) => ownerUserId === userId);
     if (own.reduce((sum, one) => sum + Math.max(one.sizeBytes, LEAST_CHARGE_BYTES), sizeBytes) <= quotaBytes) return;
     const hint = "Free some with `simhost artifacts delete ID`, or ask the host's owner to raise artifacts.quotaBytes.";
-    throw new SimhostError(
-      "quota_exceeded",
-      `The command ran, but its file would pass your quota of ${formatBytes(quotaBytes)}.`,
-      hint,
-    );
+    throw new SimhostError("quota_exceeded", `It would pass your quota of ${formatBytes(quotaBytes)}.`, hint);
   }
 
   #save(artifact: ArtifactRecord): ArtifactRecord {

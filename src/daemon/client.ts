@@ -6,7 +6,13 @@ import { keepAliveAgent } from "../system/http.ts";
 import { connectTo, type RpcClient } from "../system/rpc-client.ts";
 import { socketAddress } from "../system/short-path.ts";
 
-export { runnerCacheDir, stockCliModule } from "./agent-device/packages.ts";
+export {
+  checkEnginePackages,
+  ENGINE_PACKAGES,
+  packageDir,
+  runnerCacheDir,
+  stockCliModule,
+} from "./agent-device/packages.ts";
 export {
   completeTicket,
   isPublicRpc,

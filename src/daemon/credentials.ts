@@ -37,7 +37,7 @@ export class Credentials {
 
   /** The credential whose revocation ends a new lease. A request may still arrive under one that was rotated. */
   controllerFor({ credentialId }: Pick<Principal, "credentialId">): string {
-    // The chain has no loop, because a transfer clears the successor of the credential that it goes to.
+    // The chain has no loop: nothing is transferred to a credential that has a successor, and an undo clears one.
     const { successor } = this.#store.credentials.get(credentialId) ?? {};
     return successor === undefined ? credentialId : this.controllerFor({ credentialId: successor });
   }
@@ -59,17 +59,36 @@ export class Credentials {
     this.#watched.delete(credentialId);
   }
 
-  /** Puts all of the user's live leases under `to`, in one transaction. The reverse call undoes it. */
+  /** Puts all of the user's live leases under `to`, in one transaction. */
   transferControl(userId: string, from: string, to: string): void {
     const { credentials, leases } = this.#store;
     if (this.isRevoked(to)) throw revoked({ credentialId: to });
+    // Its undo came first.
+    if (credentials.get(to)?.successor !== undefined)
+      throw new SimhostError("credential_inactive", `The rotation to ${to} was abandoned.`);
+    const moving = leases
+      .live()
+      .filter((lease) => lease.ownerUserId === userId && !this.isRevoked(lease.controlCredentialId));
+    const inherited = Object.fromEntries(moving.map(({ id, controlCredentialId }) => [id, controlCredentialId]));
     this.#store.commit(() => {
-      credentials.put({ id: from, revoked: this.isRevoked(from), successor: to });
       this.#audit.record({ userId: OWNER_USER_ID }, `rotate to ${to}`, from);
-      credentials.put({ id: to, revoked: false });
+      credentials.put({ id: from, revoked: this.isRevoked(from), successor: to });
+      credentials.put({ id: to, revoked: false, inherited });
+      for (const lease of moving) leases.put({ ...lease, controlCredentialId: to });
+    });
+  }
+
+  /** Gives each lease back to the credential that had it. It is safe to repeat, and to call if no transfer came. */
+  undoTransfer(from: string, to: string): void {
+    const { credentials, leases } = this.#store;
+    const { inherited = {} } = credentials.get(to) ?? {};
+    this.#store.commit(() => {
+      this.#audit.record({ userId: OWNER_USER_ID }, `abandon rotation to ${to}`, from);
+      credentials.put({ id: from, revoked: this.isRevoked(from) });
+      credentials.put({ id: to, revoked: false, successor: from });
       for (const lease of leases.live()) {
-        if (lease.ownerUserId === userId && !this.isRevoked(lease.controlCredentialId))
-          leases.put({ ...lease, controlCredentialId: to });
+        if (lease.controlCredentialId === to)
+          leases.put({ ...lease, controlCredentialId: inherited[lease.id] ?? from });
       }
     });
   }

@@ -1,11 +1,13 @@
 import type { Attempt } from "../contract/allocator-protocol.ts";
 import type { Status } from "../contract/api.ts";
+import { OWNER_USER_ID } from "../contract/api.ts";
 import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import { hasReason, messageOf } from "../contract/errors.ts";
 import type { Handlers } from "../contract/protocol.ts";
 import { publicShape, type ResolvedShape } from "../contract/shape.ts";
 import { withDeadline } from "../system/clock.ts";
 import type { Database } from "../system/database.ts";
+import { copyDatabase } from "../system/database.ts";
 import type { OwnedRoot } from "../system/owned-root.ts";
 import { WorkQueue } from "../system/work-queue.ts";
 import { Acquisitions } from "./acquisitions.ts";
@@ -17,8 +19,9 @@ import { Lanes } from "./lanes.ts";
 import { Leases } from "./leases.ts";
 import { assembleParts, type Parts } from "./parts.ts";
 import { type Claim, laneKeyOf } from "./store.ts";
+import { upkeepHandlers } from "./upkeep.ts";
 import { Uploads } from "./uploads.ts";
-import { deviceStateView, deviceView, isoTime, rejection } from "./views.ts";
+import { deviceStateView, deviceView, isoTime, maintenanceView, rejection } from "./views.ts";
 import type { World } from "./world.ts";
 
 /** Leaves room, within the promised 20 seconds, for the hops on either side. */
@@ -37,6 +40,7 @@ export class Daemon {
   readonly uploads: Uploads;
   readonly artifacts: Artifacts;
   readonly #parts: Parts;
+  readonly #database: Database;
   readonly #lanes: WorkQueue;
   readonly #claims: WorkQueue;
   readonly #report: (error: unknown, about: string) => void;
@@ -49,7 +53,9 @@ export class Daemon {
     halt: (error: unknown) => void,
   ) {
     const parts = assembleParts(world, database, (laneKey) => this.#lanes.wake(laneKey));
-    const lanes = new Lanes(parts);
+    this.artifacts = new Artifacts(parts, roots.artifacts);
+    const lanes = new Lanes(parts, this.artifacts);
+    this.#database = database;
     this.#parts = parts;
     this.#report = (err: unknown, about: string): void =>
       hasReason(err, "corrupt_state") ? halt(err) : world.log.warn({ err, about }, "a step failed and will be retried");
@@ -58,7 +64,6 @@ export class Daemon {
     this.admission = new Admission(parts);
     this.acquisitions = new Acquisitions(parts, this.admission);
     this.uploads = new Uploads(parts.store, world, roots.uploads);
-    this.artifacts = new Artifacts(parts, roots.artifacts);
     this.leases = new Leases(parts, this.admission);
   }
 
@@ -119,6 +124,16 @@ export class Daemon {
         credentials.transferControl(userId, from, to);
         return {};
       },
+      undoTransfer: ({ from, to }) => {
+        credentials.undoTransfer(from, to);
+        return {};
+      },
+      noteCredential: ({ userId, credentialId }) => {
+        store.commit(() =>
+          this.#parts.audit.record({ userId: OWNER_USER_ID }, `create token for ${userId}`, credentialId),
+        );
+        return {};
+      },
       deviceAccess: ({ principal, leaseId }) => claims.require(admission.held(principal, leaseId)),
       reloadConfig: () => {
         reloadConfig();
@@ -136,6 +151,20 @@ export class Daemon {
         acquisitions.closed = false;
         return {};
       },
+
+      follow: (query, signal) => store.events.read(query, signal),
+      diagnose: () => [
+        world.engines.check(),
+        ...this.#stuckLanes().map((detail) => ({ name: "Teardown", ok: false, detail })),
+      ],
+      copyState: ({ path }) => copyDatabase(this.#database, path),
+      sweepArtifacts: async ({ epoch }) => {
+        this.#parts.gate.require(epoch);
+        await this.artifacts.collectGarbage();
+        await this.uploads.collectGarbage();
+        return {};
+      },
+      ...upkeepHandlers(this.#parts),
     };
     return handlers;
   }
@@ -159,19 +188,15 @@ export class Daemon {
   }
 
   async #status(): Promise<Status> {
-    const { devices, warnings, ...rest } = await this.#parts.world.allocator.call(
+    const { devices, warnings, latestEpoch, ...rest } = await this.#parts.world.allocator.call(
       "status",
       {},
       { timeoutMs: ANSWER_WITHIN_MS },
     );
     return {
       ...rest,
-      warnings: [
-        ...warnings,
-        ...this.#lanes
-          .failures()
-          .map(([lane, error]) => `Lane ${lane} is stuck, and is being retried: ${messageOf(error)}`),
-      ],
+      maintenance: maintenanceView(this.#parts.gate.activeEpoch(), latestEpoch ?? rest.maintenance),
+      warnings: [...warnings, ...this.#stuckLanes()],
       leases: this.leases.list(),
       devices: devices.map((device) => ({
         ...deviceView(device),
@@ -181,6 +206,12 @@ export class Daemon {
         problem: device.problem,
       })),
     };
+  }
+
+  #stuckLanes(): string[] {
+    return this.#lanes
+      .failures()
+      .map(([lane, error]) => `Lane ${lane} is stuck, and is being retried: ${messageOf(error)}`);
   }
 
   #tick(): void {

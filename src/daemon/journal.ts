@@ -5,9 +5,12 @@ import type { Clock } from "../system/clock.ts";
 import type { Activity } from "./activity.ts";
 import type { Credentials } from "./credentials.ts";
 import { type Ending, endingOf, isVoluntary } from "./endings.ts";
+import type { Gate } from "./gate.ts";
 import { type DaemonStore, type LeaseRecord, laneKeyOf } from "./store.ts";
 import { isoTime, leaseView, refusedOutcome, rejection } from "./views.ts";
 import type { World } from "./world.ts";
+
+type JournalParts = { world: World; store: DaemonStore; activity: Activity; credentials: Credentials; gate: Gate };
 
 export function boundedTtl(tethered: boolean, ttlMs: number): number {
   return tethered ? Math.min(ttlMs, TETHER_MS) : ttlMs;
@@ -18,17 +21,16 @@ export class Journal {
   readonly #store: DaemonStore;
   readonly #activity: Activity;
   readonly #credentials: Credentials;
+  readonly #gate: Gate;
   readonly #config: World["config"];
   readonly #clock: Clock;
   readonly #wakeLane: (laneKey: string) => void;
 
   constructor(
-    store: DaemonStore,
-    activity: Activity,
-    credentials: Credentials,
-    { clock, config }: World,
+    { world: { clock, config }, store, activity, credentials, gate }: JournalParts,
     wakeLane: (laneKey: string) => void,
   ) {
+    this.#gate = gate;
     this.#store = store;
     this.#activity = activity;
     this.#credentials = credentials;
@@ -38,13 +40,14 @@ export class Journal {
   }
 
   view(lease: LeaseRecord): Lease {
-    return leaseView(this.#activity.applyTo(lease));
+    return { ...leaseView(this.#activity.applyTo(lease)), notice: lease.ended ? undefined : this.#gate.notice() };
   }
 
   /** The lease as it stands at this instant: ended, if a time limit has run out or its credential is revoked. */
   current(lease: LeaseRecord): LeaseRecord {
     const current = this.#activity.applyTo(this.#store.reread(lease));
     if (this.#credentials.isRevoked(current.controlCredentialId)) return this.end(current, "authorization_revoked");
+    if (this.#gate.isHeldForUpdate()) return current;
     if (this.#clock.now() - current.createdAt > this.#config().leases.maxAgeSeconds * 1000)
       return this.end(current, "max_age");
     return !current.ended && current.expiresAt <= this.#clock.now() ? this.end(current, "expired") : current;

@@ -2,6 +2,7 @@ import type { Attempt } from "../contract/allocator-protocol.ts";
 import type { DeviceAccess } from "../contract/device.ts";
 import { hasReason, messageOf, SimhostError, toProblem } from "../contract/errors.ts";
 import { withDeadline } from "../system/clock.ts";
+import type { Artifacts } from "./artifacts.ts";
 import { FIRST_ALLOCATION_MS, TEARDOWN_MS } from "./horizon.ts";
 import type { Parts } from "./parts.ts";
 import { type LeaseRecord, laneKeyOf } from "./store.ts";
@@ -9,11 +10,13 @@ import { type LeaseRecord, laneKeyOf } from "./store.ts";
 const ENGINE_START_MS = 60_000;
 const WARM_UP_MS = 20 * 60_000;
 const DRAIN_MS = 5000;
+const FINISH_RECORDING_MS = TEARDOWN_MS / 2;
 
 /** Takes a lane's leases through the journal, one step at a time. After a restart it simply goes on. */
 export class Lanes {
   readonly #parts: Parts;
 
+  readonly #artifacts: Artifacts;
   readonly #steps: Record<LeaseRecord["state"], (lease: LeaseRecord) => Promise<void>> = {
     requested: (lease) => this.#request(lease),
     allocating: (lease) => this.#follow(lease),
@@ -24,7 +27,8 @@ export class Lanes {
     finished: async () => undefined,
   };
 
-  constructor(parts: Parts) {
+  constructor(parts: Parts, artifacts: Artifacts) {
+    this.#artifacts = artifacts;
     this.#parts = parts;
   }
 
@@ -116,10 +120,23 @@ export class Lanes {
   async #tearDown(lease: LeaseRecord): Promise<void> {
     const { world, store, journal, activity, horizon } = this.#parts;
     await activity.drain(lease.id, lease.ended && SimhostError.from(lease.ended), DRAIN_MS);
-    const deadline = { ms: TEARDOWN_MS, what: "Stopping the engine" };
+    await this.#keepRecording(lease).catch((err: unknown) =>
+      world.log.warn({ err, lease: lease.id }, "a recording was lost"),
+    );
+    const deadline = { ms: TEARDOWN_MS - FINISH_RECORDING_MS, what: "Stopping the engine" };
     await withDeadline(world.clock, deadline, (signal) => world.engines.stop(lease.id, signal));
     horizon.forget(lease.id);
     journal.write({ ...store.reread(lease), state: "releasing" });
+  }
+
+  async #keepRecording({ id: leaseId, access, ownerUserId, createdByCredentialId }: LeaseRecord): Promise<void> {
+    const { clock, engines } = this.#parts.world;
+    if (!access) return;
+    const maker = { userId: ownerUserId, credentialId: createdByCredentialId };
+    await withDeadline(clock, { ms: FINISH_RECORDING_MS, what: "Finishing a recording" }, async (signal) => {
+      for await (const file of engines.finishRecording(leaseId, access, signal))
+        await this.#artifacts.keep(maker, { ...file, leaseId }, signal);
+    });
   }
 
   async #release(lease: LeaseRecord): Promise<void> {

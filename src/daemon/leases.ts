@@ -25,8 +25,12 @@ export class Leases {
     return this.live().map((lease) => this.#parts.journal.view(lease));
   }
 
+  noticeFor(lease: LeaseRecord): string | undefined {
+    return this.#parts.journal.view(this.#parts.store.reread(lease)).notice;
+  }
+
   renew(principal: Principal, leaseId: string, ttlMs?: number): LeaseRecord {
-    const renewed = this.#parts.journal.touch(this.#admission.held(principal, leaseId), ttlMs);
+    const renewed = this.#parts.journal.touch(this.#admission.admit(principal, leaseId, "heartbeat"), ttlMs);
     this.#parts.audit.recordSoon(principal, "renew", leaseId);
     return renewed;
   }

@@ -3,6 +3,7 @@ import { daemonProtocol } from "../contract/daemon-protocol.ts";
 import { systemClock } from "../system/clock.ts";
 import { readHostConfig, readInstallId } from "../system/config-files.ts";
 import { SqliteDatabase } from "../system/database.ts";
+import { concealPathsOf } from "../system/host-paths.ts";
 import { randomId } from "../system/ids.ts";
 import { OwnedRoot } from "../system/owned-root.ts";
 import { listenPrivately } from "../system/rpc-server.ts";
@@ -31,6 +32,7 @@ await runService("daemon", async ({ home, log, fail, serve }) => {
     newId: randomId,
     log,
     allocator,
+    allocatorAdmin: connectAllocator(home, "admin", ALLOCATOR_RESTART_MS),
     engines,
     peerClaims,
     config: (): typeof config => config,
@@ -43,7 +45,10 @@ await runService("daemon", async ({ home, log, fail, serve }) => {
   );
   daemon.start();
 
-  const relay = createRelayServer({ daemon, engines, log, config: world.config }, home.credential("daemon", "client"));
+  const relay = createRelayServer(
+    { daemon, engines, log, config: world.config, conceal: concealPathsOf(home) },
+    home.credential("daemon", "client"),
+  );
   await listenPrivately(relay, home.relaySocket);
   await serve(
     daemonProtocol,

@@ -3,6 +3,7 @@ import { Activity } from "./activity.ts";
 import { Audit } from "./audit.ts";
 import { Claims } from "./claims.ts";
 import { Credentials } from "./credentials.ts";
+import { Gate } from "./gate.ts";
 import { Horizon } from "./horizon.ts";
 import { Journal } from "./journal.ts";
 import { DaemonStore } from "./store.ts";
@@ -18,6 +19,7 @@ export type Parts = {
   claims: Claims;
   audit: Audit;
   credentials: Credentials;
+  gate: Gate;
 };
 
 export function assembleParts(world: World, database: Database, wakeLane: (laneKey: string) => void): Parts {
@@ -25,11 +27,13 @@ export function assembleParts(world: World, database: Database, wakeLane: (laneK
   const audit = new Audit(database, world);
   const credentials = new Credentials(store, audit);
   const activity = new Activity(world.clock, store);
+  const gate = new Gate(store, world.clock);
   return {
     world,
     store,
     activity,
-    journal: new Journal(store, activity, credentials, world, wakeLane),
+    journal: new Journal({ world, store, activity, credentials, gate }, wakeLane),
+    gate,
     horizon: new Horizon(world),
     credentials,
     audit,

@@ -1,11 +1,12 @@
 import * as z from "zod";
 import { type HostEvent, hostEventSchema, refusedOutcomeSchema } from "../contract/api.ts";
-import { deviceAccessSchema } from "../contract/device.ts";
+import type { EpochFence } from "../contract/device.ts";
+import { deviceAccessSchema, epochFenceSchema } from "../contract/device.ts";
 import { artifactSchema } from "../contract/history.ts";
 import { problemSchema, resolvedShapeSchema, shapeRequestSchema } from "../contract/shape.ts";
 import { Changes } from "../system/changes.ts";
 import type { Clock } from "../system/clock.ts";
-import type { Database } from "../system/database.ts";
+import type { Database, Migration } from "../system/database.ts";
 import { EVENT_LOG_SQL, EventLog } from "../system/event-log.ts";
 import { FACTS_SQL, Fact } from "../system/facts.ts";
 import { RecordTable, recordTableSql } from "../system/record-table.ts";
@@ -74,6 +75,8 @@ const credentialSchema = z.object({
   id: z.string(),
   revoked: z.boolean(),
   successor: z.string().optional(),
+  /** By lease, the credential that controlled it before the rotation to this one. */
+  inherited: z.record(z.string(), z.string()).optional(),
   finishedAt: z.undefined().optional(),
 });
 
@@ -101,7 +104,7 @@ const artifactRecordSchema = artifactSchema.extend({
 });
 export type ArtifactRecord = z.infer<typeof artifactRecordSchema>;
 
-export const DAEMON_MIGRATIONS: readonly string[] = [
+export const DAEMON_MIGRATIONS: readonly Migration[] = [
   `${recordTableSql("leases", { owner: "ownerUserId", lane: "lane", ended: "ended", untold: "untold" })}
    CREATE UNIQUE INDEX one_lease_per_lane ON leases (owner, lane) WHERE ended IS NULL;
    CREATE INDEX untold_ends ON leases (owner, lane) WHERE untold = 1;
@@ -124,6 +127,9 @@ export class DaemonStore {
   readonly artifacts: RecordTable<ArtifactRecord>;
   readonly events: EventLog<HostEvent>;
   readonly allocatorCursor: Fact<number>;
+  readonly epoch: Fact<EpochFence>;
+  /** The id of the update or rollback that has the host on hold. */
+  readonly heldForDeploy: Fact<string | null>;
   readonly changes: Changes;
   readonly #database: Database;
 
@@ -138,13 +144,15 @@ export class DaemonStore {
     this.artifacts = new RecordTable(database, "artifacts", artifactRecordSchema, ({ id }) => id);
     this.events = new EventLog(database, hostEventSchema, this.changes);
     this.allocatorCursor = new Fact(database, "allocatorCursor", z.number());
+    this.epoch = new Fact(database, "epoch", epochFenceSchema);
+    this.heldForDeploy = new Fact(database, "heldForDeploy", z.string().nullable());
   }
 
   /** The only way to write. */
   commit<T>(work: () => T): T {
     const result = this.#database.transaction(work, () => {
       for (const table of [this.leases, this.claims, this.credentials, this.uploads, this.artifacts]) table.reload();
-      this.allocatorCursor.reload();
+      for (const fact of [this.allocatorCursor, this.epoch, this.heldForDeploy]) fact.reload();
     });
     this.changes.notify();
     return result;

@@ -8,11 +8,12 @@ import { formatBytes } from "../contract/text.ts";
 import { sleep } from "../system/clock.ts";
 import { makePrivateDir } from "../system/files.ts";
 import type { OwnedRoot } from "../system/owned-root.ts";
+import { requireDiskRoom } from "./disk.ts";
 import type { DaemonStore, Upload } from "./store.ts";
 import type { World } from "./world.ts";
 
 /** The engine takes nothing larger. */
-export const MAX_UPLOAD_BYTES = 2 * 2 ** 30;
+const MAX_UPLOAD_BYTES = 2 * 2 ** 30;
 const MAX_UPLOADS_PER_USER = 100;
 const KEEP_MS = 24 * 3_600_000;
 /** Longer than any upload or install, so a file that is this recent may be in use. */
@@ -28,6 +29,8 @@ export class Uploads {
   readonly #root: OwnedRoot;
   /** The one writer of each file. Another waits for it, and takes over if it has stalled. */
   readonly #writers = new Map<string, { controller: AbortController; done: Promise<unknown> }>();
+
+  readonly #inUse = new Set<{ id: unknown }>();
 
   constructor(store: DaemonStore, world: World, root: OwnedRoot) {
     this.#store = store;
@@ -62,6 +65,20 @@ export class Uploads {
     });
   }
 
+  /** Counts what the other uploads under way have still to write. */
+  async requireRoom(upload: Upload): Promise<void> {
+    const underWay = this.#store.uploads.live().filter(({ id }) => id === upload.id || this.#writers.has(id));
+    const comingBytes = underWay.reduce((sum, one) => sum + one.sizeBytes - this.receivedBytes(one), 0);
+    await requireDiskRoom(this.#world, "this upload", comingBytes);
+  }
+
+  /** Until it is disposed of, the upload of that id does not give way to others. */
+  use(id: unknown): Disposable {
+    const use = { id };
+    this.#inUse.add(use);
+    return { [Symbol.dispose]: (): void => void this.#inUse.delete(use) };
+  }
+
   /** Another user's upload is as unknown as one that never was. */
   owned({ userId }: Principal, id: string): Upload {
     const upload = this.#store.uploads
@@ -79,15 +96,16 @@ export class Uploads {
     return statSync(this.pathOf(upload), { throwIfNoEntry: false })?.size ?? 0;
   }
 
-  /** Appends the body if it starts where the file ends. Returns false, having read nothing, if it does not. */
-  async append(upload: Upload, offset: number, body: AsyncIterable<Buffer>, signal: AbortSignal): Promise<boolean> {
+  /** Appends the body if it starts where the file ends. Otherwise it reads nothing. */
+  async append(upload: Upload, offset: number, body: AsyncIterable<Buffer>, signal: AbortSignal): Promise<void> {
+    await this.requireRoom(upload);
     for (let earlier = this.#writers.get(upload.id); earlier; earlier = this.#writers.get(upload.id)) {
       const before = this.receivedBytes(upload);
       await Promise.race([earlier.done, sleep(this.#world.clock, STALLED_MS, signal)]);
       if (this.receivedBytes(upload) === before) earlier.controller.abort();
     }
     signal.throwIfAborted();
-    if (offset !== this.receivedBytes(upload)) return false;
+    if (offset !== this.receivedBytes(upload)) return;
     this.#root.ensure();
     makePrivateDir(this.#root.pathOf(upload.id));
 
@@ -105,7 +123,6 @@ export class Uploads {
     const closed = new Promise<void>((resolve) => file.once("close", resolve));
     this.#writers.set(upload.id, { controller, done: closed.then(() => this.#writers.delete(upload.id)) });
     await pipeline(bounded, file, { signal: AbortSignal.any([signal, controller.signal]) });
-    return true;
   }
 
   /** Bytes that do not match their hash are thrown away, so that the next try starts afresh. */
@@ -139,9 +156,14 @@ export class Uploads {
     const kept = own.toSorted((a, b) => b.usedAt - a.usedAt);
     const fits = (): boolean =>
       kept.length < MAX_UPLOADS_PER_USER && kept.reduce((sum, one) => sum + one.sizeBytes, sizeBytes) <= quotaBytes;
+    const mayGo = ({ id, usedAt, complete }: Upload): boolean =>
+      ![...this.#inUse].some((use) => use.id === id) && (complete || now - usedAt > IN_USE_MS);
     while (!fits()) {
-      const oldest = kept.pop();
-      if (oldest && (now - oldest.usedAt > IN_USE_MS || oldest.complete)) continue;
+      const oldest = kept.findLastIndex(mayGo);
+      if (oldest >= 0) {
+        kept.splice(oldest, 1);
+        continue;
+      }
       const hint = "Let your other uploads finish, or ask the host's owner to raise uploads.quotaBytes.";
       throw new SimhostError(
         "quota_exceeded",

@@ -1,6 +1,8 @@
 /** Records as users see them. */
+
 import type { Device, Refusal } from "../contract/allocator-protocol.ts";
-import type { Lease, PublicDevice, RefusedOutcome, Rejected } from "../contract/api.ts";
+import type { Lease, PublicDevice, RefusedOutcome, Rejected, Status } from "../contract/api.ts";
+import type { EpochFence, Maintenance } from "../contract/device.ts";
 import { describeShape, publicShape } from "../contract/shape.ts";
 import { formatDuration } from "../contract/text.ts";
 import type { LeaseRecord } from "./store.ts";
@@ -37,6 +39,14 @@ export function deviceView({ id, access, shape }: Pick<Device, "id" | "access" |
 export function deviceStateView({ state, reused }: Device): string {
   if (state === "ready") return reused ? "idle" : "warm";
   return ["planned", "creating", "claiming", "validating"].includes(state) ? "booting" : state;
+}
+
+/** The host's fence goes up before the allocator hears of the epoch, and stands until after it is complete. */
+export function maintenanceView(fence: EpochFence | undefined, allocator: Maintenance | null): Status["maintenance"] {
+  if (!fence) return allocator?.phase === "complete" ? null : allocator;
+  const { epoch, graceEndsAt, pauseReason } = fence;
+  const phase = allocator?.epoch === epoch ? allocator.phase : "draining";
+  return { epoch, phase, graceEndsAt: graceEndsAt === undefined ? undefined : isoTime(graceEndsAt), pauseReason };
 }
 
 export function rejection(refusal: Refusal): Rejected {

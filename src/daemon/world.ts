@@ -1,10 +1,14 @@
+import type { Readable } from "node:stream";
 import type { AllocatorProtocol } from "../contract/allocator-protocol.ts";
 import type { HostConfig } from "../contract/config.ts";
 import type { DeviceAccess } from "../contract/device.ts";
 import type { Caller } from "../contract/protocol.ts";
+import type { Check } from "../contract/upkeep.ts";
 import type { Clock } from "../system/clock.ts";
 import type { NewId } from "../system/ids.ts";
 import type { Log } from "../system/log.ts";
+
+export type EngineFile = { type: string; fileName: string; sizeBytes: number; content: Readable };
 
 /** One engine for each lease, confined to its device. Engines outlive the daemon. */
 export interface Engines {
@@ -12,6 +16,12 @@ export interface Engines {
   start(leaseId: string, access: DeviceAccess, signal: AbortSignal): Promise<void>;
   /** Does whatever is too slow for a user's first command. A failure here is left for that command to report. */
   warmUp(leaseId: string, access: DeviceAccess, signal: AbortSignal): Promise<void>;
+  /** Starts the engine again on the same device, if it is dead or of another pin. */
+  ensure(leaseId: string, access: DeviceAccess, signal: AbortSignal): Promise<void>;
+  /** Ends a recording that was never stopped, and yields its files. */
+  finishRecording(leaseId: string, access: DeviceAccess, signal: AbortSignal): AsyncIterable<EngineFile>;
+  /** Whether the engine's packages are installed as pinned. */
+  check(): Check;
   /** Returns only when no process of the engine remains. A folder that will not go stays in `leaseIds`. */
   stop(leaseId: string, signal: AbortSignal): Promise<void>;
   leaseIds(): string[];
@@ -30,6 +40,8 @@ export type World = {
   newId: NewId;
   log: Log;
   allocator: Caller<AllocatorProtocol>;
+  /** For the one admin call that is ours to make: the drain that follows proven quiescence. */
+  allocatorAdmin: Caller<AllocatorProtocol>;
   engines: Engines;
   peerClaims: PeerClaims;
   config: () => HostConfig;

@@ -79,5 +79,7 @@ export interface Driver {
   dropStaleTemplates?(signal: AbortSignal): Promise<void>;
   /** Describes an unmanaged device without touching it. Undefined unless it is running. */
   borrow?(udid: string, signal: AbortSignal): Promise<Borrowed | undefined>;
+  /** Present where a system service runs the devices. Returns why, if it was left alone. */
+  restartService?(signal: AbortSignal): Promise<string | undefined>;
   readonly downloader?: Downloader;
 }

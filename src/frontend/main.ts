@@ -1,11 +1,13 @@
 import type { AddressInfo } from "node:net";
 import { formatAddress } from "../contract/config.ts";
+import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import { messageOf, SimhostError } from "../contract/errors.ts";
 import { type Endpoint, frontendProtocol, type InvitedToken } from "../contract/frontend-protocol.ts";
 import { encodeInvitation } from "../contract/tokens.ts";
 import { connectDaemon, relayTo } from "../daemon/client.ts";
 import { readHostConfig, readInstallId } from "../system/config-files.ts";
-import { SqliteDatabase } from "../system/database.ts";
+import { copyDatabase, SqliteDatabase } from "../system/database.ts";
+import { concealing, concealPathsOf } from "../system/host-paths.ts";
 import { runService } from "../system/service.ts";
 import { listenAddressOf, urlsOf } from "./addresses.ts";
 import { createServer } from "./server.ts";
@@ -31,7 +33,7 @@ await runService("frontend", async ({ home, log, serve }) => {
   resume();
 
   const tls = await ensureTls(home, config);
-  const daemon = connectDaemon(home, "client", DAEMON_RESTART_MS);
+  const daemon = concealing<DaemonProtocol>(connectDaemon(home, "client", DAEMON_RESTART_MS), concealPathsOf(home));
   const app = await createServer(tls, { tokens, daemon, openRelay: relayTo(home), log });
   const address = listenAddressOf(config);
   await app.listen(address).catch((error: unknown) => {
@@ -59,7 +61,8 @@ await runService("frontend", async ({ home, log, serve }) => {
   await serve(frontendProtocol, {
     endpoint: () => endpoint,
     listTokens: () => tokens.list(),
-    createToken: ({ userId }) => invite(admin.create(userId)),
+    createToken: async ({ userId }) => invite(await admin.create(userId)),
+    copyState: ({ path }) => copyDatabase(database, path),
     rotateToken: async ({ credentialId }, signal) => invite(await admin.rotate(credentialId, signal)),
     revokeToken: ({ credentialId }) => admin.revoke(credentialId),
   });

@@ -26,8 +26,10 @@ export class TokenAdmin {
   }
 
   /** A new token for `owner` also replaces the one that the owner's CLI uses, if that no longer works. */
-  create(userId: string): NewToken {
+  async create(userId: string): Promise<NewToken> {
     const token = newToken();
+    // The audit comes first, so that no token works without an entry.
+    await this.#daemon.call("noteCredential", { userId, credentialId: credentialIdOf(token) ?? "" });
     const credentialId = this.#registry.register(userId, token);
     if (userId === OWNER_USER_ID && !this.#registry.isUsable(this.#ownerCredentialId())) this.#saveOwnerToken(token);
     return { userId, credentialId, token };
@@ -76,11 +78,11 @@ export class TokenAdmin {
   }
 
   async #finishPending(): Promise<void> {
-    for (const { userId, credentialId, replaces } of this.#registry.pendingRotations()) {
+    for (const { credentialId, replaces } of this.#registry.pendingRotations()) {
       // Nobody has seen the new token, unless it is already in the owner's file.
       if (credentialId === this.#ownerCredentialId()) this.#registry.completeRotation(credentialId, replaces);
       else {
-        await this.#daemon.call("transferControl", { userId, from: credentialId, to: replaces });
+        await this.#daemon.call("undoTransfer", { from: replaces, to: credentialId });
         this.#registry.abandonRotation(credentialId);
       }
     }

@@ -2,10 +2,10 @@ import type { Principal } from "../contract/api.ts";
 import { SimhostError } from "../contract/errors.ts";
 import { type Credential, credentialSchema } from "../contract/frontend-protocol.ts";
 import { credentialIdOf } from "../contract/tokens.ts";
-import type { Database } from "../system/database.ts";
+import type { Database, Migration } from "../system/database.ts";
 import { sameSecret, sha256 } from "../system/ids.ts";
 
-export const FRONTEND_MIGRATIONS: readonly string[] = [
+export const FRONTEND_MIGRATIONS: readonly Migration[] = [
   `CREATE TABLE credentials (
      credentialId TEXT PRIMARY KEY,
      userId TEXT NOT NULL,
@@ -59,10 +59,9 @@ export class TokenRegistry {
     return this.list().some((credential) => credential.credentialId === credentialId && credential.state === "active");
   }
 
-  pendingRotations(): { userId: string; credentialId: string; replaces: string }[] {
+  pendingRotations(): { credentialId: string; replaces: string }[] {
     const rows = this.#database.all("SELECT * FROM credentials WHERE state = 'pending'");
     return rows.map((row) => ({
-      userId: String(row.userId),
       credentialId: String(row.credentialId),
       replaces: String(row.replaces),
     }));

@@ -17,5 +17,6 @@ export function install(home: Home): void {
     }
   }
   ensureSecret(home.ownerToken, newToken);
+  ensureSecret(home.webhookSecret, () => `whsec_${randomBytes(32).toString("base64")}`);
   ensureConfigFiles(home);
 }

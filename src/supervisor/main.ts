@@ -1,5 +1,5 @@
 import { runService } from "../system/service.ts";
-import { supervise } from "./supervisor.ts";
+import { supervise } from "./succession.ts";
 
 const [_home, listen] = process.argv.slice(2);
 

@@ -7,78 +7,129 @@ import { programPath } from "../system/release.ts";
 import { spawnService } from "../system/service.ts";
 import { runningProcess } from "../system/service-record.ts";
 
-const START_MS = 60_000;
 const STOP_GRACE_MS = 5000;
 /** A process that lived this long was not crash-looping, so its restart is immediate. */
 const STABLE_AFTER_MS = 30_000;
+const CRASH_LOOP_RESTARTS = 5;
+/** Counting pings, and not time, keeps a machine that has slept from taking its processes for hung. */
+const MISSED_PINGS = 3;
 
-type Connectable = { connect(): Promise<{ closed: Promise<void> }> };
+export type Supervision = {
+  home: Home;
+  log: Log;
+  startMs: number;
+  hangMs: () => number;
+  /** The release to start. */
+  root: () => string;
+  onTrouble: (type: "service.hung" | "service.crash_loop", service: Service, message: string) => void;
+  /** Watching ends when a process that is down is no longer wanted. */
+  isWanted?: () => boolean;
+};
+
+type Pingable = { ping(timeoutMs: number): Promise<AbortSignal> };
 
 /** Keeps one service running. It watches the service's socket, so an adopted process is no different from a child. */
 export class Supervised {
-  readonly #home: Home;
   readonly #service: Service;
-  readonly #client: Connectable;
-  readonly #log: Log;
-  readonly #stopping = new AbortController();
-  #starting: Promise<unknown> = Promise.resolve();
+  readonly #client: Pingable;
+  readonly #supervision: Supervision;
+  #watching = { controller: new AbortController(), ended: Promise.resolve() };
+  #restarts = 0;
 
-  constructor(home: Home, service: Service, client: Connectable, log: Log) {
-    this.#home = home;
+  constructor(service: Service, client: Pingable, supervision: Supervision) {
     this.#service = service;
     this.#client = client;
-    this.#log = log;
+    this.#supervision = supervision;
+  }
+
+  warning(): string | undefined {
+    if (this.#restarts < CRASH_LOOP_RESTARTS) return undefined;
+    return `The ${this.#service} is in a crash loop: ${this.#restarts} restarts in a row. See \`simhost logs ${this.#service}\`.`;
   }
 
   /** Returns once the service answers. A live process from an earlier supervisor is adopted. */
-  ensureRunning(): Promise<"adopted" | "started"> {
-    const deadline = { ms: START_MS, what: `Starting the ${this.#service}` };
-    const starting = withDeadline(systemClock, deadline, (signal) =>
-      poll(signal, 25, () => this.#adoptOrSpawn(signal)),
-    );
-    this.#starting = starting.catch(() => undefined);
-    return starting;
+  async ensureRunning(): Promise<"adopted" | "started"> {
+    const deadline = { ms: this.#supervision.startMs, what: `Starting the ${this.#service}` };
+    try {
+      return await withDeadline(systemClock, deadline, (signal) => poll(signal, 25, () => this.#adoptOrSpawn(signal)));
+    } catch (error) {
+      if (hasReason(error, "timeout")) await this.#killHung();
+      throw error;
+    }
   }
 
-  async keepRunning(): Promise<void> {
-    const { signal } = this.#stopping;
-    let failures = 0;
-    while (!signal.aborted) {
-      const since = performance.now();
-      await this.#client.connect().then(
-        ({ closed }) => closed,
-        () => undefined,
-      );
-      if (performance.now() - since > STABLE_AFTER_MS) failures = 0;
-      const pauseMs = failures === 0 ? 0 : backoffMs(failures, 100, 10_000);
-      failures++;
-      await sleep(systemClock, pauseMs, signal);
-      if (signal.aborted) return;
-      this.#log.warn({ service: this.#service, pauseMs }, "restarting");
-      await this.ensureRunning().catch((err: unknown) =>
-        this.#log.error({ err, service: this.#service }, "restart failed"),
-      );
-    }
+  /** Restarts the service whenever it dies or hangs. The promise is for the end of that. */
+  watch(): Promise<void> {
+    this.#watching.controller.abort();
+    const controller = new AbortController();
+    this.#watching = { controller, ended: this.#keepRunning(controller.signal) };
+    return this.#watching.ended;
+  }
+
+  async unwatch(): Promise<void> {
+    this.#watching.controller.abort();
+    await this.#watching.ended;
   }
 
   async stop(): Promise<void> {
-    this.#stopping.abort();
-    await this.#starting;
-    await this.terminate();
-  }
-
-  async terminate(): Promise<void> {
-    const running = await runningProcess(this.#home, this.#service);
+    await this.unwatch();
+    const running = await runningProcess(this.#supervision.home, this.#service);
     if (running) await terminate(running, STOP_GRACE_MS);
   }
 
-  async #adoptOrSpawn(signal: AbortSignal): Promise<"adopted" | "started" | undefined> {
-    if (await runningProcess(this.#home, this.#service)) {
-      // It may still be starting, or dying.
-      return this.#client.connect().then(() => "adopted" as const, ignoreUnreachable);
+  async #keepRunning(signal: AbortSignal): Promise<void> {
+    const { log, onTrouble, isWanted } = this.#supervision;
+    const service = this.#service;
+    while (!signal.aborted) {
+      await this.#whileAnswering(signal).catch((err: unknown) => log.error({ err, service }, "watching failed"));
+      const pauseMs = this.#restarts === 0 ? 0 : backoffMs(this.#restarts, 100, 10_000);
+      await sleep(systemClock, pauseMs, signal);
+      if (signal.aborted || isWanted?.() === false) return;
+      log.warn({ service, pauseMs }, "restarting");
+      if (++this.#restarts === CRASH_LOOP_RESTARTS) onTrouble("service.crash_loop", service, this.warning() ?? "");
+      await this.ensureRunning().catch((err: unknown) => log.error({ err, service }, "restart failed"));
     }
+  }
 
-    const { child, started } = spawnService(this.#home, this.#service, programPath(this.#service));
+  async #whileAnswering(signal: AbortSignal): Promise<void> {
+    const since = performance.now();
+    for (let missed = 0; missed < MISSED_PINGS; ) {
+      const ms = this.#supervision.hangMs() / MISSED_PINGS;
+      try {
+        const closed = await withDeadline(systemClock, { ms, what: "A ping", signal }, () => this.#client.ping(ms));
+        missed = 0;
+        if (performance.now() - since > STABLE_AFTER_MS) this.#restarts = 0;
+        await sleep(systemClock, ms, AbortSignal.any([closed, signal]));
+        if (closed.aborted || signal.aborted) return;
+      } catch (error) {
+        if (!hasReason(error, "timeout")) return;
+        missed++;
+      }
+    }
+    await this.#killHung();
+  }
+
+  async #killHung(): Promise<void> {
+    const { home, log, onTrouble } = this.#supervision;
+    const running = await runningProcess(home, this.#service);
+    if (!running || running.pid === process.pid) return;
+    const message = `The ${this.#service} (pid ${running.pid}) stopped answering, and was killed.`;
+    log.error({ service: this.#service }, message);
+    await terminate(running, 0);
+    onTrouble("service.hung", this.#service, message);
+  }
+
+  async #adoptOrSpawn(signal: AbortSignal): Promise<"adopted" | "started" | undefined> {
+    const { home, root, hangMs } = this.#supervision;
+    if (await runningProcess(home, this.#service)) {
+      // It may still be starting, or dying.
+      return this.#client.ping(hangMs()).then(
+        () => "adopted" as const,
+        (error: unknown) =>
+          hasReason(error, "timeout") ? this.#killHung().then(() => undefined) : ignoreUnreachable(error),
+      );
+    }
+    const { child, started } = spawnService(home, this.#service, programPath(this.#service, root()));
     signal.addEventListener("abort", () => child.kill("SIGKILL"));
     return started.then(() => "started" as const, ignoreUnreachable);
   }

@@ -1,139 +1,161 @@
-import { connectAllocator } from "../allocator/client.ts";
-import type { AllocatorProtocol } from "../contract/allocator-protocol.ts";
-import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
-import { messageOf } from "../contract/errors.ts";
-import type { Endpoint, FrontendProtocol } from "../contract/frontend-protocol.ts";
-import { type StopReport, supervisorProtocol } from "../contract/supervisor-protocol.ts";
-import { connectDaemon } from "../daemon/client.ts";
-import { connectFrontend } from "../frontend/client.ts";
-import { readAllocatorConfig, readHostConfig, setSetting } from "../system/config-files.ts";
+import { rmSync } from "node:fs";
+import type { HostConfig } from "../contract/config.ts";
+import { SimhostError } from "../contract/errors.ts";
+import type { Endpoint } from "../contract/frontend-protocol.ts";
+import type { Release } from "../contract/operations.ts";
+import type { Handlers } from "../contract/protocol.ts";
+import type { StopReport, SupervisorProtocol } from "../contract/supervisor-protocol.ts";
+import { supervisorProtocol } from "../contract/supervisor-protocol.ts";
+import { readAllocatorConfig, readHostConfig } from "../system/config-files.ts";
+import { SqliteDatabase } from "../system/database.ts";
 import type { Home } from "../system/home.ts";
 import type { Log } from "../system/log.ts";
-import type { RpcClient } from "../system/rpc-client.ts";
+import { serviceUnreachable } from "../system/rpc-client.ts";
+import type { RpcServer } from "../system/rpc-server.ts";
 import { serveRpc } from "../system/rpc-server.ts";
 import { credentialsOf } from "../system/service.ts";
+import { Outbox } from "./alerts/outbox.ts";
+import { watchForAlerts } from "./alerts/watch.ts";
 import { install } from "./install.ts";
-import { Supervised } from "./supervised.ts";
+import { leaveStopMark } from "./keeper.ts";
+import { Epochs } from "./maintenance/epochs.ts";
+import { Schedule } from "./maintenance/schedule.ts";
+import type { Parts } from "./parts.ts";
+import { Services } from "./services.ts";
+import { SUPERVISOR_MIGRATIONS, SupervisorStore } from "./store.ts";
+import { Deploys } from "./updates/deploys.ts";
+import { ownRelease } from "./updates/releases.ts";
 
-const RESTART_WAIT_MS = 5000;
-const WIND_DOWN = { timeoutMs: 140_000 };
+/** How a supervisor's work ends: with the host stopped, or with another release's supervisor due to take over. */
+export type Ending = { stopped: StopReport } | { successorRoot: string };
 
-/** Starts, restarts and stops the other three. Only the holder of the supervisor's lock may make one. */
+/** Process recovery, maintenance, updates and alerts. Only the holder of the supervisor's lock may make one. */
 export class Supervisor {
-  /** Resolves once a stop is complete. */
-  readonly stopped: Promise<StopReport>;
-  readonly #home: Home;
-  readonly #log: Log;
-  readonly #allocator: RpcClient<AllocatorProtocol>;
-  readonly #daemon: RpcClient<DaemonProtocol>;
-  readonly #frontend: RpcClient<FrontendProtocol>;
-  readonly #services: Record<"allocator" | "daemon" | "frontend", Supervised>;
-  readonly #stopRequest = Promise.withResolvers<{ release: boolean }>();
+  readonly ended: Promise<Ending>;
+  readonly #parts: Parts;
+  readonly #database: SqliteDatabase;
+  readonly #epochs: Epochs;
+  readonly #schedule: Schedule;
+  readonly #deploys: Deploys;
+  readonly #lifetime = new AbortController();
+  readonly #endRequest = Promise.withResolvers<{ release: boolean } | { successorRoot: string }>();
+  #config: HostConfig;
+  #starting: Promise<Endpoint> | undefined;
+  #server: RpcServer | undefined;
 
   constructor(home: Home, log: Log) {
     install(home);
-    this.#home = home;
-    this.#log = log;
-    this.#allocator = connectAllocator(home, "admin", RESTART_WAIT_MS);
-    this.#daemon = connectDaemon(home, "admin", RESTART_WAIT_MS);
-    this.#frontend = connectFrontend(home, RESTART_WAIT_MS);
-    this.#services = {
-      allocator: new Supervised(home, "allocator", connectAllocator(home, "admin"), log),
-      daemon: new Supervised(home, "daemon", connectDaemon(home, "admin"), log),
-      frontend: new Supervised(home, "frontend", connectFrontend(home), log),
+    readAllocatorConfig(home);
+    this.#config = readHostConfig(home);
+    this.#database = new SqliteDatabase(home.database("supervisor"), SUPERVISOR_MIGRATIONS);
+    const basics = {
+      home,
+      log,
+      store: new SupervisorStore(this.#database),
+      config: (): HostConfig => this.#config,
+      signal: this.#lifetime.signal,
     };
-    this.stopped = this.#stopRequest.promise.then(({ release }) => this.#stopNow(release));
+    const outbox = new Outbox(basics);
+    const services = new Services({
+      home,
+      log,
+      hangMs: (): number => this.#config.supervisor.hangSeconds * 1000,
+      onTrouble: (type, service, message): void => outbox.send(type, { service, message }),
+    });
+    this.#parts = { ...basics, outbox, services };
+    this.#epochs = new Epochs(this.#parts);
+    this.#schedule = new Schedule(this.#parts, () => this.#epochs.run("schedule"));
+    this.#deploys = new Deploys(this.#parts, this.#database, (successorRoot) =>
+      this.#endRequest.resolve({ successorRoot }),
+    );
+    this.ended = this.#endRequest.promise.then((request) => this.#end(request));
   }
 
-  /** Returns once the host serves. If it cannot, the host and its saved address are left as they were found. */
-  async start(listen?: string): Promise<Endpoint> {
-    const home = this.#home;
-    const { frontend } = this.#services;
-    readAllocatorConfig(home);
-    const saved = readHostConfig(home).listen;
-    const serving = await connectFrontend(home)
-      .call("endpoint", {})
-      .catch(() => undefined);
-    if (listen !== undefined) setSetting(home, "listen", listen);
-    if (serving && serving.listen !== (listen ?? saved)) await frontend.terminate();
+  /** `successorFailure` is why the supervisor of a new release, which should be running now, is not. */
+  start(listen?: string, successorFailure?: unknown): Promise<Endpoint> {
+    this.#starting = this.#start(listen, successorFailure);
+    return this.#starting;
+  }
 
-    const services = Object.values(this.#services);
-    const results = await Promise.allSettled(services.map((service) => service.ensureRunning()));
-    const outcomes = results.map((result) => (result.status === "fulfilled" ? result.value : undefined));
-    const failure = results.find((result) => result.status === "rejected");
-    if (failure) {
-      await Promise.all(
-        services.filter((_, index) => outcomes[index] === "started").map((service) => service.terminate()),
-      );
-      setSetting(home, "listen", serving?.listen ?? saved);
-      if (serving) await frontend.ensureRunning().catch(() => undefined);
-      throw failure.reason;
-    }
-    for (const service of services) void service.keepRunning();
-
-    if (outcomes.includes("adopted"))
-      await Promise.all([this.#allocator.call("reopen", {}), this.#daemon.call("reopen", {})]);
-    const endpoint = await this.#frontend.call("endpoint", {});
-    if (endpoint.listen !== readHostConfig(home).listen) setSetting(home, "listen", endpoint.listen);
+  async #start(listen: string | undefined, successorFailure: unknown): Promise<Endpoint> {
+    const { home, services, outbox } = this.#parts;
+    rmSync(home.stopMark, { force: true });
+    await this.#deploys.decideInterrupted(successorFailure);
+    const endpoint = await services.start(listen);
     await this.#serve();
+    await this.#deploys.finishTakingOver();
+    for (const part of [outbox, this.#deploys, this.#epochs, this.#schedule]) part.start();
+    void watchForAlerts(this.#parts);
     return endpoint;
   }
 
   /** The first request decides whether leases are released; later ones wait for the same stop. */
-  stop(release: boolean): Promise<StopReport> {
-    this.#stopRequest.resolve({ release });
-    return this.stopped;
+  async stop(release: boolean): Promise<StopReport> {
+    await this.#starting;
+    this.#endRequest.resolve({ release });
+    const ending = await this.ended;
+    if ("stopped" in ending) return ending.stopped;
+    throw new SimhostError(
+      "service_restarting",
+      "The host is changing to another release.",
+      "Try again in a few seconds.",
+    );
   }
 
-  /** Stops a host whose supervisor is gone, first bringing up whatever is needed to release its devices. */
   async stopUnsupervised(release: boolean): Promise<StopReport> {
-    await Promise.allSettled([this.#services.allocator.ensureRunning(), this.#services.daemon.ensureRunning()]);
+    await this.#parts.services.startBackEnd();
     return this.stop(release);
   }
 
-  async #serve(): Promise<void> {
-    await serveRpc(this.#home.runFile("supervisor", "sock"), {
-      protocol: supervisorProtocol,
-      credentials: credentialsOf(this.#home, "supervisor"),
-      log: this.#log,
-      handlers: { stop: ({ release }) => this.stop(release) },
-    });
-  }
-
-  /** A service that cannot wind down is stopped all the same: its journal keeps what is left to do. */
-  async #stopNow(release: boolean): Promise<StopReport> {
-    const report: StopReport = { keptLeases: 0, warnings: [] };
-    const warn = (error: unknown): undefined =>
-      void report.warnings.push(`Clean-up waits for the next start. ${messageOf(error)}`);
-    report.keptLeases = (await this.#daemon.call("windDown", { release }, WIND_DOWN).catch(warn))?.keptLeases ?? 0;
-    for (const { id, state, problem = "" } of (await this.#allocator.call("windDown", {}, WIND_DOWN).catch(warn)) ??
-      []) {
-      report.warnings.push(`Device ${id} is still ${state}. ${problem}`.trim());
+  async #end(request: { release: boolean } | { successorRoot: string }): Promise<Ending> {
+    const { home, log, services } = this.#parts;
+    this.#lifetime.abort(serviceUnreachable("supervisor"));
+    await Promise.all([this.#epochs.idle(), this.#deploys.idle()]);
+    if ("successorRoot" in request) {
+      await services.letGo();
+      this.#server?.close();
+      this.#database.close();
+      return request;
     }
-    // The daemon gives up its claims on the devices that have just gone.
-    await this.#daemon.call("windDown", { release }, WIND_DOWN).catch(() => undefined);
-    await Promise.all(Object.values(this.#services).map((service) => service.stop()));
-    this.#log.info(report, "stopped");
-    return report;
+    leaveStopMark(home);
+    const stopped = await services.windDown(request.release);
+    log.info(stopped, "stopped");
+    return { stopped };
   }
-}
 
-/** Starts the host, and arranges for this process to end with it. A signal stops it as `simhost stop` does. */
-export async function supervise(
-  home: Home,
-  log: Log,
-  listen?: string,
-  onStopped?: (report: StopReport) => void,
-): Promise<Endpoint> {
-  const supervisor = new Supervisor(home, log);
-  const starting = supervisor.start(listen);
-  const stopWhenStarted = (): void =>
-    void starting.then(
-      () => supervisor.stop(false),
-      () => undefined,
-    );
-  for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, stopWhenStarted);
-  // The turn of the event loop lets the answer to `stop` go out first.
-  void supervisor.stopped.then(onStopped).then(() => setImmediate(() => process.exit(0)));
-  return starting;
+  #status(): { release: Release; warnings: string[] } {
+    const { services, outbox } = this.#parts;
+    const warnings = [services.warnings(), this.#epochs.warnings(), this.#deploys.warnings(), outbox.warnings()].flat();
+    return { release: ownRelease(), warnings };
+  }
+
+  async #serve(): Promise<void> {
+    const { home, log, outbox } = this.#parts;
+    const [epochs, deploys] = [this.#epochs, this.#deploys];
+    const handlers: Handlers<SupervisorProtocol> = {
+      stop: ({ release }) => this.stop(release),
+      status: () => this.#status(),
+      reloadConfig: () => {
+        this.#config = readHostConfig(home);
+        this.#schedule.start();
+        return {};
+      },
+      maintenance: () => ({ latest: epochs.latest(), nextRunAt: this.#schedule.nextRunAt }),
+      runMaintenance: () => epochs.run("manual"),
+      pause: ({ reason }) => epochs.pause(reason),
+      resume: () => epochs.resume(),
+      followEpoch: ({ epoch, seen }, signal) => epochs.follow(String(epoch), seen, signal),
+      update: ({ source }) => deploys.update(source),
+      rollback: () => deploys.rollBack(),
+      followDeploy: ({ id, seen }, signal) => deploys.follow(id, seen, signal),
+      deploys: () => deploys.recent(),
+      deliveries: () => outbox.recent(),
+      testWebhooks: () => {
+        outbox.send("test", { message: "This is a test of the host's webhooks." });
+        return {};
+      },
+    };
+    const service = { protocol: supervisorProtocol, credentials: credentialsOf(home, "supervisor"), log, handlers };
+    this.#server = await serveRpc(home.runFile("supervisor", "sock"), service);
+  }
 }

@@ -6,6 +6,9 @@ import { makePrivateDir } from "./files.ts";
 
 export type Row = Record<string, SQLOutputValue>;
 
+/** After an `additive` migration, a release that knows only the ones before it can still use the database. */
+export type Migration = string | { additive: string };
+
 export interface Database {
   all(sql: string, ...parameters: SQLInputValue[]): Row[];
   run(sql: string, ...parameters: SQLInputValue[]): void;
@@ -20,6 +23,12 @@ const RESERVE_RETRY_MS = 60_000;
 export function isSqliteError(error: unknown, ...kinds: (keyof typeof SQLITE)[]): boolean {
   const code = error instanceof Error && "errcode" in error ? Number(error.errcode) & 0xff : undefined;
   return kinds.some((kind) => SQLITE[kind] === code);
+}
+
+export function copyDatabase(database: Database, path: string): Record<string, never> {
+  makePrivateDir(dirname(path));
+  database.run("VACUUM INTO ?", path);
+  return {};
 }
 
 export function corruptState(path: string, cause: string): SimhostError {
@@ -49,7 +58,7 @@ export class SqliteDatabase implements Database {
   readonly #statements = new Map<string, StatementSync>();
   #reserveDueAt: number;
 
-  constructor(path: string, migrations: readonly string[]) {
+  constructor(path: string, migrations: readonly Migration[]) {
     const onDisk = path !== ":memory:";
     if (onDisk && !existsSync(path)) createFile(path);
     // SQLite would take an empty file for a new database, and so forget every device.
@@ -109,14 +118,20 @@ export class SqliteDatabase implements Database {
     }
   }
 
-  #migrate(migrations: readonly string[]): void {
+  #migrate(migrations: readonly Migration[]): void {
     const version = Number(this.all("PRAGMA user_version")[0]?.user_version);
-    if (version > migrations.length) {
+    // The application id holds the oldest schema whose release can use the file.
+    const needsSchema = Number(this.all("PRAGMA application_id")[0]?.application_id) || version;
+    if (needsSchema > migrations.length) {
       const message = `${this.#path} has schema ${version}, and this release knows only ${migrations.length}.`;
       throw new SimhostError("state_too_new", message, "Run the newer release of simhost that wrote it.");
     }
-    for (const [index, sql] of migrations.entries()) {
-      if (index >= version) this.transaction(() => this.#connection.exec(`${sql}; PRAGMA user_version = ${index + 1}`));
+    let lastBreaking = 0;
+    for (const [index, migration] of migrations.entries()) {
+      if (typeof migration === "string") lastBreaking = index + 1;
+      const sql = typeof migration === "string" ? migration : migration.additive;
+      const marks = `PRAGMA user_version = ${index + 1}; PRAGMA application_id = ${lastBreaking}`;
+      if (index >= version) this.transaction(() => this.#connection.exec(`${sql}; ${marks}`));
     }
   }
 

@@ -9,6 +9,7 @@ export type ToolOptions = {
   timeoutMs: number;
   signal?: AbortSignal;
   env?: NodeJS.ProcessEnv;
+  cwd?: string;
   /** Standard input is closed after this. */
   input?: string;
   /** Hears both streams as they come. */
@@ -22,10 +23,10 @@ const DRAIN_MS = 1000;
 
 /** Runs a tool to its end. An exit code is a result; a tool that cannot start, hangs or is killed is an error. */
 export function runTool(file: string, args: string[], options: ToolOptions): Promise<ToolResult> {
-  const { timeoutMs, signal, env, input, onOutput } = options;
+  const { timeoutMs, signal, env, cwd, input, onOutput } = options;
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
-    const child = spawn(file, args, { env, signal, killSignal: "SIGKILL" });
+    const child = spawn(file, args, { env, cwd, signal, killSignal: "SIGKILL" });
     const output = { stdout: "", stderr: "" };
     for (const name of ["stdout", "stderr"] as const) {
       child[name].setEncoding("utf8").on("data", (text: string) => {

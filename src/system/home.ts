@@ -39,6 +39,26 @@ export class Home {
     return this.path("secrets", "owner.token");
   }
 
+  get webhookSecret(): string {
+    return this.path("secrets", "webhook.secret");
+  }
+
+  get pin(): string {
+    return this.path("release.json");
+  }
+
+  get releases(): string {
+    return this.path("releases");
+  }
+
+  get launcher(): string {
+    return this.path("launcher.mjs");
+  }
+
+  get stopMark(): string {
+    return this.path("run", "stopped");
+  }
+
   get tls(): string {
     return this.path("tls");
   }
@@ -75,7 +95,7 @@ export class Home {
     return this.#of(service, "run", `${service}.${extension}`);
   }
 
-  log(service: Service): string {
+  log(service: Service | "service"): string {
     return this.path("logs", `${service}.log`);
   }
 

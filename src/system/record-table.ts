@@ -64,11 +64,11 @@ export class RecordTable<T extends { finishedAt?: number }> {
     return record;
   }
 
-  prune(now: number): void {
+  prune(now: number, keepMs: number = HISTORY.keepMs): void {
     this.#database.run(
       `DELETE FROM ${this.#name} WHERE finished_at < ? OR rowid IN (SELECT rowid FROM ${this.#name}
          WHERE finished_at IS NOT NULL ORDER BY finished_at DESC LIMIT -1 OFFSET ?)`,
-      now - HISTORY.keepMs,
+      now - keepMs,
       HISTORY.maxRecords,
     );
   }

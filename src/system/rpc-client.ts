@@ -5,7 +5,7 @@ import type { Caller, CallOptions, Input, MethodName, Output, Protocol } from ".
 import { sleep, systemClock, withDeadline } from "./clock.ts";
 import type { Capability, Home, Service } from "./home.ts";
 import { readLines } from "./lines.ts";
-import { HELLO_ID, MAX_MESSAGE_LENGTH, replySchema } from "./rpc-wire.ts";
+import { HELLO_ID, MAX_MESSAGE_LENGTH, PING, replySchema } from "./rpc-wire.ts";
 import { socketAddress } from "./short-path.ts";
 
 const DEFAULT_TIMEOUT_MS = 30_000;
@@ -29,6 +29,7 @@ export class RpcClient<P extends Protocol> implements Caller<P> {
   readonly #pending = new Map<number, PromiseWithResolvers<unknown>>();
   #connection: Promise<Socket> | undefined;
   #socket: Socket | undefined;
+  #closed = new AbortController();
   #lastId = HELLO_ID;
 
   constructor(protocol: P, target: RpcTarget) {
@@ -51,10 +52,16 @@ export class RpcClient<P extends Protocol> implements Caller<P> {
     });
   }
 
-  /** Connects, and returns a promise for the end of that connection. */
-  async connect(): Promise<{ closed: Promise<void> }> {
-    const socket = await this.#connected();
-    return { closed: new Promise((resolve) => (socket.closed ? resolve() : socket.once("close", () => resolve()))) };
+  async connect(): Promise<void> {
+    await this.#connected();
+  }
+
+  /** Returns a signal for the end of the connection. An error in reply is an answer too. */
+  async ping(timeoutMs: number): Promise<AbortSignal> {
+    await this.call(PING, {} as never, { timeoutMs }).catch((error: unknown) =>
+      hasReason(error, "not_found") ? undefined : Promise.reject(error),
+    );
+    return this.#closed.signal;
   }
 
   close(): void {
@@ -87,6 +94,9 @@ export class RpcClient<P extends Protocol> implements Caller<P> {
     const socket = connect(socketAddress(this.#target.socketFile));
     await once(socket, "connect").catch(() => Promise.reject(serviceUnreachable(name)));
     socket.on("error", () => socket.destroy()).setTimeout(DEFAULT_TIMEOUT_MS, () => socket.destroy());
+    const closed = new AbortController();
+    socket.once("close", () => closed.abort());
+    this.#closed = closed;
     this.#socket = socket;
     void this.#receive(socket);
     await this.#exchange(socket, HELLO_ID, { protocol: name, versions, credential: this.#target.credential });

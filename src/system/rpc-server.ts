@@ -9,7 +9,7 @@ import { makePrivateDir } from "./files.ts";
 import { sameSecret } from "./ids.ts";
 import { readLines } from "./lines.ts";
 import type { Log } from "./log.ts";
-import { HELLO_ID, helloSchema, MAX_MESSAGE_LENGTH, requestSchema } from "./rpc-wire.ts";
+import { HELLO_ID, helloSchema, MAX_MESSAGE_LENGTH, PING, requestSchema } from "./rpc-wire.ts";
 import { socketAddress } from "./short-path.ts";
 
 const HELLO_TIMEOUT_MS = 10_000;
@@ -33,13 +33,22 @@ export async function listenPrivately(server: Server, socketFile: string): Promi
   chmodSync(socketFile, 0o600);
 }
 
-export async function serveRpc<P extends Protocol>(socketFile: string, service: RpcService<P>): Promise<Server> {
+/** `close` also ends the connections that are open. */
+export type RpcServer = { close: () => void };
+
+export async function serveRpc<P extends Protocol>(socketFile: string, service: RpcService<P>): Promise<RpcServer> {
+  const sockets = new Set<Socket>();
   const server = createServer((socket) => {
-    socket.on("error", () => socket.destroy());
+    sockets.add(socket);
+    socket.on("error", () => socket.destroy()).once("close", () => sockets.delete(socket));
     converse(socket, service).catch(() => socket.destroy());
   });
   await listenPrivately(server, socketFile);
-  return server;
+  const close = (): void => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+  };
+  return { close };
 }
 
 /** Returns the caller's capability. */
@@ -66,6 +75,7 @@ async function converse<P extends Protocol>(socket: Socket, service: RpcService<
   let capability: string | undefined;
 
   const dispatch = async (name: string, input: unknown, signal: AbortSignal): Promise<unknown> => {
+    if (name === PING) return {};
     const { methods } = service.protocol;
     const method = Object.hasOwn(methods, name) ? methods[name] : undefined;
     if (!method) throw new SimhostError("not_found", `The ${service.protocol.name} has no method ${name}.`);

@@ -4,6 +4,8 @@ import { problemSchema } from "../contract/shape.ts";
 
 export const MAX_MESSAGE_LENGTH = 16 * 2 ** 20;
 export const HELLO_ID = 0;
+/** Every service answers this method, for as long as its event loop turns. */
+export const PING = "ping";
 
 export const helloSchema = z.object({
   protocol: z.string(),

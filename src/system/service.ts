@@ -20,7 +20,7 @@ const PID_RECORD_BYTES = 256;
 const startReportSchema = z.object({ problem: problemSchema.optional() });
 
 /** Kept here so that a lock is never collected while its process lives. */
-const heldLocks: DatabaseSync[] = [];
+const heldLocks = new Map<string, DatabaseSync>();
 
 /** Takes the service's lock, which the kernel frees however the process ends, and records the process. */
 export async function becomeOnlyInstance(home: Home, service: Service): Promise<void> {
@@ -39,11 +39,17 @@ export async function becomeOnlyInstance(home: Home, service: Service): Promise<
       "See `simhost status`, or end it with `simhost stop`.",
     );
   }
-  heldLocks.push(lock);
+  heldLocks.set(lockFile, lock);
   // Written over in place, which works on a full disk.
   const record = openSync(home.runFile(service, "pid"), constants.O_WRONLY | constants.O_CREAT, 0o600);
   writeSync(record, JSON.stringify(await identify(process.pid)).padEnd(PID_RECORD_BYTES));
   closeSync(record);
+}
+
+/** The record of the process stays, until the next holder of the lock writes its own. */
+export function releaseInstance(home: Home, service: Service): void {
+  heldLocks.get(home.runFile(service, "lock"))?.close();
+  heldLocks.delete(home.runFile(service, "lock"));
 }
 
 export function credentialsOf(home: Home, service: Service): Record<string, string> {
@@ -66,7 +72,7 @@ function report(message: z.infer<typeof startReportSchema>): Promise<void> {
 export async function runService(service: Service, start: (context: ServiceContext) => Promise<void>): Promise<void> {
   process.umask(0o077);
   const home = Home.fromEnvironment();
-  const log = createLog(process.stdout.fd);
+  const log = createLog(home.log(service));
   const fail = (error: unknown): never => {
     log.error({ err: error }, `the ${service} is stopping: ${messageOf(error)}`);
     return process.exit(1);

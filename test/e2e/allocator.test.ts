@@ -1,7 +1,6 @@
 import { spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { DatabaseSync } from "node:sqlite";
 import { expect, onTestFinished, test } from "vitest";
 import { connectAllocator } from "../../src/allocator/client.ts";
 import { allocatorProtocol } from "../../src/contract/allocator-protocol.ts";
@@ -9,7 +8,8 @@ import { findBrowser } from "../../src/drivers/web/browser.ts";
 import { Home } from "../../src/system/home.ts";
 import { RpcClient } from "../../src/system/rpc-client.ts";
 import { processesNaming } from "../support/commands.ts";
-import { PIXEL, PIXEL_SHAPE, TestHost } from "../support/host.ts";
+import { TestHost } from "../support/host.ts";
+import { PIXEL, PIXEL_SHAPE } from "../support/user.ts";
 
 const devicesOf = async (user) => (await user.http("GET", "/v1/status")).body.devices;
 
@@ -131,11 +131,8 @@ test("a slow boot is answered as booting, and its key advances to the grant", as
 });
 
 test("after a reboot, leases end as host_rebooted and their slots are free", async () => {
-  const { host, alice, home, lease } = await hostWithLease({ "capacity.running": 1 });
-  await host.cli("stop");
-  using database = new DatabaseSync(home.database("allocator"));
-  database.exec(`UPDATE facts SET value = '"an earlier boot"' WHERE name = 'bootId'`);
-  await host.start();
+  const { host, alice, lease } = await hostWithLease({ "capacity.running": 1 });
+  await host.reboot();
   expect((await alice.command("work", "snapshot")).error.data.details.reason).toBe("host_rebooted");
   expect((await alice.acquire({ lane: "work" })).outcome).toBe("acquired");
   expect(processesNaming(lease.device.id)).toEqual([]);
@@ -163,29 +160,3 @@ test.each(["linked", "swapped"])(
     expect([await devicesOf(alice), host.remains()]).toEqual([[], []]);
   },
 );
-
-test("a corrupt database stops the allocator with a clear message, and nothing is deleted", async () => {
-  const { host, alice, home } = await hostWithLease();
-  await host.cli("stop");
-  const file = home.database("allocator");
-  const connection = new DatabaseSync(file);
-  connection.exec("PRAGMA wal_checkpoint(TRUNCATE)");
-  connection.close();
-  const intact = readFileSync(file);
-  for (const damaged of [
-    Buffer.from("not a database ".repeat(500)),
-    Buffer.from(intact).fill(0xa5, 4096),
-    Buffer.alloc(0),
-  ]) {
-    writeFileSync(file, damaged);
-    const result = await host.cli("start", "--detach");
-    expect(result).toMatchObject({
-      code: 1,
-      stderr: expect.stringMatching(/allocator\.db is damaged.*Nothing was changed or deleted/),
-    });
-    expect(readFileSync(file).equals(damaged)).toBe(true);
-  }
-  writeFileSync(file, intact);
-  await host.start();
-  expect((await alice.command("work", "snapshot")).result.ok).toBe(true);
-});

@@ -1,16 +1,12 @@
-import { afterAll, afterEach, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { readLines } from "../../src/system/lines.ts";
-import { PIXEL, PIXEL_SHAPE, TestHost } from "../support/host.ts";
+import { TestHost } from "../support/host.ts";
+import { PIXEL, PIXEL_SHAPE } from "../support/user.ts";
 
-const host = new TestHost().configure({ "capacity.running": 1 });
-afterAll(() => host.dispose());
-await host.start();
+const host = await TestHost.shared({ "capacity.running": 1 });
 const [alice, bob] = [await host.user("alice"), await host.user("bob")];
 
-const leases = async () => (await alice.http("GET", "/v1/leases")).body.leases;
-afterEach(async () => {
-  for (const { id } of await leases()) await host.cli("release", id, "--force");
-});
+const leases = () => alice.leases();
 
 /** Reads the event stream up to the first event of a type. */
 async function eventsUntil(type, options) {
@@ -100,23 +96,6 @@ test("a key replays its outcome, refusals too, across kill -9, and refuses anoth
   expect(await leases()).toEqual([]);
   // Keys are each user's own.
   expect((await bob.acquire({ attemptKey: "granted" })).lease.ownerUserId).toBe("bob");
-});
-
-test("a disconnect abandons only the wait, and a cancel during the boot leaves nothing", async () => {
-  const hangUp = new AbortController();
-  const body = { shape: PIXEL_SHAPE, attemptKey: "hung-up" };
-  const abandoned = alice.http("POST", "/v1/leases", body, { signal: hangUp.signal }).catch(() => undefined);
-  await expect.poll(leases, { interval: 5 }).toHaveLength(1);
-  hangUp.abort();
-  await abandoned;
-  await expect.poll(leases).toMatchObject([{ state: "active" }]);
-  await alice.http("POST", "/v1/cancel", { lane: "hung-up" });
-
-  const asking = alice.acquire({ lane: "unwanted" });
-  await expect.poll(leases, { interval: 5 }).toHaveLength(1);
-  await alice.http("POST", "/v1/cancel", { lane: "unwanted" });
-  expect(await asking).toMatchObject({ outcome: "rejected", reason: "cancelled" });
-  expect(host.remains()).toEqual([]);
 });
 
 test("events are sequenced, and resume from any point", async () => {

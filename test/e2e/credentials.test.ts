@@ -1,11 +1,13 @@
 import { DatabaseSync } from "node:sqlite";
+import { PassThrough } from "node:stream";
 import { afterAll, expect, test } from "vitest";
 import { connectDaemon } from "../../src/daemon/client.ts";
 import { readInstallId } from "../../src/system/config-files.ts";
 import { Home } from "../../src/system/home.ts";
 import { runningProcess } from "../../src/system/service-record.ts";
-import { PIXEL, PIXEL_SHAPE, TestHost, TestUser } from "../support/host.ts";
+import { TestHost } from "../support/host.ts";
 import { saveName, startSite } from "../support/site.ts";
+import { PIXEL, PIXEL_SHAPE, TestUser } from "../support/user.ts";
 
 const site = await startSite();
 const host = new TestHost().configure();
@@ -45,6 +47,17 @@ test("a revocation cancels admitted work, closes streams, ends its leases, and s
   ]);
   await saveName(laptop, "ci", site.url, "either");
   const stream = (await laptop.open("GET", "/v1/events")).toArray().catch(() => "closed");
+  const announced = { sha256: "0".repeat(64), sizeBytes: 100, fileName: "app.apk", artifactType: "file" };
+  const [{ uploadId }, stalledBody] = [
+    (await laptop.http("POST", "/upload/preflight", announced)).body,
+    new PassThrough(),
+  ];
+  const headers = { "content-type": "application/octet-stream" };
+  const upload = laptop.open("PUT", `/upload/direct/${uploadId}`, { body: stalledBody, headers }).then(
+    ({ statusCode }) => statusCode,
+    () => "cut",
+  );
+  stalledBody.write("half");
   const before = (await leaseNow(kept)).lastActiveAt;
   const command = laptop.command("ci", "wait", ["120000"]);
   await expect
@@ -57,6 +70,7 @@ test("a revocation cancels admitted work, closes streams, ends its leases, and s
     "active",
   ]);
   expect([(await command).error.data.details.reason, await stream]).toEqual(["authorization_revoked", "closed"]);
+  expect(await upload).not.toBe(200);
   expect((await laptop.http("GET", "/v1/status")).status).toBe(401);
   await host.kill("daemon");
   await expect(forwardedAcquire("alice", laptop, "late")).rejects.toMatchObject({ reason: "authorization_revoked" });
@@ -83,8 +97,8 @@ test("a rotation keeps the user's leases, and puts them under the new credential
 });
 
 test("a crash in mid-rotation leaves the old credential in control, and one in mid-revocation is finished", async () => {
-  const carol = await host.user("carol");
-  const { lease } = await carol.acquire();
+  const [carol, otherToken] = [await host.user("carol"), await host.user("carol")];
+  const [{ lease }, { lease: other }] = await Promise.all([carol.acquire(), otherToken.acquire()]);
   const pendingRotations = () => {
     using database = new DatabaseSync(home.database("frontend"), { readOnly: true });
     return database.prepare("SELECT * FROM credentials WHERE state = 'pending'").all().length;
@@ -93,12 +107,27 @@ test("a crash in mid-rotation leaves the old credential in control, and one in m
   await expect.poll(pendingRotations).toBe(0);
   expect((await carol.http("POST", `/v1/leases/${lease.id}/renew`)).status).toBe(200);
 
+  // A caller that hangs up would never see the new token, so that rotation is undone too.
+  const { pid } = await runningProcess(home, "daemon");
+  process.kill(pid, "SIGSTOP");
+  const interrupted = host.launch("tokens", "rotate", carol.credentialId);
+  await expect.poll(pendingRotations).toBe(1);
+  interrupted.child.kill("SIGKILL");
+  await interrupted.finished;
+  await carol.http("GET", "/v1/me");
+  process.kill(pid, "SIGCONT");
+  await expect.poll(pendingRotations).toBe(0);
+  expect(await stateOf(carol)).toBe("active");
+
   await withFrontendCrash(
     ["revoke", carol.credentialId],
     async () => (await carol.http("GET", "/v1/me")).status === 401,
   );
   await expect.poll(() => stateOf(carol)).toBe("revoked");
-  expect((await leaseNow(lease)).ended.reason).toBe("authorization_revoked");
+  expect([(await leaseNow(lease)).ended.reason, (await leaseNow(other)).state]).toEqual([
+    "authorization_revoked",
+    "active",
+  ]);
 });
 
 test("the owner's CLI follows a rotation of its token, and has a way back from a revocation", async () => {

@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, renameSync, symlinkSync } from "node:fs";
+import { readdirSync, readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { TestHost } from "../support/host.ts";
@@ -6,21 +6,12 @@ import { startSite } from "../support/site.ts";
 
 const site = await startSite();
 
-async function screenshot(user) {
-  const reply = await user.rpc("command", {
-    session: "work",
-    command: "screenshot",
-    meta: { clientArtifactPaths: { path: "/mine/shot.png" } },
-  });
-  return reply.result?.data.artifacts[0].artifactId ?? reply.error.data.details.reason;
-}
-
 test("artifacts outlive their lease and a revocation, and the audit says who did what", async () => {
   const host = await TestHost.start();
   const [laptop, ci, bob] = [await host.user("alice"), await host.user("alice"), await host.user("bob")];
   const { lease } = await laptop.acquire({ lane: "work" });
   await ci.command("work", "open", [`${site.url}?password=hunter2`]);
-  const id = await screenshot(laptop);
+  const id = await laptop.screenshot("work");
   await laptop.stock("work").attempt("press", 'label="Missing"');
   await host.cli("tokens", "revoke", laptop.credentialId);
 
@@ -52,6 +43,12 @@ test("artifacts outlive their lease and a revocation, and the audit says who did
       subject,
     ]),
   ).toEqual([
+    ...[laptop, ci, bob].map(({ credentialId }, index) => [
+      "owner",
+      null,
+      `create token for ${index < 2 ? "alice" : "bob"}`,
+      credentialId,
+    ]),
     ["alice", laptop.credentialId, "acquire", lease.id],
     ["alice", ci.credentialId, "command open", lease.id],
     ["alice", laptop.credentialId, "command screenshot", lease.id],
@@ -74,21 +71,33 @@ test("collection takes only expired, unpinned artifacts, and quotas and limits r
   const { lease } = await alice.acquire({ lane: "work" });
   expect((await alice.acquire()).reason).toBe("too_many_leases");
   await alice.command("work", "open", [site.url]);
-  const [expired, pinned, linked] = [await screenshot(alice), await screenshot(alice), await screenshot(alice)];
-  expect(await screenshot(alice)).toBe("quota_exceeded");
+  const [expired, pinned, unpinned] = [
+    await alice.screenshot("work"),
+    await alice.screenshot("work"),
+    await alice.screenshot("work"),
+  ];
+  expect((await host.json("audit")).entries.map(({ action }) => action)).toContain("acquire refused");
 
-  const [root, outside] = [join(host.home, "artifacts"), join(host.scratch, "outside")];
+  // At the quota, and in a folder that is not ours, the client still gets its file.
+  const [root, picture] = [join(host.home, "artifacts"), join(host.scratch, "over.png")];
+  expect((await alice.stock("work").attempt("screenshot", picture)).text).toContain(
+    "keeps no copy of over.png. It would pass your quota",
+  );
+  expect(readFileSync(picture).toString("latin1", 1, 4)).toBe("PNG");
+  await host.set({ "artifacts.keepHours": 1, "artifacts.quotaBytes": 2 ** 30 });
+  renameSync(join(root, ".simhost-root"), join(host.scratch, "marker"));
+  const unkept = await alice.screenshot("work");
+  const download = async (user) => (await user.open("GET", `/artifacts/${unkept}`)).resume().statusCode;
+  expect([await download(await host.user("bob")), await download(alice), await download(alice)]).toEqual([
+    404, 200, 404,
+  ]);
+  renameSync(join(host.scratch, "marker"), join(root, ".simhost-root"));
+
   await alice.cli("artifacts", "pin", pinned);
-  mkdirSync(join(root, "artifact-unknown"));
-  renameSync(join(root, linked), outside);
-  symlinkSync(outside, join(root, linked));
-  expect((await alice.http("GET", `/artifacts/${linked}`)).status).toBe(404);
+  await alice.cli("artifacts", "unpin", unpinned);
   await host.kill("daemon");
   await expect.poll(() => readdirSync(root)).not.toContain(expired);
-  expect([readdirSync(root).sort(), readdirSync(outside)]).toEqual([
-    [".simhost-root", pinned, linked, "artifact-unknown"].sort(),
-    ["content"],
-  ]);
+  expect(readdirSync(root).sort()).toEqual([".simhost-root", pinned, unpinned].sort());
   expect((await host.json("audit")).entries).toEqual([]);
 
   await host.cli("config", "set", "leases.maxAgeSeconds", "1");
@@ -99,4 +108,27 @@ test("collection takes only expired, unpinned artifacts, and quotas and limits r
     statuses.add((await alice.http("GET", "/v1/me", undefined, { headers: { authorization: "Bearer wrong" } })).status);
   }
   expect([...statuses, (await alice.http("GET", "/v1/me")).status]).toEqual([401, 429, 200]);
+});
+
+test("a recording that is still running when its lease ends is finished and kept, once", async () => {
+  const host = await TestHost.start();
+  const alice = await host.user("alice");
+  const stock = alice.stock("work");
+  const recordings = async () =>
+    (await alice.json("artifacts")).artifacts.filter(({ type }) => type === "screen-recording");
+
+  for (const [name, ending] of [
+    ["stopped.webm", [["record", "stop"], ["close"]]],
+    ["running.webm", [["close"]]],
+  ]) {
+    await stock("open", site.url, "--platform", "web");
+    await stock("record", "start", join(host.scratch, name));
+    for (const args of ending) await stock(...args);
+  }
+
+  const kept = await recordings();
+  expect(kept).toMatchObject([{ fileName: "stopped.webm" }, { fileName: "running.webm", ownerUserId: "alice" }]);
+  expect(
+    readFileSync((await alice.json("artifacts", "download", kept[1].id)).path).toString("latin1", 0, 64),
+  ).toContain("webm");
 });

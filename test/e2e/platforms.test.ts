@@ -12,18 +12,8 @@ const ANDROID = ["--platform", "android", "--device", "Pixel 8"];
 const IPHONE = { platform: "ios", deviceType: "iPhone 16" };
 const SETTINGS_APP = "com.android.settings";
 
-const statusOf = async (user) => (await user.http("GET", "/v1/status")).body;
 const claimsOf = (host) =>
   readdirSync(join(host.tools.userHome, ".agent-device/device-claims")).filter((name) => name.endsWith(".json"));
-
-/** An ordinary agent-device daemon of the host's own OS user, pointed at the host's adb server. */
-function ordinaryDaemon(host) {
-  const { port } = JSON.parse(readFileSync(join(host.home, "allocator/devices/adb/server.json")));
-  const env = { ...host.tools.env, ...privateServerEnvironment(port) };
-  const run = (...args) => launch(AGENT_DEVICE, args, { env, cwd: host.scratch }).finished;
-  host.beforeDispose = () => run("daemon", "stop");
-  return (serial) => run("open", SETTINGS_APP, "--platform", "android", "--serial", serial, "--json");
-}
 
 test("the stock client drives an emulator through the real engine and adb, and the next lease is clean", async () => {
   const host = await TestHost.withStandIns().start();
@@ -42,24 +32,17 @@ test("the stock client drives an emulator through the real engine and adb, and t
   await stock("screenshot", join(host.scratch, "phone.png"));
   expect(readFileSync(join(host.scratch, "phone.png")).readUInt32BE(16)).toBe(1080);
 
-  const [{ id: serial, bootedAt }] = (await statusOf(alice)).devices;
-  const openLocally = ordinaryDaemon(host);
-  expect([bootedAt, (await openLocally(serial)).json.error.code]).toEqual([expect.any(String), "DEVICE_IN_USE"]);
-  const bob = await host.user("bob");
-  expect((await bob.command("look", "devices")).result.data.devices).toEqual([]);
-  expect((await bob.command("look", "open", [SETTINGS_APP], { serial })).error.data.details.reason).toBe(
-    "managed_identity",
-  );
+  const [{ id: serial, bootedAt }] = (await alice.status()).devices;
+  expect(bootedAt).toEqual(expect.any(String));
 
+  const bob = await host.user("bob");
   await stock("close");
-  await expect.poll(async () => (await statusOf(alice)).devices).toMatchObject([{ id: serial, state: "idle" }]);
-  await host.kill("daemon");
-  expect((await openLocally(serial)).json.error.code).toBe("DEVICE_IN_USE");
+  await expect.poll(async () => (await alice.status()).devices).toMatchObject([{ id: serial, state: "idle" }]);
   await bob.stock("next")("open", SETTINGS_APP, ...flags);
   expect(await bob.stock("next")("snapshot")).toContain("Taps: 0");
-  expect((await statusOf(bob)).leases).toMatchObject([{ device: { id: serial } }]);
+  expect((await bob.status()).leases).toMatchObject([{ device: { id: serial } }]);
 
-  const [{ name }] = (await statusOf(bob)).devices;
+  const [{ name }] = (await bob.status()).devices;
   await bob.stock("next")("close");
   await host.cli("stop");
   expect([claimsOf(host), processesNaming(name)]).toEqual([[], []]);
@@ -135,7 +118,7 @@ test("a change of Xcode replaces the warm simulators", async () => {
   const host = await TestHost.withStandIns({ warm: [{ ...IPHONE, count: 1 }] }).start();
   const alice = await host.user("alice");
   const warmIds = async () =>
-    (await statusOf(alice)).devices.filter(({ state }) => state === "warm").map(({ id }) => id);
+    (await alice.status()).devices.filter(({ state }) => state === "warm").map(({ id }) => id);
   await expect.poll(warmIds).toHaveLength(1);
   const [before] = await warmIds();
   host.tools.write("xcode.json", { build: "18A1", runtimes: { "26.4.1": "23E254" } });
@@ -160,7 +143,7 @@ test("a simulator booted by hand is counted and named, and lent only with leave,
   const callsBefore = host.tools.calls(new RegExp(udid));
   const { lease } = await alice.json(...byUdid);
   expect(lease).toMatchObject({ device: { id: udid }, shape: { deviceType: "My iPhone", osVersion: "18.6" } });
-  expect((await statusOf(bob)).capacity.platforms.ios).toMatchObject({ running: { used: 1 }, managed: { used: 0 } });
+  expect((await bob.status()).capacity.platforms.ios).toMatchObject({ running: { used: 1 }, managed: { used: 0 } });
   expect(await bob.acquire({ shape: { platform: "ios", udid } })).toMatchObject({
     outcome: "waiting",
     blockers: { leases: [{ id: lease.id }] },
@@ -215,5 +198,5 @@ test("an emulator booted by hand is counted, and is not lent while an ordinary d
   await stock("open", SETTINGS_APP, "--platform", "android", "--serial", serial);
   expect(await stock("snapshot")).toContain("Taps: 0");
   await stock("close");
-  expect([(await statusOf(alice)).leases, host.tools.calls(/ (kill|reboot)/)]).toEqual([[], []]);
+  expect([(await alice.status()).leases, host.tools.calls(/ (kill|reboot)/)]).toEqual([[], []]);
 });

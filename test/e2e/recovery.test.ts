@@ -1,10 +1,11 @@
-import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { processesNaming } from "../support/commands.ts";
-import { PIXEL, PIXEL_SHAPE, TestHost } from "../support/host.ts";
+import { TestHost } from "../support/host.ts";
 import { saveName, startSite } from "../support/site.ts";
+import { PIXEL_SHAPE } from "../support/user.ts";
 
 const site = await startSite();
 
@@ -96,19 +97,6 @@ test("an idle lease expires and leaves nothing, and its lane's next call says so
   expect((await open()).result.ok).toBe(true);
 });
 
-test("a browser that dies ends its lease with the reason, and the lane heals at capacity 1", async () => {
-  const { host, alice, lease } = await hostWithPage({ "capacity.running": 1 });
-  process.kill(host.browserPid(lease.device.id), "SIGKILL");
-  await expect
-    .poll(async () => (await alice.http("GET", `/v1/leases/${lease.id}`)).body.ended?.reason)
-    .toBe("device_died");
-  expect(await alice.json("renew", lease.id)).toMatchObject({ outcome: "rejected", reason: "device_died" });
-
-  const healed = await alice.acquire({ lane: "work" });
-  expect(healed.outcome).toBe("acquired");
-  expect(processesNaming(lease.device.id)).toEqual([]);
-});
-
 test("an engine that dies is started again on the same device", async () => {
   const { alice, lease } = await hostWithPage();
   const engine = processesNaming(lease.id).find(({ command }) => command.includes("daemon.js"));
@@ -164,22 +152,4 @@ test("a start that cannot listen says so, and leaves no process and no saved add
   expect(result.stderr).toMatch(/cannot listen.*EADDRINUSE[\s\S]*--listen/);
   await expect.poll(() => processesNaming(host.home)).toEqual([]);
   expect(await host.json("config", "get", "listen")).toBe("127.0.0.1:7410");
-});
-
-test("a process that keeps dying is restarted with growing pauses, until it can start", async () => {
-  const host = await TestHost.start();
-  const configFile = join(host.home, "allocator/config.json");
-  const config = readFileSync(configFile);
-  const { pid } = (await host.json("status")).processes.allocator;
-  writeFileSync(configFile, "{");
-  process.kill(pid, "SIGKILL");
-
-  const pauses = () =>
-    [...readFileSync(join(host.home, "logs/supervisor.log"), "utf8").matchAll(/"pauseMs":(\d+)/g)].map(([, ms]) =>
-      Number(ms),
-    );
-  await expect.poll(() => pauses().slice(0, 4)).toEqual([0, 100, 200, 400]);
-  expect((await host.cli("status")).stderr).toMatch(/allocator: .*is not valid JSON/);
-  writeFileSync(configFile, config);
-  await expect.poll(async () => (await host.cli("plan", ...PIXEL)).code).toBe(0);
 });

@@ -1,7 +1,8 @@
 import { afterAll, expect, test } from "vitest";
 import { processesNaming } from "../support/commands.ts";
-import { PIXEL, TestHost } from "../support/host.ts";
+import { TestHost } from "../support/host.ts";
 import { startSite } from "../support/site.ts";
+import { PIXEL } from "../support/user.ts";
 
 const site = await startSite();
 const host = new TestHost().configure({ "capacity.running": 1 });

@@ -5,7 +5,8 @@ import { describe, expect, test } from "vitest";
 import { decodeInvitation, encodeInvitation, newToken } from "../../src/contract/tokens.ts";
 import { issueAuthority, issueServerCertificate } from "../../src/frontend/certificates.ts";
 import { launch, SIMHOST } from "../support/commands.ts";
-import { PIXEL, TestHost } from "../support/host.ts";
+import { TestHost } from "../support/host.ts";
+import { PIXEL } from "../support/user.ts";
 
 function filesUnder(dir) {
   return readdirSync(dir, { recursive: true, withFileTypes: true })
@@ -224,6 +225,11 @@ describe("each failure names the next step", () => {
         stderr: expect.stringContaining("simhost start"),
       });
     }
+  });
+
+  test("help says what clean means on each platform", async () => {
+    const { stdout } = await TestHost.forTest().cli("run", "--help");
+    expect(stdout).toMatch(/ios +a new identity[\s\S]*android +clean reuse[\s\S]*web +a new Chromium/);
   });
 
   test("bad usage exits 2, with one line of JSON if asked", async () => {

@@ -1,20 +1,16 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, afterEach, describe, expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { launch, ROOT, succeeded } from "../support/commands.ts";
-import { PIXEL, TestHost } from "../support/host.ts";
+import { TestHost } from "../support/host.ts";
 import { saveName, startSite } from "../support/site.ts";
+import { PIXEL } from "../support/user.ts";
 
 const site = await startSite();
-const host = new TestHost().configure({ "capacity.running": 2 });
-afterAll(() => host.dispose());
-await host.start();
+const host = await TestHost.shared({ "capacity.running": 2 });
 const [alice, bob] = [await host.user("alice"), await host.user("bob")];
 
-const leases = async () => (await alice.http("GET", "/v1/leases")).body.leases;
-afterEach(async () => {
-  for (const { id } of await leases()) await host.cli("release", id, "--force");
-});
+const leases = () => alice.leases();
 
 async function connectProxy(user, session) {
   const stock = user.stock(session, {});

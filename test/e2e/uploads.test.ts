@@ -25,9 +25,9 @@ async function put(user, { url, headers }, bytes, range) {
 const storedBy = (host) => readdirSync(join(host.home, "uploads")).filter((name) => !name.startsWith("."));
 
 test("the stock client resumes an upload, installs it on a device that the install allocates, and never sends it twice", async () => {
-  const host = await TestHost.withStandIns().start();
+  const host = await TestHost.withStandIns({ "uploads.quotaBytes": 4 * 2 ** 20 }).start();
   const alice = await host.user("alice");
-  const [apk, bytes] = [join(host.scratch, "my app.apk"), randomBytes(3 * 2 ** 20)];
+  const [apk, bytes] = [join(host.scratch, "my äpp 日本.apk"), randomBytes(3 * 2 ** 20)];
   writeFileSync(apk, bytes);
   const { uploadId, upload } = (await announce(alice, bytes)).body;
   expect(upload.url).toBe(`${host.url}/upload/direct/${uploadId}`);
@@ -35,7 +35,11 @@ test("the stock client resumes an upload, installs it on a device that the insta
   await host.kill("daemon");
 
   const stock = alice.stock("app");
-  expect(await stock("install", "com.example", apk, "--platform", "android", "--json")).not.toContain(host.home);
+  const installing = stock("install", "com.example", apk, "--platform", "android", "--json");
+  // While the install waits for its device, its upload does not give way to another.
+  await expect.poll(() => alice.leases(), { interval: 20 }).toHaveLength(1);
+  expect((await announce(alice, randomBytes(2 * 2 ** 20))).status).toBe(413);
+  expect(await installing).not.toContain(host.home);
   expect(host.tools.calls(new RegExp(`^guest .*install.* -S ${bytes.length}`))).toHaveLength(1);
   expect(sha256(readFileSync(join(host.home, "uploads", uploadId, "payload")))).toBe(sha256(bytes));
   expect([(await announce(alice, bytes)).body, storedBy(host)]).toEqual([

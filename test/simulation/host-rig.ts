@@ -16,6 +16,7 @@ export class HostRig extends Rig {
   engines = new Map();
   daemon = { alive: false };
   commandsStarted = 0;
+  #leasesBefore = [];
   #callsToAllocator = new Set();
 
   daemonRecords(table) {
@@ -24,6 +25,17 @@ export class HostRig extends Rig {
 
   daemonRecord(table, id) {
     return this.record(table, id, this.daemonDatabase);
+  }
+
+  #fact(name) {
+    const [row] = this.daemonDatabase.all("SELECT value FROM facts WHERE name = ?", name);
+    return row && JSON.parse(row.value);
+  }
+
+  /** The daemon's fence, while an epoch is active. */
+  fence() {
+    const fence = this.#fact("epoch");
+    return fence?.closedTo === "nothing" ? undefined : fence;
   }
 
   /** Here the daemon answers requests for claims itself. */
@@ -45,6 +57,7 @@ export class HostRig extends Rig {
       clock,
       config: () => config,
       allocator: this.#connection(process, clock),
+      allocatorAdmin: this.#connection(process, clock),
       ...this.#devicesFor(process, clock),
     };
     this.daemon = process;
@@ -69,12 +82,35 @@ export class HostRig extends Rig {
     }
   }
 
+  /** How the supervisor's steps see the two processes. */
+  servicesForSupervisor() {
+    const clock = this.time.clockOf({ alive: true });
+    const callDaemon = async (method, input) => {
+      await sleep(clock, this.random.between(0, 400));
+      const answer = await this.ask((handlers, _daemon, signal) => handlers[method](input, signal));
+      return answer ?? Promise.reject(new SimhostError("service_restarting", "The daemon gave no answer."));
+    };
+    return {
+      daemon: {
+        call: (method, input) => withDeadline(clock, { ms: 60_000, what: method }, () => callDaemon(method, input)),
+      },
+      allocator: this.#connection({ alive: true }, clock),
+      restart: async (service) => (service === "daemon" ? this.daemon.crash() : this.alive && this.crash()),
+    };
+  }
+
   /** What must hold at the instant that a device command starts. */
   checkCommand(principal, leaseId, timeoutMs, access) {
     const { checker } = this;
     const [lease, attempt] = [this.daemonRecord("leases", leaseId), this.record("attempts", leaseId)];
     const isRevoked = (id) => this.daemonRecord("credentials", id)?.revoked;
     this.commandsStarted++;
+    checker.require(
+      this.fence()?.closedTo !== "everything",
+      "No command starts once maintenance has fenced it",
+      leaseId,
+    );
+    checker.require(!this.#fact("heldForDeploy"), "No command starts while an update holds the host", leaseId);
     checker.require(lease.ownerUserId === principal.userId, "No command starts without authorization", leaseId);
     checker.require(
       !lease.ended && ![principal.credentialId, lease.controlCredentialId].some(isRevoked),
@@ -92,6 +128,24 @@ export class HostRig extends Rig {
 
   afterCommit() {
     super.afterCommit();
+    const leases = this.daemonRecords("leases").map(({ id }) => id);
+    if (this.epochPhase()) {
+      this.checker.require(
+        this.fence()?.closedTo === "everything",
+        "The host is fenced until the allocator has resumed",
+      );
+      this.checker.require(
+        leases.length + this.engines.size === 0,
+        "The allocator drains only after quiescence",
+        leases,
+      );
+    }
+    this.checker.require(
+      !this.fence() || leases.every((id) => this.#leasesBefore.includes(id)),
+      "No lease begins in an epoch",
+      leases,
+    );
+    this.#leasesBefore = leases;
     for (const { key, lane } of this.records("attempts")) {
       this.checker.require(
         lane.startsWith(`${this.daemonRecord("leases", key)?.ownerUserId}/`),
@@ -151,6 +205,7 @@ export class HostRig extends Rig {
           engines.set(leaseId, access.id);
           return slowly(signal);
         },
+        finishRecording: () => [],
         warmUp: async () => {},
         stop: (leaseId, signal) => slowly(signal).then(() => void engines.delete(leaseId)),
         leaseIds: () => [...engines.keys()],

@@ -1,8 +1,10 @@
 /** One seed for the daemon and the allocator together: users, their tokens and their commands, under the same faults. */
+
 import { outcomeSchema } from "../../src/contract/api.ts";
 import { sleep } from "../../src/system/clock.ts";
 import { HostRig } from "./host-rig.ts";
 import { MODELS, NO_FAULTS } from "./machine.ts";
+import { Operator } from "./operator.ts";
 import { Random } from "./random.ts";
 import { randomFaults } from "./scenario.ts";
 
@@ -19,6 +21,9 @@ const WEIGHTS = {
   revoke: 1,
   killDevice: 1,
   jumpClock: 1,
+  maintain: 0.4,
+  staleMaintenance: 1,
+  holdForUpdate: 0.4,
   crashDaemon: 1,
   crashAllocator: 1,
 };
@@ -31,6 +36,7 @@ class Users {
   #sent = [];
 
   constructor(rig, platform) {
+    this.operator = new Operator(rig);
     this.#rig = rig;
     this.#random = rig.random;
     this.#platform = platform;
@@ -132,6 +138,22 @@ class Users {
     this.#rig.time.wallOffset += this.#random.pick([-3_600_000, 300_000, 700_000, 700_000]);
   }
 
+  maintain() {
+    this.operator.maintain();
+  }
+
+  staleMaintenance() {
+    this.operator.sendStale();
+  }
+
+  holdForUpdate() {
+    const [rig, deployId] = [this.#rig, "deploy"];
+    const release = async () =>
+      (await rig.ask((handlers) => handlers.releaseHold({ deployId }))) ?? rig.time.after(1000, release);
+    rig.ask((handlers, _daemon, signal) => handlers.holdForDeploy({ deployId, waitMs: 0 }, signal));
+    rig.time.after(this.#random.between(500, 8000), release);
+  }
+
   crashDaemon() {
     this.#rig.daemon.crash();
   }
@@ -150,10 +172,15 @@ function restartWhatIsDown(rig, probability) {
   if (!rig.daemon.alive && rig.random.chance(probability)) rig.startDaemon();
 }
 
-async function checkThatNothingLeaks(rig) {
+async function checkThatNothingLeaks(rig, operator) {
   const { machine, checker } = rig;
   machine.faults = { ...NO_FAULTS };
   restartWhatIsDown(rig, 1);
+  for (let seconds = 0; seconds < 1200 && !operator.isDone; seconds++) {
+    await rig.run(1000);
+    restartWhatIsDown(rig, 1);
+  }
+  checker.require(operator.isDone && !rig.fence() && !rig.epochPhase(), "Every epoch is completed", rig.fence());
   await rig.run(40_000);
   rig.ask((handlers, _daemon, signal) => handlers.windDown({ release: true }, signal));
   rig.call("windDown");
@@ -191,13 +218,14 @@ export async function simulateHost(seed, trace = () => {}) {
       rig,
     );
   }
-  if (rig.checker.violations.length === 0) await checkThatNothingLeaks(rig);
+  if (rig.checker.violations.length === 0) await checkThatNothingLeaks(rig, users.operator);
 
   const endings = rig.daemonDatabase.all(
     "SELECT record ->> '$.ended.reason' AS reason, record ->> '$.supersedes' AS supersedes FROM leases",
   );
   const seen = [
     ...endings.flatMap(({ reason, supersedes }) => [`lease ${reason}`, ...(supersedes ? ["lease healed"] : [])]),
+    ...Array(users.operator.completed).fill("epoch"),
     ...Array(rig.commandsStarted).fill("command"),
   ];
   rig.checker.require(!seen.includes("lease allocation_lost"), "No allocation is lost");

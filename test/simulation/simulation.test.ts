@@ -4,7 +4,10 @@ import { simulate } from "./scenario.ts";
 
 const OF_THE_HOST = [
   "command",
-  ...["healed", "authorization_revoked", "expired", "device_died", "cancelled"].map((how) => `lease ${how}`),
+  "epoch",
+  ...["healed", "authorization_revoked", "expired", "device_died", "cancelled", "maintenance"].map(
+    (how) => `lease ${how}`,
+  ),
 ];
 const OF_THE_ALLOCATOR = [
   ...[

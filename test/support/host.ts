@@ -1,21 +1,22 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { request } from "node:https";
+import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { text } from "node:stream/consumers";
-import { expect, onTestFinished, vi } from "vitest";
+import { DatabaseSync } from "node:sqlite";
+import { afterAll, afterEach, expect, onTestFinished, vi } from "vitest";
 import { connectAllocator } from "../../src/allocator/client.ts";
+import { LocalHost } from "../../src/client/local-host.ts";
 import { connectDaemon } from "../../src/daemon/client.ts";
+import { privateServerEnvironment } from "../../src/drivers/android/adb.ts";
 import { connectFrontend } from "../../src/frontend/client.ts";
+import { connectSupervisor } from "../../src/supervisor/client.ts";
 import { install } from "../../src/supervisor/install.ts";
 import { setSetting } from "../../src/system/config-files.ts";
+import { readIfPresent } from "../../src/system/files.ts";
 import { Home } from "../../src/system/home.ts";
 import { waitForExit } from "../../src/system/processes.ts";
 import { runningProcess } from "../../src/system/service-record.ts";
 import { AGENT_DEVICE, clearScratch, launch, processesNaming, SIMHOST, scratchDir, succeeded } from "./commands.ts";
 import { StandIns } from "./stand-ins.ts";
-
-export const PIXEL = ["--platform", "web", "--device", "Pixel 8"];
-export const PIXEL_SHAPE = { platform: "web", deviceType: "Pixel 8" };
+import { TestUser } from "./user.ts";
 
 /** The machine that runs the tests may itself be busy or nearly full. */
 const TEST_SETTINGS = {
@@ -53,18 +54,81 @@ export class TestHost {
 
   /** A host whose Xcode and Android SDK are the stand-ins in `tools`. Other tests' emulators count as hand-booted. */
   static withStandIns(settings) {
-    const host = TestHost.forTest();
-    host.tools = new StandIns(join(host.scratch, "tools"));
-    Object.assign(host.env, host.tools.env);
+    return TestHost.forTest().useStandIns(settings);
+  }
+
+  /** For all of a file's tests. Each ends with no lease held. */
+  static async shared(settings) {
+    const host = new TestHost().configure(settings);
+    afterAll(() => host.dispose());
+    await host.start();
+    afterEach(async () => {
+      const owner = new LocalHost(new Home(host.home));
+      await Promise.all((await owner.status()).leases.map(({ id }) => owner.forceRelease(id)));
+    });
+    return host;
+  }
+
+  useStandIns(settings) {
+    this.tools = new StandIns(join(this.scratch, "tools"));
+    Object.assign(this.env, this.tools.env);
     const room = { "capacity.running": 20, "capacity.ios.running": 5, "capacity.android.running": 20 };
-    return host.configure({ ...room, "health.intervalSeconds": 1, ...settings });
+    return this.configure({ ...room, "health.intervalSeconds": 1, ...settings });
   }
 
   configure(settings = {}) {
     const home = new Home(this.home);
     install(home);
+    this.settings = settings;
     for (const [key, value] of Object.entries({ ...TEST_SETTINGS, ...settings })) setSetting(home, key, value);
     return this;
+  }
+
+  /** As `config set`, without the CLI's start-up time. */
+  async set(settings) {
+    const home = new Home(this.home);
+    for (const [key, value] of Object.entries(settings)) setSetting(home, key, value);
+    const clients = {
+      supervisor: connectSupervisor(home),
+      allocator: connectAllocator(home, "admin"),
+      daemon: connectDaemon(home, "admin"),
+    };
+    for (const [service, client] of Object.entries(clients)) {
+      if (await runningProcess(home, service)) await client.call("reloadConfig", {});
+      client.close();
+    }
+  }
+
+  /** The live records of one of a service's tables. */
+  records(service, table) {
+    using database = new DatabaseSync(new Home(this.home).database(service), { readOnly: true, timeout: 5000 });
+    return database
+      .prepare(`SELECT record FROM ${table} WHERE finished_at IS NULL ORDER BY rowid`)
+      .all()
+      .map(({ record }) => JSON.parse(record));
+  }
+
+  /** The next start believes that the machine has restarted. */
+  async reboot() {
+    await this.cli("stop");
+    const database = new DatabaseSync(new Home(this.home).database("allocator"));
+    database.exec(`UPDATE facts SET value = '"an earlier boot"' WHERE name = 'bootId'`);
+    database.close();
+    return this.start();
+  }
+
+  enginePid(leaseId) {
+    return processesNaming(`SIMHOST_FAMILY=${leaseId}`).find(({ command }) => command.includes("internal/daemon.js"))
+      ?.pid;
+  }
+
+  /** The stock CLI with an ordinary daemon of the host's own OS user, which can reach the host's adb server. */
+  ordinaryDaemon(...args) {
+    const { port = 9 } = JSON.parse(readIfPresent(join(this.home, "allocator/devices/adb/server.json")) ?? "{}");
+    const run = (...words) =>
+      launch(AGENT_DEVICE, words, { env: { ...this.tools.env, ...privateServerEnvironment(port) }, cwd: this.scratch })
+        .finished;
+    return run(...args).finally(() => args[0] === "open" && run("daemon", "stop"));
   }
 
   async start(...flags) {
@@ -126,87 +190,5 @@ export class TestHost {
     // A stand-in simulator's process takes a moment to notice its shutdown.
     await vi.waitUntil(() => processesNaming(this.scratch).length === 0, 3000).catch(() => {});
     expect(clearScratch(this.scratch)).toEqual([]);
-  }
-}
-
-/** A remote user, with nothing but the host's address, its CA and a token. */
-export class TestUser {
-  host;
-  token;
-  invitation;
-  dir;
-
-  constructor(host, { userId, credentialId, token, invitation }) {
-    Object.assign(this, { host, credentialId, token, invitation, dir: join(host.scratch, `user-${userId}`) });
-  }
-
-  get #homes() {
-    return { SIMHOST_HOME: this.dir, HOME: this.dir };
-  }
-
-  launch(...args) {
-    const { url, caFile, scratch } = this.host;
-    const env = { ...this.#homes, SIMHOST_URL: url, SIMHOST_TOKEN: this.token, SIMHOST_CA: caFile };
-    return launch(SIMHOST, args, { env, cwd: scratch });
-  }
-
-  cli(...args) {
-    return this.launch(...args).finished;
-  }
-
-  async json(...args) {
-    return (await this.cli(...args, "--json")).json;
-  }
-
-  /** The unmodified agent-device CLI. `env` replaces the base URL for the `connect proxy` style. */
-  stock(session, env = { AGENT_DEVICE_DAEMON_BASE_URL: this.host.url }) {
-    const all = {
-      ...this.#homes,
-      ...env,
-      ...(session && { AGENT_DEVICE_SESSION: session }),
-      AGENT_DEVICE_DAEMON_AUTH_TOKEN: this.token,
-      NODE_EXTRA_CA_CERTS: this.host.caFile,
-    };
-    const attempt = (...args) => launch(AGENT_DEVICE, args, { env: all, cwd: this.host.scratch }).finished;
-    return Object.assign(async (...args) => (await succeeded(attempt(...args))).stdout, { attempt });
-  }
-
-  open(method, path, { body, headers, signal } = {}) {
-    const all = { authorization: `Bearer ${this.token}`, "content-type": "application/json", ...headers };
-    const options = { method, headers: all, signal, ca: readFileSync(this.host.caFile), agent: false };
-    return new Promise((resolve, reject) => {
-      const outgoing = request(this.host.url + path, options, resolve).on("error", reject);
-      if (body?.pipe) body.pipe(outgoing);
-      else outgoing.end(typeof body === "object" && !Buffer.isBuffer(body) ? JSON.stringify(body) : body);
-    });
-  }
-
-  async http(method, path, body, options) {
-    const response = await this.open(method, path, { body, ...options });
-    return { status: response.statusCode, body: JSON.parse(await text(response)) };
-  }
-
-  /** Repeats the request through `booting`, as a client would. */
-  async acquire(request = {}) {
-    const body = { shape: PIXEL_SHAPE, attemptKey: crypto.randomUUID(), ...request };
-    for (let tries = 0; tries < 8; tries++) {
-      const reply = await this.http("POST", "/v1/leases", body);
-      if (reply.body.outcome !== "booting") return reply.body;
-    }
-    throw new Error("The device never finished booting");
-  }
-
-  async rpc(method, params) {
-    return (await this.http("POST", "/rpc", { jsonrpc: "2.0", id: "1", method: `agent_device.${method}`, params }))
-      .body;
-  }
-
-  /** One stock command without the CLI's start-up time. */
-  command(session, command, positionals = [], flags = {}) {
-    return this.rpc("command", { session, command, positionals, flags, meta: { sessionExplicit: true } });
-  }
-
-  async pageText(session) {
-    return JSON.stringify(await this.command(session, "snapshot"));
   }
 }

@@ -22,7 +22,7 @@ export class StandIns {
     this.userHome = join(dir, "user");
     this.env = { HOME: this.userHome, ANDROID_HOME: join(dir, "sdk"), PATH: `${join(dir, "bin")}:${process.env.PATH}` };
     for (const folder of ["faults", "user", "sdk/platform-tools"]) mkdirSync(join(dir, folder), { recursive: true });
-    for (const [tool, place] of Object.entries(PLACES)) this.#install(tool, place);
+    for (const tool of Object.keys(PLACES)) this.install(tool);
     symlinkSync("/bin/sh", join(dir, "launchd_sim"));
     symlinkSync(findOnPath("adb"), join(dir, "sdk/platform-tools/adb"));
     for (const image of ["34/google_apis", "34/google_apis_playstore", "34/android-tv", "36.1/google_apis"])
@@ -30,8 +30,8 @@ export class StandIns {
   }
 
   /** Node runs the script through a link with the tool's name, so that `ps` shows what it would for the real tool. */
-  #install(tool, place) {
-    const [launcher, named] = [join(this.dir, place, tool), join(this.dir, "programs", tool)];
+  install(tool) {
+    const [launcher, named] = [this.path(tool), join(this.dir, "programs", tool)];
     for (const path of [launcher, named]) mkdirSync(dirname(path), { recursive: true });
     symlinkSync(join(ROOT, "test/stand-ins", `${tool}.js`), named);
     writeFileSync(launcher, `#!/bin/sh\nSTAND_IN_DIR='${this.dir}' exec '${process.execPath}' '${named}' "$@"\n`, {
@@ -39,8 +39,14 @@ export class StandIns {
     });
   }
 
+  /** A tool that only logs its call, and then runs a line of shell. */
+  script(tool, line) {
+    const log = `echo "[\\"${tool}\\", \\"$*\\"]" >> '${join(this.dir, "calls.ndjson")}'`;
+    writeFileSync(this.path(tool), `#!/bin/sh\n${log}\n${line}\n`, { mode: 0o755 });
+  }
+
   path(tool) {
-    return join(this.dir, PLACES[tool], tool);
+    return join(this.dir, PLACES[tool] ?? "bin", tool);
   }
 
   addImage(apiAndTag, revision = 1) {

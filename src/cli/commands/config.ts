@@ -4,6 +4,7 @@ import { RESTART_WAIT_MS } from "../../client/local-host.ts";
 import { messageOf } from "../../contract/errors.ts";
 import { tryParseJson } from "../../contract/parse.ts";
 import { connectDaemon } from "../../daemon/client.ts";
+import { connectSupervisor } from "../../supervisor/client.ts";
 import { install } from "../../supervisor/install.ts";
 import { getSetting, SETTING_KEYS, setSetting } from "../../system/config-files.ts";
 import type { Home } from "../../system/home.ts";
@@ -30,12 +31,13 @@ async function change(context: Context, key: string, value: unknown): Promise<un
   const home = installedHome(context);
   setSetting(home, key, value);
   const now = getSetting(home, key);
-  const { allocator, daemon, frontend } = await context.processes();
+  const { supervisor, allocator, daemon, frontend } = await context.processes();
   const later = "It takes effect after `simhost stop` and `simhost start`, which keep leases.";
   if (READ_AT_START.test(key)) {
     if (frontend) context.out.note(later);
   } else {
     await Promise.all([
+      supervisor && connectSupervisor(home, RESTART_WAIT_MS).call("reloadConfig", {}),
       allocator && connectAllocator(home, "admin", RESTART_WAIT_MS).call("reloadConfig", {}),
       daemon && connectDaemon(home, "admin", RESTART_WAIT_MS).call("reloadConfig", {}),
     ]).catch((error: unknown) => context.out.note(`${messageOf(error)} ${later}`));

@@ -4,14 +4,16 @@ import type { Command } from "commander";
 import { connectAllocator, diagnoseWhileStopped } from "../../allocator/client.ts";
 import type { Status } from "../../contract/api.ts";
 import { formatBytes } from "../../contract/text.ts";
-import type { Diagnosis } from "../../contract/upkeep.ts";
-import { runnerCacheDir } from "../../daemon/client.ts";
+import type { Check, Diagnosis } from "../../contract/upkeep.ts";
+import { checkEnginePackages, runnerCacheDir } from "../../daemon/client.ts";
 import { install } from "../../supervisor/install.ts";
 import { readAllocatorConfig } from "../../system/config-files.ts";
 import { runTool } from "../../system/exec.ts";
 import type { Home } from "../../system/home.ts";
+import { checkUnattendedMac } from "../../system/unattended-mac.ts";
 import type { Action, Context } from "../context.ts";
 import { type ExerciseStep, exercise } from "../exercise.ts";
+import { supervisorStatus } from "../outage.ts";
 import { EXIT, table } from "../output.ts";
 
 type DiskReport = { freeBytes: number; floorBytes: number; uses: { what: string; path: string; bytes: number }[] };
@@ -27,6 +29,7 @@ async function diskReport(home: Home): Promise<DiskReport> {
     Uploads: home.uploads,
     Artifacts: home.artifacts,
     Engines: home.engines,
+    Releases: home.releases,
     Logs: home.path("logs"),
   };
   const uses: DiskReport["uses"] = [];
@@ -52,13 +55,18 @@ function problemsIn(disk: DiskReport, status: Status | undefined): string[] {
   ];
 }
 
-function describePlatform({ platform, state, checks }: Diagnosis): string {
-  const mark = (ok: boolean): string => (ok ? "ok  " : state === "absent" ? "--  " : "FAIL");
+function describeChecks(title: string, checks: Check[], whenFailed: string): string {
   const lines = checks.flatMap(({ name, ok, detail, fix }) => [
-    `  ${mark(ok)} ${name}: ${detail}`,
+    `  ${ok ? (fix ? "warn" : "ok  ") : whenFailed} ${name}: ${detail}`,
     ...(fix ? [`       ${fix}`] : []),
   ]);
-  return [`${platform}: ${state === "absent" ? "off" : state}`, ...lines].join("\n");
+  return [title, ...lines].join("\n");
+}
+
+function describePlatform({ platform, state, checks }: Diagnosis): string {
+  return state === "absent"
+    ? describeChecks(`${platform}: off`, checks, "--  ")
+    : describeChecks(`${platform}: ${state}`, checks, "FAIL");
 }
 
 function describeDisk({ freeBytes, floorBytes, uses }: DiskReport): string {
@@ -94,10 +102,12 @@ async function doctor(context: Context, options: { exercise?: boolean }): Promis
     : diagnoseWhileStopped(home);
   const [platforms, disk] = await Promise.all([diagnosing, diskReport(home)]);
   const status = allocator && daemon ? await (await context.host()).status() : undefined;
-  const problems = problemsIn(disk, status);
+  const host = [checkEnginePackages(), ...(await checkUnattendedMac())];
+  const problems = [...problemsIn(disk, status), ...(status ? (await supervisorStatus(context)).warnings : [])];
   const external = status?.external ?? [];
   const sections = [
     ...platforms.map(describePlatform),
+    describeChecks("host:", host, "FAIL"),
     describeDisk(disk),
     ...external.map(({ name, udid }) => `${name} (${udid}) was booted outside simhost, and takes a slot.`),
     ...problems.map((problem) => `Problem: ${problem}`),
@@ -110,10 +120,11 @@ async function doctor(context: Context, options: { exercise?: boolean }): Promis
   const ok =
     states.includes("ready") &&
     !states.includes("broken") &&
+    host.every((check) => check.ok) &&
     problems.length === 0 &&
     !steps?.some(({ result }) => result === "failed");
   context.out.result(
-    { ok, platforms, disk, external, problems, exercise: steps },
+    { ok, platforms, host, disk, external, problems, exercise: steps },
     ok ? "All is well." : "Something needs your attention: see above.",
   );
   return ok ? EXIT.done : EXIT.refused;

@@ -2,37 +2,21 @@ import { existsSync } from "node:fs";
 import type { Command } from "commander";
 import { RESTART_WAIT_MS } from "../../client/local-host.ts";
 import { hostSettingsSchema } from "../../contract/config.ts";
+import { messageOf } from "../../contract/errors.ts";
 import { parseInput } from "../../contract/parse.ts";
 import type { StopReport } from "../../contract/supervisor-protocol.ts";
-import { ensureTls } from "../../frontend/tls.ts";
 import { connectSupervisor } from "../../supervisor/client.ts";
-import { install } from "../../supervisor/install.ts";
-import { readHostConfig } from "../../system/config-files.ts";
-import type { Home } from "../../system/home.ts";
+import { wakeService } from "../../supervisor/service/manager.ts";
 import { waitForExit } from "../../system/processes.ts";
 import { runningProcess } from "../../system/service-record.ts";
 import type { Action, Context } from "../context.ts";
+import { launcher } from "../context.ts";
 
 const STOP_MS = 300_000;
 
-/** Loaded on demand, as it brings in SQLite and the logger, which no other command needs. */
-function launcher(): Promise<typeof import("../../supervisor/launch.ts")> {
-  return import("../../supervisor/launch.ts");
-}
-
-function describeStop({ keptLeases, warnings }: StopReport): string {
+export function describeStop({ keptLeases, warnings }: StopReport): string {
   const kept = ` Leased devices kept for the next start: ${keptLeases}. \`simhost stop --release\` removes them.`;
   return [`Stopped.${keptLeases > 0 ? kept : ""}`, ...warnings.map((warning) => `Warning: ${warning}`)].join("\n");
-}
-
-async function installHost(context: Context): Promise<undefined> {
-  const home = context.ownerHome();
-  install(home);
-  const { caFile } = await ensureTls(home, readHostConfig(home));
-  context.out.result(
-    { home: home.root, caFile },
-    `Installed in ${home.root}. Start it with \`simhost start --detach\`.`,
-  );
 }
 
 async function start(context: Context, options: { listen?: string; detach?: boolean }): Promise<undefined> {
@@ -41,7 +25,9 @@ async function start(context: Context, options: { listen?: string; detach?: bool
   const { startDetached, startInThisProcess } = await launcher();
   const { url, caFile } = options.detach
     ? await startDetached(home, options.listen)
-    : await startInThisProcess(home, options.listen, (report) => context.out.note(describeStop(report)));
+    : await startInThisProcess(home, options.listen, { onStopped: (report) => context.out.note(describeStop(report)) });
+  if (options.detach)
+    await wakeService(home).catch((error: unknown) => context.out.note(`Warning: ${messageOf(error)}`));
   const howToStop = options.detach ? "`simhost stop`" : "Ctrl-C";
   context.out.result(
     { url, caFile },
@@ -51,7 +37,8 @@ async function start(context: Context, options: { listen?: string; detach?: bool
   if (!options.detach) await new Promise(() => undefined);
 }
 
-async function stopHost(context: Context, home: Home, release: boolean): Promise<StopReport | undefined> {
+export async function stopHost(context: Context, release: boolean): Promise<StopReport | undefined> {
+  const home = context.ownerHome();
   const supervisor = await runningProcess(home, "supervisor");
   if (supervisor) {
     const report = await connectSupervisor(home, 4 * RESTART_WAIT_MS).call("stop", { release }, { timeoutMs: STOP_MS });
@@ -64,7 +51,7 @@ async function stopHost(context: Context, home: Home, release: boolean): Promise
 }
 
 async function stop(context: Context, { release = false }: { release?: boolean }): Promise<undefined> {
-  const report = await stopHost(context, context.ownerHome(), release);
+  const report = await stopHost(context, release);
   if (!report) return void context.out.result({ stopped: false }, "The host is not running.");
   context.out.result({ stopped: true, ...report }, describeStop(report));
 }
@@ -81,8 +68,4 @@ export function addHostCommands(program: Command, action: Action): void {
     .description("stop the host, keeping leased devices for the next start")
     .option("--release", "release every lease and remove its device")
     .action(action(stop));
-  program
-    .command("install")
-    .description("write the config, secrets and certificates, without starting")
-    .action(action(installHost));
 }

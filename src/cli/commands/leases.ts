@@ -15,7 +15,7 @@ import {
   withAcquireOptions,
   withShapeOptions,
 } from "../lease-options.ts";
-import { explainOutage } from "../outage.ts";
+import { explainOutage, supervisorStatus } from "../outage.ts";
 import { shellQuote } from "../output.ts";
 import { describeCatalog, describeStatus, progressReporter, reportOutcome, timeLeft } from "../render.ts";
 
@@ -24,8 +24,10 @@ async function status(context: Context): Promise<undefined> {
   const current = await host.status().catch(async (error: unknown) => {
     throw host instanceof LocalHost ? await explainOutage(context, error) : error;
   });
-  const processes = host instanceof LocalHost ? await context.processes() : undefined;
-  context.out.result({ processes, ...current }, describeStatus(current, processes));
+  if (!(host instanceof LocalHost)) return void context.out.result(current, describeStatus(current));
+  const [processes, { release, warnings }] = await Promise.all([context.processes(), supervisorStatus(context)]);
+  const whole = { ...current, warnings: [...warnings, ...current.warnings] };
+  return void context.out.result({ processes, release, ...whole }, describeStatus(whole, processes, release?.version));
 }
 
 async function catalog(context: Context): Promise<undefined> {
@@ -63,7 +65,7 @@ async function acquireDevice(context: Context, flags: AcquireFlags): Promise<num
 
 async function renew(context: Context, leaseId: string, { ttl }: { ttl?: number }): Promise<undefined> {
   const lease = await (await context.host()).renew(leaseId, ttl);
-  context.out.result(lease, `Lease ${lease.id} may now sit idle for ${timeLeft(lease)}.`);
+  context.out.result(lease, `Lease ${lease.id} may now sit idle for ${timeLeft(lease)}. ${lease.notice ?? ""}`.trim());
 }
 
 async function release(context: Context, leaseId: string, { force }: { force?: boolean }): Promise<undefined> {

@@ -28,7 +28,10 @@ async function environmentFor(context: Context, host: HostApi, lease: Lease): Pr
 async function superviseCommand({ out }: Context, host: HostApi, lease: Lease, command: ChildCommand): Promise<number> {
   const finished = new AbortController();
   void command.exitCode.then(() => finished.abort());
-  const lost = await Promise.race([keepAlive(host, lease, finished.signal), command.exitCode.then(() => undefined)]);
+  const lost = await Promise.race([
+    keepAlive(host, lease, finished.signal, (notice) => out.note(`simhost: ${notice}`)),
+    command.exitCode.then(() => undefined),
+  ]);
   if (!lost) return command.exitCode;
   out.note(`simhost: ${lost.message} Stopping the command.`);
   await command.stop();

@@ -1,10 +1,11 @@
 import type { Principal } from "../../contract/api.ts";
 import type { HostConfig } from "../../contract/config.ts";
+import type { Conceal } from "../../system/host-paths.ts";
 import type { Log } from "../../system/log.ts";
 import type { Daemon } from "../daemon.ts";
 import type { StockEngines } from "./engines.ts";
 
-export type Host = { daemon: Daemon; engines: StockEngines; log: Log; config: () => HostConfig };
+export type Host = { daemon: Daemon; engines: StockEngines; log: Log; config: () => HostConfig; conceal: Conceal };
 
 /** One request of the stock client. */
 export type Call = Host & {

@@ -42,9 +42,13 @@ export async function runCommand(call: Call, request: StockCommand): Promise<Ans
   if (request.command === "session_list") return success({ sessions: sessionsOf(call) });
   requireForwarded(request.command);
   if (request.command === "close") return close(call, request);
+  // The boot may take a minute, in which the user's other uploads must not push this one out.
+  using _inUse = INSTALLS.includes(request.command)
+    ? call.daemon.uploads.use(request.meta.uploadedArtifactId)
+    : undefined;
   const lease = await leaseFor(call, request);
   requireOwnDevice(lease, request);
-  return forward(call, lease, request);
+  return await forward(call, lease, request);
 }
 
 /** The session's own device, and the unmanaged ones on offer. Managed identities are in no public inventory. */
@@ -118,14 +122,27 @@ async function forward(call: Call, lease: LeaseRecord, request: StockCommand): P
         lease,
         await call.engines.post(lease.id, access, { path: "/rpc", body }, signal),
       );
-      await keepArtifacts(call, lease, answer.body, signal);
-      return answer;
+      const unkept = await keepArtifacts(call, lease, answer.body, signal);
+      const data = succeededSchema.safeParse(answer).data?.body.result.data;
+      if (data) call.engines.noteCommand(lease.id, request.command, data);
+      return withWarnings(call, answer, [
+        ...unkept,
+        ...[call.daemon.leases.noticeFor(lease)].filter((text) => text !== undefined),
+      ]);
     });
   } catch (error) {
     if (!["ECONNRESET", "EPIPE"].includes(errorCode(error) ?? "")) throw error;
     const hint = "The device is as it was. Check whether the command took effect, then carry on.";
     throw new SimhostError("engine_interrupted", "The device's engine stopped during the command.", hint);
   }
+}
+
+/** In the reply for programs, and as progress for the CLI, which does not print every command's warnings. */
+function withWarnings(call: Call, answer: Answer, warnings: string[]): Answer {
+  const data = succeededSchema.safeParse(answer).data?.body.result.data;
+  for (const message of warnings) call.progress({ type: "command", status: "progress", message });
+  if (!data || warnings.length === 0) return answer;
+  return success({ ...data, warnings: [data.warnings ?? [], warnings].flat() });
 }
 
 async function readAnswer(call: Call, lease: LeaseRecord, { response, hostPaths }: EngineReply): Promise<Answer> {

@@ -1,92 +1,110 @@
 /** Takes what a command made from its engine, before the reply goes out, and serves it from our own store. */
+
 import type { ServerResponse } from "node:http";
+import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import * as z from "zod";
-import { isRecord } from "../../contract/parse.ts";
+import { SimhostError } from "../../contract/errors.ts";
 import { readBody } from "../../system/http.ts";
+import { randomId } from "../../system/ids.ts";
 import type { ArtifactRecord, LeaseRecord } from "../store.ts";
+import type { EngineFile } from "../world.ts";
 import type { Call } from "./call.ts";
 import { ENGINE_SESSION } from "./confine.ts";
-import type { EngineReply } from "./engines.ts";
+import { engineIdSchema, mentionsIn, openMentioned } from "./engine-files.ts";
 import { hidePaths } from "./replies.ts";
 
 const MAX_DIAGNOSTICS_BYTES = 8 * 2 ** 20;
-const engineIdSchema = z.string().regex(/^\w[\w-]*$/);
+/** How long a file that was not kept waits for the client that asked for it. */
+const PASS_THROUGH_MS = 60_000;
 
-const mentionSchema = z.object({
-  artifactId: engineIdSchema,
-  artifactType: z.string().default("file"),
-  fileName: z.string().default("artifact"),
-});
+/** Files that are on their way from an engine to a client, unread so far. They never touch our disk. */
+const passingThrough = new Map<string, EngineFile & { userId: string }>();
+
 const diagnosticsSchema = z.object({
   error: z.object({ data: z.object({ diagnosticsRecord: z.object({ requestId: engineIdSchema }) }) }),
 });
 
-function recordsIn(value: unknown): Record<string, unknown>[] {
-  if (Array.isArray(value)) return value.flatMap(recordsIn);
-  return isRecord(value) ? [value, ...Object.values(value).flatMap(recordsIn)] : [];
+function passThrough(userId: string, file: EngineFile): string {
+  const id = randomId("unkept");
+  passingThrough.set(id, { ...file, userId });
+  setTimeout(() => passingThrough.delete(id) && file.content.destroy(), PASS_THROUGH_MS);
+  return id;
 }
 
-async function fetchFromEngine(call: Call, leaseId: string, path: string, signal: AbortSignal): Promise<EngineReply> {
-  const reply = await call.engines.get(leaseId, path, signal);
-  if (reply.response.statusCode === 200) return reply;
-  reply.response.resume();
-  throw new Error(`The engine answered ${reply.response.statusCode} for ${path}`);
-}
-
-/** Stores each artifact that the reply names, and puts our id for it in the engine's place. */
-export async function keepArtifacts(call: Call, lease: LeaseRecord, reply: object, signal: AbortSignal): Promise<void> {
-  const { artifacts } = call.daemon;
-  for (const fields of recordsIn(reply).filter((record) => "artifactId" in record)) {
-    const { artifactId, artifactType: type, fileName } = mentionSchema.parse(fields);
-    const { response } = await fetchFromEngine(call, lease.id, `/artifacts/${artifactId}`, signal);
-    const plainName = fileName.replace(/[/\\\p{Cc}]|^\./gu, "_").slice(-200);
-    const made = {
-      id: artifacts.newId(),
-      type,
-      fileName: plainName,
-      sizeBytes: Number(response.headers["content-length"] ?? 0),
-      leaseId: lease.id,
-    };
-    await artifacts.keep(call.principal, made, response, signal).finally(() => response.resume());
-    fields.artifactId = made.id;
+/**
+ * Stores each file that the reply names, and puts our id for it in the engine's place. One that there is no room for
+ * can still be downloaded once, and a warning is returned for it.
+ */
+export async function keepArtifacts(
+  call: Call,
+  lease: LeaseRecord,
+  reply: object,
+  signal: AbortSignal,
+): Promise<string[]> {
+  const warnings: string[] = [];
+  for (const mention of mentionsIn(reply)) {
+    const file = await openMentioned(mention, (path) => call.engines.get(lease.id, path, signal));
+    try {
+      mention.artifactId = await call.daemon.artifacts.keep(call.principal, { ...file, leaseId: lease.id }, signal);
+    } catch (error) {
+      if (!(error instanceof SimhostError) || file.content.readableDidRead || signal.aborted) {
+        file.content.destroy();
+        throw error;
+      }
+      mention.artifactId = passThrough(call.principal.userId, file);
+      warnings.push(`The host keeps no copy of ${file.fileName}. ${error.message} ${error.hint ?? ""}`.trim());
+    }
   }
   await keepDiagnostics(call, lease, reply, signal).catch((err: unknown) =>
     call.log.warn({ err }, "a command's log was not kept"),
   );
+  return warnings;
 }
 
 async function keepDiagnostics(call: Call, lease: LeaseRecord, reply: object, signal: AbortSignal): Promise<void> {
   const requestId = diagnosticsSchema.safeParse(reply).data?.error.data.diagnosticsRecord.requestId;
   if (!requestId) return;
-  const { response, hostPaths } = await fetchFromEngine(
-    call,
+  const { response, hostPaths } = await call.engines.get(
     lease.id,
     `/sessions/${ENGINE_SESSION}/requests/${requestId}/diagnostics`,
     signal,
   );
   const text = hidePaths(await readBody(response, MAX_DIAGNOSTICS_BYTES), hostPaths);
-  const { artifacts } = call.daemon;
-  const made = {
-    id: artifacts.newId(),
+  const file = {
     type: "diagnostics",
     fileName: `${requestId}.ndjson`,
     sizeBytes: Buffer.byteLength(text),
-    leaseId: lease.id,
+    content: Readable.from([text]),
   };
-  await artifacts.keep(call.principal, { ...made, source: `${lease.lane}/${requestId}` }, [text], signal);
+  await call.daemon.artifacts.keep(
+    call.principal,
+    { ...file, leaseId: lease.id, source: `${lease.lane}/${requestId}` },
+    signal,
+  );
 }
 
 /** Always as a download of plain bytes, so that a browser never runs one as a page. */
+function sendBytes(
+  { fileName, sizeBytes, content }: EngineFile,
+  out: ServerResponse,
+  signal: AbortSignal,
+): Promise<void> {
+  out.setHeader("content-type", "application/octet-stream");
+  out.setHeader("content-length", sizeBytes);
+  out.setHeader("content-disposition", `attachment; filename="${fileName.replace(/[^\w.-]/g, "_")}"`);
+  return pipeline(content, out, { signal });
+}
+
 async function sendFile({ daemon, signal }: Call, artifact: ArtifactRecord, out: ServerResponse): Promise<void> {
   await using file = await daemon.artifacts.open(artifact);
-  out.setHeader("content-type", "application/octet-stream");
-  out.setHeader("content-length", (await file.stat()).size);
-  out.setHeader("content-disposition", `attachment; filename="${artifact.fileName.replace(/[^\w.-]/g, "_")}"`);
-  await pipeline(file.createReadStream(), out, { signal });
+  await sendBytes({ ...artifact, sizeBytes: (await file.stat()).size, content: file.createReadStream() }, out, signal);
 }
 
 export function sendArtifact(call: Call, artifactId: string, out: ServerResponse): Promise<void> {
+  const unkept = passingThrough.get(artifactId);
+  if (unkept?.userId === call.principal.userId && passingThrough.delete(artifactId))
+    return sendBytes(unkept, out, call.signal);
   return sendFile(
     call,
     call.daemon.artifacts.find(({ id }) => id === artifactId),

@@ -12,7 +12,7 @@ import { COMPILE_CACHE, RELEASE_ROOT } from "../../system/release.ts";
 import { shortDir } from "../../system/short-path.ts";
 import { FORWARDED } from "./commands.ts";
 import { WEB_DEVICE_ID } from "./confine.ts";
-import { AGENT_BROWSER_VERSION, packageDir } from "./packages.ts";
+import { ENGINE_PACKAGES, packageDir } from "./packages.ts";
 
 /** agent-browser puts `adw/<12 digits>/<session>.sock` in TMPDIR. */
 const SOCKET_NAME_BYTES = 32;
@@ -33,7 +33,7 @@ export function engineTempDir(dir: string): string {
 
 /** Lays out what `agent-device web setup` would, with our guard as the program and no download of a browser. */
 function linkAgentBrowser(stateDir: string): void {
-  const install = join(stateDir, "tools", "agent-browser", AGENT_BROWSER_VERSION);
+  const install = join(stateDir, "tools", "agent-browser", ENGINE_PACKAGES["agent-browser"]);
   const standIn = makePrivateDir(join(install, "package", "node_modules", "agent-browser"));
   writeFileSync(join(standIn, "package.json"), JSON.stringify({ bin: join(GUARDS, "agent-browser.js") }));
   writeFileSync(join(install, "manifest.json"), "{}");

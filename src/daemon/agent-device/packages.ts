@@ -3,10 +3,17 @@
 import { findPackageJSON } from "node:module";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
+import { messageOf } from "../../contract/errors.ts";
+import type { Check } from "../../contract/upkeep.ts";
+import { readManifest } from "../../system/release.ts";
 
-export const AGENT_BROWSER_VERSION = "0.39.0";
+export const ENGINE_PACKAGES = { "agent-device": "0.21.36", "agent-browser": "0.39.0" } as const;
 
-export function packageDir(name: "agent-device" | "agent-browser"): string {
+export const ENGINE_PIN = Object.entries(ENGINE_PACKAGES)
+  .map(([name, version]) => `${name}@${version}`)
+  .join(" ");
+
+export function packageDir(name: string): string {
   const manifest = findPackageJSON(name, import.meta.url);
   if (!manifest) throw new Error(`The package ${name} is not installed`);
   return dirname(manifest);
@@ -22,4 +29,16 @@ export function engineModule(): string {
 
 export function stockCliModule(): string {
   return join(packageDir("agent-device"), "bin", "agent-device.mjs");
+}
+
+export function checkEnginePackages(): Check {
+  try {
+    const installed = Object.keys(ENGINE_PACKAGES)
+      .map((name) => `${name}@${readManifest(packageDir(name)).version}`)
+      .join(" ");
+    if (installed === ENGINE_PIN) return { name: "Engine", ok: true, detail: installed };
+    throw new Error(`${installed} is installed, and this release is pinned to ${ENGINE_PIN}`);
+  } catch (error) {
+    return { name: "Engine", ok: false, detail: messageOf(error), fix: "Install simhost again." };
+  }
 }

@@ -41,9 +41,12 @@ function principalOf({ headers }: IncomingMessage, credential: string): Principa
   return principal.data;
 }
 
-function failure({ log }: Host, id: unknown, error: unknown): Answer {
+function failure({ log, conceal }: Host, id: unknown, error: unknown): Answer {
   if (!(error instanceof SimhostError)) log.error({ err: error }, "a stock request failed");
-  return stockErrorReply(id, { ...toProblem(error), details: error instanceof StockError ? error.details : undefined });
+  return stockErrorReply(
+    id,
+    conceal({ ...toProblem(error), details: error instanceof StockError ? error.details : undefined }),
+  );
 }
 
 function sendJson(out: ServerResponse, { status, body }: Answer): void {

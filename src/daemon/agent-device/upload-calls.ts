@@ -2,21 +2,23 @@
 
 import { createReadStream } from "node:fs";
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { addAbortSignal, type Readable } from "node:stream";
+import { addAbortSignal } from "node:stream";
 import * as z from "zod";
 import type { DeviceAccess } from "../../contract/device.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { parseInput, tryParseJson } from "../../contract/parse.ts";
 import { readBody } from "../../system/http.ts";
+import { randomId } from "../../system/ids.ts";
 import type { Upload } from "../store.ts";
 import type { Answer, Call } from "./call.ts";
+import type { EngineRequest } from "./engines.ts";
 
 const MAX_JSON_BYTES = 2 ** 16;
 
 const preflightSchema = z.object({
   sha256: z.string().regex(/^[0-9a-f]{64}$/),
   sizeBytes: z.number().int().positive(),
-  // The engine makes a file of this name, and gets the name in a header.
+  // The engine makes a file of this name.
   fileName: z.string().regex(/^(?!\.\.?$)[^/\\\p{Cc}]{1,200}$/u, "must be a plain file name"),
   artifactType: z.enum(["file", "app-bundle"]),
 });
@@ -29,7 +31,9 @@ async function readJson<T>(request: IncomingMessage, schema: z.ZodType<T>): Prom
 /** The ticket's URL is relative and has no credential: the front end completes it. */
 export async function preflight({ daemon, principal }: Call, request: IncomingMessage): Promise<Answer> {
   const { artifactType: kind, ...file } = await readJson(request, preflightSchema);
-  const { id: uploadId, complete: cacheHit } = daemon.uploads.begin(principal, { ...file, kind });
+  const upload = daemon.uploads.begin(principal, { ...file, kind });
+  const { id: uploadId, complete: cacheHit } = upload;
+  if (!cacheHit) await daemon.uploads.requireRoom(upload);
   return {
     status: 200,
     body: { ok: true, uploadId, cacheHit, upload: cacheHit ? undefined : { url: `/upload/direct/${uploadId}` } },
@@ -64,7 +68,7 @@ export async function finalize({ daemon, principal, signal }: Call, request: Inc
 /** The client sends this when a preflight or a ticket has failed, and shows the user only this answer. */
 export function refuseOneShot(): never {
   const hint =
-    "It is larger than 2 GiB or than your quota (uploads.quotaBytes), or it was damaged on the way. Run the install again.";
+    "It is larger than 2 GiB or than your quota (uploads.quotaBytes), the host's disk is low, or it was damaged on the way.";
   throw new SimhostError("invalid_request", `The host did not accept the upload. ${hint}`);
 }
 
@@ -91,20 +95,32 @@ export async function handToEngine(
   upload: Upload,
   signal: AbortSignal,
 ): Promise<string> {
-  const headers = {
-    "content-type": "application/octet-stream",
-    "x-artifact-type": upload.kind,
-    "x-artifact-filename": upload.fileName.replace(/[^ -~]/g, "_"),
-    "x-artifact-hash": upload.sha256,
-    "x-artifact-hash-algorithm": "sha256",
+  const { id: uploadAttemptId, sha256, sizeBytes, fileName, kind: artifactType } = upload;
+  const ask = async (request: EngineRequest): Promise<unknown> => {
+    const { response } = await engines.post(leaseId, access, request, signal);
+    const reply = tryParseJson(await readBody(response, MAX_JSON_BYTES));
+    if (response.statusCode === 200) return reply;
+    throw new SimhostError(
+      "invalid_request",
+      `The engine could not read ${fileName} as an app.`,
+      "Send an .apk, an .ipa or an .app.",
+    );
   };
-  const body = (): Readable => createReadStream(daemon.uploads.pathOf(upload));
-  const { response } = await engines.post(leaseId, access, { path: "/upload", headers, body }, signal);
-  const reply = uploadIdSchema.safeParse(tryParseJson(await readBody(response, MAX_JSON_BYTES)));
-  if (reply.success) return reply.data.uploadId;
-  throw new SimhostError(
-    "invalid_request",
-    `The engine could not read ${upload.fileName} as an app.`,
-    "Send an .apk, an .ipa, or an .app with an ASCII name.",
-  );
+  // The engine's one-shot route takes the name in a header, which has room for ASCII only.
+  const announced = JSON.stringify({
+    uploadAttemptId: randomId(uploadAttemptId),
+    sha256,
+    sizeBytes,
+    fileName,
+    artifactType,
+    platform: access.platform,
+  });
+  const ticket = uploadIdSchema.parse(await ask({ path: "/upload/preflight", body: announced }));
+  await ask({
+    method: "PUT",
+    path: `/upload/direct/${encodeURIComponent(ticket.uploadId)}`,
+    headers: { "content-type": "application/octet-stream" },
+    body: () => createReadStream(daemon.uploads.pathOf(upload)),
+  });
+  return uploadIdSchema.parse(await ask({ path: "/upload/finalize", body: JSON.stringify(ticket) })).uploadId;
 }

@@ -13,6 +13,7 @@ import { listLaunchdSims, parseBootTime } from "./boot-times.ts";
 import { DeviceSet } from "./device-set.ts";
 import { parseCatalog, parseSimulators, type Simulator, splitBuild } from "./listings.ts";
 import { RuntimeDownloader } from "./runtime-downloader.ts";
+import { restartSimulatorService } from "./simulator-service.ts";
 import { Templates } from "./templates.ts";
 import { checkXcode, hasXcrun, readXcodeBuild, simctl, simctlFailure } from "./xcode.ts";
 
@@ -123,6 +124,11 @@ export class IosDriver implements Driver {
 
   async dropStaleTemplates(signal: AbortSignal): Promise<void> {
     if (hasXcrun()) await this.#templates.dropStale(await this.catalog(signal), signal);
+  }
+
+  async restartService(signal: AbortSignal): Promise<string | undefined> {
+    if (!hasXcrun()) return "the host has no Xcode.";
+    return restartSimulatorService(this.#set.root.path, signal);
   }
 
   async borrow(udid: string, signal: AbortSignal): Promise<Borrowed | undefined> {

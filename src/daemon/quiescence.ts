@@ -1,0 +1,35 @@
+import { SimhostError } from "../contract/errors.ts";
+import { withDeadline } from "../system/clock.ts";
+import { TEARDOWN_MS } from "./horizon.ts";
+import type { Parts } from "./parts.ts";
+
+const TEARDOWN_WAIT_MS = 15_000;
+
+/** Proof that no lease and no engine is left in a closed epoch. Only `prove` can make one. */
+export class Quiescence {
+  readonly #epoch: number;
+
+  private constructor(epoch: number) {
+    this.#epoch = epoch;
+  }
+
+  get epoch(): number {
+    return this.#epoch;
+  }
+
+  /** Ends every lease, and throws unless all of them and every engine are then gone. It is safe to repeat. */
+  static async prove({ world, store, journal, gate }: Parts, epoch: number): Promise<Quiescence> {
+    gate.closeToEverything(epoch);
+    for (const lease of store.leases.live()) journal.end(lease, "maintenance");
+    if (!(await store.changes.until(() => store.leases.live().length === 0, TEARDOWN_WAIT_MS))) {
+      const ids = store.leases.live().map(({ id }) => id);
+      throw new SimhostError("not_quiescent", `These leases are still being torn down: ${ids.join(", ")}.`);
+    }
+    for (const leaseId of world.engines.leaseIds()) {
+      const deadline = { ms: TEARDOWN_MS, what: "Stopping an orphaned engine" };
+      await withDeadline(world.clock, deadline, (signal) => world.engines.stop(leaseId, signal));
+    }
+    gate.require(epoch);
+    return new Quiescence(epoch);
+  }
+}

@@ -1,0 +1,92 @@
+/** The daemon's side of maintenance and of updates. The supervisor calls these, and may repeat any of them. */
+
+import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
+import type { Maintenance } from "../contract/device.ts";
+import { messageOf, SimhostError } from "../contract/errors.ts";
+import type { Handlers } from "../contract/protocol.ts";
+import { withDeadline } from "../system/clock.ts";
+import type { Parts } from "./parts.ts";
+import { Quiescence } from "./quiescence.ts";
+import type { LeaseRecord } from "./store.ts";
+import { isoTime } from "./views.ts";
+
+type UpkeepMethod =
+  | "latestEpoch"
+  | "fenceEpoch"
+  | "drainCommands"
+  | "drainAllocator"
+  | "liftEpoch"
+  | "holdForDeploy"
+  | "releaseHold"
+  | "refreshEngines";
+
+const ENGINE_RESTART_MS = 60_000;
+
+/** The only way to the allocator's drain. */
+function drainAllocator({ world }: Parts, proof: Quiescence): Promise<Maintenance> {
+  return world.allocatorAdmin.call("prepareMaintenance", { epoch: proof.epoch });
+}
+
+/** It counts as a command, so that a teardown cancels it and waits for it. */
+async function refreshEngine({ world, activity, claims }: Parts, lease: LeaseRecord): Promise<void> {
+  if (lease.state !== "active") return;
+  const [access, fence] = [claims.require(lease), new AbortController()];
+  const deadline = { ms: ENGINE_RESTART_MS, what: "Restarting an engine", signal: fence.signal };
+  const end = activity.begin(lease.id, fence);
+  await withDeadline(world.clock, deadline, (signal) => world.engines.ensure(lease.id, access, signal)).finally(end);
+}
+
+export function upkeepHandlers(parts: Parts): Pick<Handlers<DaemonProtocol>, UpkeepMethod> {
+  const { world, store, gate, activity } = parts;
+  const stillBusy = async (waitMs: number, signal: AbortSignal): Promise<{ busyLeases: string[] }> => {
+    await store.changes.until(() => activity.busyLeases().length === 0, waitMs, signal);
+    return { busyLeases: activity.busyLeases() };
+  };
+
+  const handlers: Pick<Handlers<DaemonProtocol>, UpkeepMethod> = {
+    latestEpoch: () => ({ fence: store.epoch.get(), liveLeases: store.leases.live().length }),
+    fenceEpoch: (fence) => {
+      gate.fence(fence);
+      return {};
+    },
+    drainCommands: ({ epoch, waitMs }, signal) => {
+      gate.closeToEverything(epoch);
+      return stillBusy(waitMs, signal);
+    },
+    drainAllocator: async ({ epoch }) => drainAllocator(parts, await Quiescence.prove(parts, epoch)),
+    liftEpoch: async ({ epoch }) => {
+      const { maintenance } = await world.allocator.call("status", {});
+      if (maintenance) throw new SimhostError("not_resumed", `The allocator is still ${maintenance.phase}.`);
+      gate.lift(epoch);
+      return {};
+    },
+
+    holdForDeploy: ({ deployId, waitMs }, signal) => {
+      store.commit(() => store.heldForDeploy.set(deployId));
+      return stillBusy(waitMs, signal);
+    },
+    releaseHold: ({ deployId }) => {
+      if (store.heldForDeploy.get() !== deployId) return {};
+      // Holders could not use their leases meanwhile, so that time was not idle.
+      const now = world.clock.now();
+      store.commit(() => {
+        store.heldForDeploy.set(null);
+        for (const lease of store.leases.live()) {
+          if (lease.state === "active") store.leases.put({ ...lease, lastActiveAt: now, expiresAt: now + lease.ttlMs });
+        }
+        store.events.append({ at: isoTime(now), type: "update.finished" });
+      });
+      return {};
+    },
+    refreshEngines: async () => {
+      const problems: string[] = [];
+      for (const lease of store.leases.live()) {
+        await refreshEngine(parts, store.reread(lease)).catch((error: unknown) =>
+          problems.push(`The engine of ${lease.id} did not start: ${messageOf(error)}`),
+        );
+      }
+      return { problems };
+    },
+  };
+  return handlers;
+}

@@ -1,0 +1,28 @@
+import { runTool, saidBy } from "../../system/exec.ts";
+import { findProcess } from "../../system/process-table.ts";
+
+const SERVICE = "com.apple.CoreSimulator.CoreSimulatorService";
+const CALL_MS = 10_000;
+
+/**
+ * Ends the service, which comes back by itself at the next call. That disturbs this user's simulators in every device
+ * set, and the service may be too wedged to list them, so they are found by their processes.
+ */
+export async function restartSimulatorService(ourSet: string, signal: AbortSignal): Promise<string | undefined> {
+  const options = { timeoutMs: CALL_MS, signal };
+  const found = await runTool("pgrep", ["-x", "-U", String(process.getuid?.()), "launchd_sim"], options);
+  if (found.exitCode > 1) throw new Error(`pgrep failed: ${saidBy(found)}`);
+
+  const others: string[] = [];
+  for (const pid of found.stdout.match(/\d+/g) ?? []) {
+    const command = (await findProcess(Number(pid)))?.args().join(" ");
+    if (command && !command.includes(`${ourSet}/`)) others.push(/[\dA-F-]{36}/i.exec(command)?.[0] ?? `pid ${pid}`);
+  }
+  if (others.length > 0) {
+    return `simulators that simhost does not manage are booted (${others.join(", ")}).`;
+  }
+
+  const killed = await runTool("killall", ["-9", SERVICE], options);
+  const isDown = killed.exitCode === 0 || /no matching processes/i.test(killed.stderr);
+  return isDown ? undefined : `${saidBy(killed)}`;
+}

@@ -1,0 +1,54 @@
+/** Says what this release speaks, and opens the copy of a home in SIMHOST_HOME as its services would. */
+
+import { ALLOCATOR_MIGRATIONS, AllocatorStore } from "../allocator/store.ts";
+import { allocatorProtocol } from "../contract/allocator-protocol.ts";
+import { CONFIG_VERSION } from "../contract/config.ts";
+import { daemonProtocol } from "../contract/daemon-protocol.ts";
+import { messageOf } from "../contract/errors.ts";
+import { frontendProtocol } from "../contract/frontend-protocol.ts";
+import type { Inspection } from "../contract/operations.ts";
+import { supervisorProtocol } from "../contract/supervisor-protocol.ts";
+import { checkEnginePackages } from "../daemon/client.ts";
+import { DAEMON_MIGRATIONS, DaemonStore } from "../daemon/store.ts";
+import { FRONTEND_MIGRATIONS, TokenRegistry } from "../frontend/tokens.ts";
+import { SUPERVISOR_MIGRATIONS, SupervisorStore } from "../supervisor/store.ts";
+import { systemClock } from "../system/clock.ts";
+import { readAllocatorConfig, readHostConfig, readInstallId } from "../system/config-files.ts";
+import type { Database, Migration } from "../system/database.ts";
+import { SqliteDatabase } from "../system/database.ts";
+import type { Service } from "../system/home.ts";
+import { Home } from "../system/home.ts";
+
+function takeCensus(home: Home): Inspection["census"] {
+  readHostConfig(home);
+  readAllocatorConfig(home);
+  const open = (service: Service, migrations: readonly Migration[]): Database =>
+    new SqliteDatabase(home.database(service), migrations);
+  const allocator = new AllocatorStore(open("allocator", ALLOCATOR_MIGRATIONS), systemClock);
+  const daemon = new DaemonStore(open("daemon", DAEMON_MIGRATIONS), systemClock);
+  const tokens = new TokenRegistry(open("frontend", FRONTEND_MIGRATIONS), readInstallId(home.hostConfig));
+  const supervisor = new SupervisorStore(open("supervisor", SUPERVISOR_MIGRATIONS));
+  return {
+    "live leases": daemon.leases.live().map(({ id }) => id),
+    "live allocations": allocator.attempts.live().map(({ key }) => key),
+    devices: allocator.devices.live().map(({ id }) => id),
+    "credential fences": daemon.credentials.live().flatMap(({ id, revoked }) => (revoked ? [id] : [])),
+    tokens: tokens.list().map(({ credentialId, state }) => `${credentialId} (${state})`),
+    artifacts: daemon.artifacts.live().map(({ id }) => id),
+    epochs: supervisor.epochs.live().map(({ epoch }) => String(epoch)),
+  };
+}
+
+const protocols = [allocatorProtocol, daemonProtocol, frontendProtocol, supervisorProtocol];
+const inspection: Inspection = {
+  protocols: Object.fromEntries(protocols.map(({ name, versions }) => [name, versions])),
+  configVersion: CONFIG_VERSION,
+  engine: checkEnginePackages(),
+};
+const home = Home.fromEnvironment();
+try {
+  inspection.census = takeCensus(home);
+} catch (error) {
+  inspection.unreadable = messageOf(error).replaceAll(`${home.root}/`, "");
+}
+console.log(JSON.stringify(inspection));

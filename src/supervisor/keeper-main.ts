@@ -1,0 +1,16 @@
+/** What the service's launcher runs. An exit code of 0 tells launchd or systemd to leave the host stopped. */
+import { messageOf } from "../contract/errors.ts";
+import { Home } from "../system/home.ts";
+import { createLog } from "../system/log.ts";
+import { keepSupervisor } from "./keeper.ts";
+
+process.umask(0o077);
+const home = Home.fromEnvironment();
+const log = createLog(home.log("service"));
+try {
+  await keepSupervisor(home, log);
+  process.exit(0);
+} catch (err) {
+  log.error({ err }, `the service is stopping: ${messageOf(err)}`);
+  process.exit(1);
+}

@@ -1,0 +1,69 @@
+/** The text of the service's files. The launcher finds the pinned release by itself, so no update rewrites them. */
+
+export type ServiceDefinition = { label: string; command: string[]; env: Record<string, string>; logFile: string };
+
+/** A stop waits for releases, and the service manager must not cut that short. */
+const STOP_SECONDS = 300;
+
+export function launcherScript(installedRoot: string): string {
+  return `// Runs the release that this home is pinned to, or else the one that installed the service.
+import { existsSync, readFileSync } from "node:fs";
+import { pathToFileURL } from "node:url";
+
+const pin = new URL("release.json", import.meta.url);
+const root = existsSync(pin) ? JSON.parse(readFileSync(pin, "utf8")).current.root : ${JSON.stringify(installedRoot)};
+await import(pathToFileURL(root + "/dist/programs/keeper.js"));
+`;
+}
+
+export function launchAgent({ label, command, env, logFile }: ServiceDefinition): string {
+  const xml = (text: string): string => text.replace(/[&<>]/g, (char) => `&#${char.charCodeAt(0)};`);
+  const string = (text: string): string => `<string>${xml(text)}</string>`;
+  return `<?xml version="1.0" encoding="UTF-8"?>
+<!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">
+<plist version="1.0">
+<dict>
+  <key>Label</key>${string(label)}
+  <key>ProgramArguments</key>
+  <array>
+${command.map((word) => `    ${string(word)}`).join("\n")}
+  </array>
+  <key>EnvironmentVariables</key>
+  <dict>
+${Object.entries(env)
+  .map(([name, value]) => `    <key>${xml(name)}</key>${string(value)}`)
+  .join("\n")}
+  </dict>
+  <key>RunAtLoad</key><true/>
+  <key>KeepAlive</key>
+  <dict><key>SuccessfulExit</key><false/></dict>
+  <key>AbandonProcessGroup</key><true/>
+  <key>ProcessType</key><string>Interactive</string>
+  <key>ExitTimeOut</key><integer>${STOP_SECONDS}</integer>
+  <key>StandardOutPath</key>${string(logFile)}
+  <key>StandardErrorPath</key>${string(logFile)}
+</dict>
+</plist>
+`;
+}
+
+export function systemdUnit({ command, env }: ServiceDefinition): string {
+  const quoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&").replaceAll("%", "%%")}"`;
+  return `[Unit]
+Description=simhost device host
+
+[Service]
+ExecStart=${command.map((word) => quoted(word).replaceAll("$", "$$$$")).join(" ")}
+${Object.entries(env)
+  .map(([name, value]) => `Environment=${quoted(`${name}=${value}`)}`)
+  .join("\n")}
+Restart=on-failure
+RestartSec=10
+# Devices and engines outlive the service.
+KillMode=process
+TimeoutStopSec=${STOP_SECONDS}
+
+[Install]
+WantedBy=default.target
+`;
+}

@@ -1,0 +1,156 @@
+/** Installs the host as a service of the logged-in user, to whom simulators belong. */
+
+import { appendFileSync, existsSync, rmSync } from "node:fs";
+import { homedir, userInfo } from "node:os";
+import { dirname, join } from "node:path";
+import { SimhostError } from "../../contract/errors.ts";
+import { findOnPath, runTool, saidBy } from "../../system/exec.ts";
+import { makePrivateDir, readIfPresent, writePrivateFile } from "../../system/files.ts";
+import type { Home } from "../../system/home.ts";
+import { sha256 } from "../../system/ids.ts";
+import { RELEASE_ROOT } from "../../system/release.ts";
+import type { ServiceDefinition } from "./files.ts";
+import { launchAgent, launcherScript, systemdUnit } from "./files.ts";
+
+const CALL_MS = 10_000;
+/** What the device tools need. Nothing here is a secret. */
+const SAVED_VARIABLES = `PATH LANG DEVELOPER_DIR ANDROID_HOME ANDROID_SDK_ROOT ANDROID_USER_HOME ANDROID_ADB_SERVER_PORT
+  JAVA_HOME AGENT_DEVICE_CLAIMS_DIR NODE_EXTRA_CA_CERTS`.split(/\s+/);
+
+export type InstalledService = { manager: "launchd" | "systemd"; label: string; file: string; warnings: string[] };
+
+type Manager = Omit<InstalledService, "warnings"> & {
+  text: (definition: ServiceDefinition) => string;
+  /** Returns warnings. */
+  load: () => Promise<string[]>;
+  start: () => Promise<unknown>;
+  unload: () => Promise<unknown>;
+  forget?: () => Promise<unknown>;
+};
+
+async function call(tool: string, args: string[], hint: string, harmless?: RegExp): Promise<void> {
+  const result = await runTool(tool, args, { timeoutMs: CALL_MS });
+  if (result.exitCode === 0 || harmless?.test(saidBy(result))) return;
+  throw new SimhostError("service_failed", `\`${tool} ${args.join(" ")}\` failed: ${saidBy(result)}`, hint);
+}
+
+function launchd(suffix: string): Manager {
+  const [label, domain] = [`dev.simhost.host${suffix}`, `gui/${process.getuid?.()}`];
+  const file = join(homedir(), "Library", "LaunchAgents", `${label}.plist`);
+  const launchctl = (args: string[], harmless?: RegExp): Promise<void> =>
+    call("launchctl", args, "This user must be logged in at the Mac's screen, or by automatic login.", harmless);
+  const isLoaded = (): Promise<boolean> =>
+    launchctl(["print", `${domain}/${label}`]).then(
+      () => true,
+      () => false,
+    );
+  const start = (): Promise<void> => launchctl(["kickstart", `${domain}/${label}`]);
+  const manager: Manager = {
+    manager: "launchd",
+    label,
+    file,
+    text: launchAgent,
+    load: async () => {
+      if (!(await isLoaded())) return launchctl(["bootstrap", domain, file]).then(() => []);
+      await start();
+      return [
+        "The service was already loaded. launchd reads a changed file at the next login, or after `simhost uninstall` and a new install.",
+      ];
+    },
+    start,
+    unload: async () => (await isLoaded()) && launchctl(["bootout", `${domain}/${label}`], /in progress/i),
+  };
+  return manager;
+}
+
+function systemd(suffix: string): Manager {
+  const label = `simhost${suffix}.service`;
+  const systemctl = (...args: string[]): Promise<void> =>
+    call(
+      "systemctl",
+      ["--user", ...args],
+      "This user needs a systemd session: log in directly, and not through su or sudo.",
+    );
+  const manager: Manager = {
+    manager: "systemd",
+    label,
+    file: join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "systemd", "user", label),
+    text: systemdUnit,
+    load: async () => {
+      await systemctl("daemon-reload");
+      await systemctl("enable", "--now", label);
+      const noLinger = `The host runs only while you are logged in. Run \`sudo loginctl enable-linger ${userInfo().username}\`.`;
+      return call("loginctl", ["enable-linger"], "").then(
+        () => [],
+        () => [noLinger],
+      );
+    },
+    start: () => systemctl("start", label),
+    unload: () => systemctl("disable", "--now", label),
+    forget: () => systemctl("daemon-reload"),
+  };
+  return manager;
+}
+
+function managerFor(home: Home): Manager | undefined {
+  // Each home is a service of its own.
+  const suffix = home.root === join(homedir(), ".simhost") ? "" : `-${sha256(home.root).slice(0, 8)}`;
+  return findOnPath("launchctl") ? launchd(suffix) : findOnPath("systemctl") ? systemd(suffix) : undefined;
+}
+
+function definitionOf(home: Home, label: string): ServiceDefinition {
+  const saved = SAVED_VARIABLES.flatMap((name) => (process.env[name] ? [[name, process.env[name]]] : []));
+  const definition = {
+    label,
+    command: [process.execPath, home.launcher],
+    env: { ...Object.fromEntries(saved), SIMHOST_HOME: home.root },
+    logFile: home.log("service"),
+  };
+  const garbled = Object.entries<string>(definition.env).find(([, value]) => /\p{Cc}/u.test(value));
+  if (garbled)
+    throw new SimhostError(
+      "invalid_request",
+      `${garbled[0]} holds a control character, which a service file cannot.`,
+      "Correct it.",
+    );
+  return definition;
+}
+
+export async function installService(home: Home): Promise<InstalledService> {
+  const chosen = managerFor(home);
+  if (!chosen)
+    throw new SimhostError(
+      "unsupported",
+      "This machine has neither launchd nor systemd.",
+      "Have your own service manager run `simhost start`.",
+    );
+  const { manager, label, file } = chosen;
+  const definition = definitionOf(home, label);
+  const earlier = readIfPresent(file);
+  // launchd would make the log readable by everyone.
+  makePrivateDir(dirname(definition.logFile));
+  appendFileSync(definition.logFile, "", { mode: 0o600 });
+  writePrivateFile(home.launcher, launcherScript(RELEASE_ROOT));
+  writePrivateFile(file, chosen.text(definition));
+  try {
+    return { manager, label, file, warnings: await chosen.load() };
+  } catch (error) {
+    if (earlier === undefined) for (const path of [file, home.launcher]) rmSync(path, { force: true });
+    throw error;
+  }
+}
+
+/** After a `start` by hand, so that the service looks after the host again. */
+export async function wakeService(home: Home): Promise<void> {
+  if (existsSync(home.launcher)) await managerFor(home)?.start();
+}
+
+/** Returns the file that it removed, if there was one. */
+export async function uninstallService(home: Home): Promise<string | undefined> {
+  const manager = managerFor(home);
+  if (!manager || !existsSync(manager.file)) return undefined;
+  await manager.unload();
+  for (const path of [manager.file, home.launcher]) rmSync(path, { force: true });
+  await manager.forget?.();
+  return manager.file;
+}

@@ -1,0 +1,75 @@
+/** The life of a supervisor's process: until the host stops, or a new release's supervisor has proven itself. */
+
+import { messageOf } from "../contract/errors.ts";
+import type { Endpoint } from "../contract/frontend-protocol.ts";
+import type { StopReport } from "../contract/supervisor-protocol.ts";
+import { systemClock, withDeadline } from "../system/clock.ts";
+import type { Home } from "../system/home.ts";
+import type { Log } from "../system/log.ts";
+import { identify, terminate } from "../system/processes.ts";
+import { programPath } from "../system/release.ts";
+import { becomeOnlyInstance, releaseInstance, spawnService } from "../system/service.ts";
+import { askToStop, keepSupervisor, STOP_SIGNALS } from "./keeper.ts";
+import { Supervisor } from "./supervisor.ts";
+
+const SUCCESSOR_START_MS = 150_000;
+
+/** A process in the foreground stands for the host, and so stays as the keeper of its successor. */
+export type Foreground = { onStopped: (report: StopReport) => void };
+
+/** Returns why the successor did not come up, once it is gone. */
+async function trySuccessor(home: Home, root: string): Promise<unknown> {
+  const { child, started } = spawnService(home, "supervisor", programPath("supervisor", root));
+  try {
+    return await withDeadline(
+      systemClock,
+      { ms: SUCCESSOR_START_MS, what: "Starting the new supervisor" },
+      () => started,
+    );
+  } catch (error) {
+    const successor = await identify(child.pid);
+    if (successor) await terminate(successor, 0);
+    return error;
+  }
+}
+
+/** Starts the host, and arranges for this process to end with it. A signal stops it as `simhost stop` does. */
+export async function supervise(home: Home, log: Log, listen?: string, foreground?: Foreground): Promise<Endpoint> {
+  let supervisor = new Supervisor(home, log);
+  const starting = supervisor.start(listen);
+  let stopWanted = false;
+  const stopWhenStarted = (): void => {
+    stopWanted = true;
+    supervisor.stop(false).catch(() => undefined);
+  };
+  for (const signal of STOP_SIGNALS) process.on(signal, stopWhenStarted);
+
+  const live = async (): Promise<void> => {
+    for (;;) {
+      const ending = await supervisor.ended;
+      if ("stopped" in ending) return foreground?.onStopped(ending.stopped);
+      releaseInstance(home, "supervisor");
+      const failure = await trySuccessor(home, ending.successorRoot);
+      // If the lock is taken, a supervisor that somebody else started has the deploy in hand.
+      const isBack =
+        failure !== undefined &&
+        (await becomeOnlyInstance(home, "supervisor").then(
+          () => true,
+          () => false,
+        ));
+      if (!isBack) return stopWanted ? askToStop(home) : foreground && keepSupervisor(home, log);
+      supervisor = new Supervisor(home, log);
+      await supervisor.start(undefined, failure);
+      if (stopWanted) stopWhenStarted();
+    }
+  };
+  live().then(
+    // The turn of the event loop lets the answer to `stop` go out first.
+    () => setImmediate(() => process.exit(0)),
+    (err: unknown) => {
+      log.error({ err }, `the supervisor is stopping: ${messageOf(err)}`);
+      process.exit(1);
+    },
+  );
+  return starting;
+}

@@ -1,0 +1,161 @@
+/**
+ * Updates and rollbacks. The running supervisor takes a deploy as far as `hand-over`, and the new release's takes it
+ * from there. Writing the pin is the one commit point: it decides which release the next start runs, and that release
+ * either completes the deploy, if it is the new one, or undoes it. No step ever restores earlier state.
+ */
+
+import { statSync } from "node:fs";
+import { isAbsolute } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import type { Problem } from "../../contract/errors.ts";
+import { messageOf, SimhostError, toProblem } from "../../contract/errors.ts";
+import type { Deploy } from "../../contract/operations.ts";
+import { sleep, systemClock } from "../../system/clock.ts";
+import type { Database } from "../../system/database.ts";
+import { randomId } from "../../system/ids.ts";
+import { readPin, writePin } from "../../system/pin.ts";
+import { RELEASE_ROOT } from "../../system/release.ts";
+import type { Parts } from "../parts.ts";
+import type { Procedure } from "../step-runner.ts";
+import { StepRunner } from "../step-runner.ts";
+import { KEEP_RECORDS_MS } from "../store.ts";
+import { ownRelease, requirePrevious } from "./releases.ts";
+import { deploySteps, requireHealthy, targetOf } from "./steps.ts";
+
+const UNTIL_HAND_OVER = ["preflight", "keep", "drain", "switch", "hand-over"];
+const AFTER_EITHER = ["engines", "reopen", "tidy"];
+const VERSION = /^v?\d+\.\d+\.\d+(-[\w.-]+)?$/;
+
+function undoing(deploy: Deploy, failure: Problem): Deploy {
+  const done = [...deploy.done, { step: deploy.todo[0] ?? "", at: Date.now(), failed: true }];
+  const hasSwitched = done.some(({ step }) => step === "switch");
+  if (!hasSwitched) return { ...deploy, done, failure, outcome: "refused", todo: ["reopen", "tidy"] };
+  return { ...deploy, done, failure, outcome: "undone", todo: ["switch-back", ...AFTER_EITHER] };
+}
+
+function failureOf(error: unknown): Problem {
+  return error instanceof SimhostError ? toProblem(error) : { reason: "update_failed", message: messageOf(error) };
+}
+
+export class Deploys {
+  readonly #parts: Parts;
+  readonly #runner: StepRunner<Deploy>;
+
+  constructor(parts: Parts, ownDatabase: Database, handOver: (root: string) => void) {
+    const steps = deploySteps(parts, ownDatabase, handOver);
+    this.#parts = parts;
+    const procedure: Procedure<Deploy> = {
+      table: parts.store.deploys,
+      run: (step, deploy) =>
+        steps[step]?.(deploy) ?? Promise.resolve({ note: "Skipped: this release has no such step." }),
+      // Until there is an outcome, any failure undoes the deploy. After that a step is retried.
+      failed: (deploy, error) =>
+        deploy.outcome ? { ...deploy, problem: messageOf(error) } : undoing(deploy, failureOf(error)),
+      finished: ({ id, kind, source, outcome, failure }) => {
+        if (failure)
+          parts.outbox.add("update.failed", {
+            id,
+            outcome,
+            message: `The ${kind} to ${source} failed. ${failure.message}`,
+          });
+      },
+    };
+    this.#runner = new StepRunner(parts, procedure);
+  }
+
+  start(): void {
+    this.#runner.start();
+  }
+
+  idle(): Promise<void> {
+    return this.#runner.idle();
+  }
+
+  follow(id: string, seen: number, signal: AbortSignal): Promise<Deploy> {
+    return this.#runner.follow(id, seen, signal);
+  }
+
+  recent(): Deploy[] {
+    return this.#parts.store.deploys.where("true ORDER BY rowid DESC LIMIT 20").reverse();
+  }
+
+  warnings(): string[] {
+    const { kind, todo, problem } = this.#runner.active() ?? {};
+    if (!kind) return [];
+    return [
+      problem
+        ? `The ${kind} is stuck at ${todo?.[0]}, which is being retried: ${problem}`
+        : `The host is in the middle of its ${kind}, at ${todo?.[0]}.`,
+    ];
+  }
+
+  update(source: string): Deploy {
+    if (!VERSION.test(source) && !(isAbsolute(source) && statSync(source, { throwIfNoEntry: false })?.isFile())) {
+      const hint = "Give an exact version, such as 1.4.0, or the path of a file from `npm pack`.";
+      throw new SimhostError("invalid_request", `${source} is neither a version nor a tarball.`, hint);
+    }
+    return this.#begin({ kind: "update", source, todo: ["stage", ...UNTIL_HAND_OVER] });
+  }
+
+  rollBack(): Deploy {
+    const { previous } = requirePrevious(this.#parts.home);
+    return this.#begin({ kind: "rollback", source: previous.version, to: previous, todo: UNTIL_HAND_OVER });
+  }
+
+  /** Call it before the services start. A deploy that was cut off is undone, unless we are the release that it is to. */
+  async decideInterrupted(successorFailure: unknown): Promise<void> {
+    const { home, services } = this.#parts;
+    const deploy = this.#runner.active();
+    if (!deploy || (!deploy.failure && deploy.to?.root === RELEASE_ROOT)) return;
+    const cause =
+      successorFailure ??
+      new SimhostError("update_interrupted", "The supervisor ended before it was done.", "Run it again.");
+    const undone = deploy.failure ? deploy : this.#runner.save(undoing(deploy, failureOf(cause)));
+    if (undone.todo[0] !== "switch-back") return;
+    // The start that follows does the rest of that step.
+    writePin(home, undone.pinBefore);
+    await services.stop();
+    this.#runner.save(this.#runner.advanced(undone));
+  }
+
+  /** Call it once the host serves. If it throws, the old supervisor, which is waiting, takes the host back. */
+  async finishTakingOver(): Promise<void> {
+    const { home, services, config } = this.#parts;
+    const deploy = this.#runner.active();
+    if (deploy?.todo[0] !== "hand-over") return;
+    const pids = await services.pids();
+    await sleep(systemClock, config().updates.probationSeconds * 1000);
+    await requireHealthy(this.#parts);
+    if (!isDeepStrictEqual(await services.pids(), pids)) {
+      throw new SimhostError(
+        "update_failed",
+        "One of the new release's processes ended soon after it started.",
+        "See `simhost logs`.",
+      );
+    }
+    writePin(home, { version: 1, current: targetOf(deploy), previous: deploy.kept ?? deploy.from });
+    this.#runner.save(this.#runner.advanced({ ...deploy, outcome: "switched", todo: ["hand-over", ...AFTER_EITHER] }));
+  }
+
+  #begin(asked: Pick<Deploy, "kind" | "source" | "to" | "todo">): Deploy {
+    const { home, store } = this.#parts;
+    if (this.#runner.active())
+      throw new SimhostError("update_in_progress", "The host is already being updated.", "Wait for that to end.");
+    if (store.epochs.live().some(({ pauseReason }) => !pauseReason)) {
+      throw new SimhostError(
+        "maintenance_in_progress",
+        "The host is in maintenance.",
+        "Wait for that to end: `simhost maintenance resume`.",
+      );
+    }
+    store.commit(() => store.deploys.prune(Date.now(), KEEP_RECORDS_MS));
+    return this.#runner.save({
+      ...asked,
+      id: randomId("deploy"),
+      from: ownRelease(),
+      pinBefore: readPin(home),
+      startedAt: Date.now(),
+      done: [],
+    });
+  }
+}

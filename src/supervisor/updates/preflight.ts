@@ -1,0 +1,129 @@
+/** Tries a release on a copy of the host's state. The host itself is only read. */
+
+import { cpSync, existsSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { SimhostError } from "../../contract/errors.ts";
+import type { Inspection, Pin, Release } from "../../contract/operations.ts";
+import { inspectionSchema } from "../../contract/operations.ts";
+import { tryParseJson } from "../../contract/parse.ts";
+import type { Database } from "../../system/database.ts";
+import { copyDatabase } from "../../system/database.ts";
+import { runTool, saidBy } from "../../system/exec.ts";
+import { Home, SERVICES } from "../../system/home.ts";
+import { programPath } from "../../system/release.ts";
+import type { Parts } from "../parts.ts";
+import { Releases } from "./releases.ts";
+
+const INSPECT_MS = 120_000;
+
+function incompatible({ version }: Release, why: string): SimhostError {
+  return new SimhostError(
+    "incompatible_release",
+    `Release ${version} cannot take over this host: ${why}`,
+    "Nothing was changed.",
+  );
+}
+
+/** Opening the copy also migrates it. */
+async function inspect(release: Release, copy: Home, signal?: AbortSignal): Promise<Inspection> {
+  const program = programPath("preflight", release.root);
+  if (!existsSync(program)) throw incompatible(release, "it is not built, or is from before pinned updates.");
+  const options = { timeoutMs: INSPECT_MS, signal, env: { ...process.env, SIMHOST_HOME: copy.root } };
+  const result = await runTool(process.execPath, [program], options);
+  const inspection = inspectionSchema.safeParse(tryParseJson(result.stdout));
+  if (inspection.success) return inspection.data;
+  throw incompatible(release, `its own checks did not run: ${saidBy(result)}`);
+}
+
+function requireCompatible(to: Release, ours: Inspection, theirs: Inspection): void {
+  // For a moment each release's processes call the other's.
+  for (const [name, { min, max }] of Object.entries(ours.protocols)) {
+    const range = theirs.protocols[name];
+    if (range && range.min <= max && range.max >= min) continue;
+    const spoken = range ? `${range.min} to ${range.max}` : "no version";
+    throw incompatible(to, `it speaks ${spoken} of the ${name} protocol, and the running release ${min} to ${max}.`);
+  }
+  if (theirs.configVersion !== ours.configVersion) {
+    throw incompatible(
+      to,
+      `it uses config version ${theirs.configVersion}, and the running release ${ours.configVersion}.`,
+    );
+  }
+}
+
+function requireUsable(to: Release, { engine, unreadable }: Inspection): void {
+  if (!engine.ok) throw incompatible(to, `its engine is not as pinned: ${engine.detail}.`);
+  if (unreadable !== undefined) throw incompatible(to, `it cannot read the host's settings or state: ${unreadable}`);
+}
+
+/** `who` must see all that was there before, such as each live lease and each revocation. */
+function requireSameCensus(
+  to: Release,
+  who: string,
+  { census: before = {} }: Inspection,
+  { census: after = {} }: Inspection,
+): void {
+  for (const [what, ids] of Object.entries(before)) {
+    const seen = new Set(after[what]);
+    const lost = ids.filter((id) => !seen.has(id));
+    if (lost.length > 0) throw incompatible(to, `${who} would lose sight of ${what}: ${lost.slice(0, 5).join(", ")}.`);
+  }
+}
+
+function copyConfig(home: Home, dir: string): Home {
+  const copy = new Home(dir);
+  cpSync(home.hostConfig, copy.hostConfig);
+  cpSync(home.allocatorConfig, copy.allocatorConfig);
+  return copy;
+}
+
+/** Returns a note if the engine's pin changes. */
+export async function preflight(
+  { home, services, signal }: Parts,
+  ownDatabase: Database,
+  from: Release,
+  to: Release,
+): Promise<string | undefined> {
+  const copy = copyConfig(home, new Releases(home).newFolder());
+  try {
+    const options = { timeoutMs: INSPECT_MS, signal };
+    await services.allocator.call("copyState", { path: copy.database("allocator") }, options);
+    await services.daemon.call("copyState", { path: copy.database("daemon") }, options);
+    await services.frontend.call("copyState", { path: copy.database("frontend") }, options);
+    copyDatabase(ownDatabase, copy.database("supervisor"));
+
+    const ours = await inspect(from, copy, signal);
+    if (ours.unreadable !== undefined)
+      throw incompatible(to, `the running release could not start again either: ${ours.unreadable}`);
+    const theirs = await inspect(to, copy, signal);
+    requireCompatible(to, ours, theirs);
+    requireUsable(to, theirs);
+    requireSameCensus(to, "it", ours, theirs);
+
+    const back = await inspect(from, copy, signal);
+    if (back.unreadable !== undefined)
+      throw incompatible(to, `after its migrations there would be no way back: ${back.unreadable}`);
+    requireSameCensus(to, "after its migrations, a rollback", ours, back);
+    return ours.engine.detail === theirs.engine.detail ? undefined : `Engines will restart as ${theirs.engine.detail}.`;
+  } finally {
+    await rm(copy.root, { recursive: true, force: true });
+  }
+}
+
+/** With no process running, the files themselves can be copied. The current release may be past inspecting. */
+export async function preflightStopped(home: Home, { current, previous }: Pin): Promise<void> {
+  const copy = copyConfig(home, new Releases(home).newFolder());
+  try {
+    for (const service of SERVICES) {
+      for (const file of ["", "-wal"].filter((suffix) => existsSync(home.database(service) + suffix))) {
+        cpSync(home.database(service) + file, copy.database(service) + file);
+      }
+    }
+    const ours = await inspect(current, copy).catch(() => undefined);
+    const theirs = await inspect(previous, copy);
+    requireUsable(previous, theirs);
+    if (ours) requireSameCensus(previous, "it", ours, theirs);
+  } finally {
+    await rm(copy.root, { recursive: true, force: true });
+  }
+}

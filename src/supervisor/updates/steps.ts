@@ -1,0 +1,97 @@
+import { OWNER_USER_ID } from "../../contract/api.ts";
+import { messageOf, SimhostError } from "../../contract/errors.ts";
+import type { Deploy, Release } from "../../contract/operations.ts";
+import { formatDuration } from "../../contract/text.ts";
+import { readInstallId } from "../../system/config-files.ts";
+import type { Database } from "../../system/database.ts";
+import { writePin } from "../../system/pin.ts";
+import { ProcessFamily } from "../../system/processes.ts";
+import { RELEASE_ROOT } from "../../system/release.ts";
+import type { Parts } from "../parts.ts";
+import type { StepResult } from "../step-runner.ts";
+import { preflight } from "./preflight.ts";
+import { Releases } from "./releases.ts";
+
+const ENGINES_MS = 30 * 60_000;
+
+type Step = (deploy: Deploy) => Promise<StepResult<Deploy>>;
+
+export function targetOf({ to }: Deploy): Release {
+  if (!to) throw new Error("The deploy has no staged release");
+  return to;
+}
+
+/** The daemon's status needs an answer from the allocator too. */
+export async function requireHealthy({ home, services }: Parts): Promise<void> {
+  const principal = { tenantId: readInstallId(home.hostConfig), userId: OWNER_USER_ID, credentialId: "supervisor" };
+  await Promise.all([services.daemon.call("status", { principal }), services.frontend.call("endpoint", {})]);
+}
+
+export function deploySteps(
+  parts: Parts,
+  ownDatabase: Database,
+  handOver: (root: string) => void,
+): Record<string, Step> {
+  const { home, services, config, signal } = parts;
+  const releases = new Releases(home);
+  const steps: Record<string, Step> = {
+    stage: async (deploy) => {
+      const to = await releases.stage(deploy, signal);
+      return { changes: { to }, note: `Release ${to.version}.` };
+    },
+
+    preflight: async (deploy) => ({ note: await preflight(parts, ownDatabase, deploy.from, targetOf(deploy)) }),
+
+    keep: async () => ({ changes: { kept: await releases.keepOwn() } }),
+
+    drain: async ({ id: deployId }) => {
+      const waitMs = config().updates.drainSeconds * 1000;
+      const { busyLeases } = await services.daemon.call(
+        "holdForDeploy",
+        { deployId, waitMs },
+        { timeoutMs: waitMs + 30_000, signal },
+      );
+      if (busyLeases.length === 0) return {};
+      const message = `Commands were still running after ${formatDuration(waitMs)}, on ${busyLeases.join(", ")}.`;
+      throw new SimhostError(
+        "host_busy",
+        message,
+        "Nothing was changed. Try again later, or raise updates.drainSeconds.",
+      );
+    },
+
+    switch: async (deploy) => {
+      await services.switchTo(targetOf(deploy).root);
+      await requireHealthy(parts);
+      return {};
+    },
+
+    "hand-over": async (deploy) => {
+      handOver(targetOf(deploy).root);
+      return { againInMs: 60_000 };
+    },
+
+    "switch-back": async ({ pinBefore }) => {
+      writePin(home, pinBefore);
+      await services.switchTo(RELEASE_ROOT);
+      return {};
+    },
+
+    // An engine that does not start is tried again by its lease's next command, so it must not keep the host closed.
+    engines: () =>
+      services.daemon
+        .call("refreshEngines", {}, { timeoutMs: ENGINES_MS, signal })
+        .then(({ problems }) => ({ note: problems.join(" ") || undefined })),
+
+    reopen: ({ id: deployId }) => services.daemon.call("releaseHold", { deployId }),
+
+    tidy: async ({ id }) => {
+      await new ProcessFamily(id).kill(AbortSignal.timeout(10_000));
+      return releases.prune().then(
+        () => ({}),
+        (error: unknown) => ({ note: `Old releases were not deleted. ${messageOf(error)}` }),
+      );
+    },
+  };
+  return steps;
+}

@@ -1,0 +1,34 @@
+/** After an update the host runs the release that its home names, whichever copy of simhost starts it. */
+
+import { existsSync, rmSync } from "node:fs";
+import { SimhostError } from "../contract/errors.ts";
+import type { Pin } from "../contract/operations.ts";
+import { pinSchema } from "../contract/operations.ts";
+import { describeIssues } from "../contract/parse.ts";
+import { readTypedJson, writeJsonFile } from "./files.ts";
+import type { Home } from "./home.ts";
+import { programPath, RELEASE_ROOT } from "./release.ts";
+
+export function readPin(home: Home): Pin | undefined {
+  if (!existsSync(home.pin)) return undefined;
+  const pin = pinSchema.safeParse(readTypedJson(home.pin, "invalid_config"));
+  if (pin.success) return pin.data;
+  const hint = "Delete it to run the simhost that you have installed.";
+  throw new SimhostError("invalid_config", `${home.pin}: ${describeIssues(pin.error.issues)}.`, hint);
+}
+
+export function writePin(home: Home, pin: Pin | undefined): void {
+  if (pin) writeJsonFile(home.pin, pin);
+  else rmSync(home.pin, { force: true });
+}
+
+export function pinnedRoot(home: Home): string {
+  const { root = RELEASE_ROOT, version } = readPin(home)?.current ?? {};
+  if (existsSync(programPath("supervisor", root))) return root;
+  const hint = `Run \`simhost rollback\`, or delete ${home.pin} to run the simhost that you have installed.`;
+  throw new SimhostError(
+    "release_missing",
+    `The host is pinned to release ${version}, which is gone from ${root}.`,
+    hint,
+  );
+}

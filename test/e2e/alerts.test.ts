@@ -1,0 +1,121 @@
+import { appendFileSync, existsSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { Webhook } from "standardwebhooks";
+import { expect, onTestFinished, test } from "vitest";
+import { Outbox } from "../../src/supervisor/alerts/outbox.ts";
+import { SUPERVISOR_MIGRATIONS, SupervisorStore } from "../../src/supervisor/store.ts";
+import { readHostConfig } from "../../src/system/config-files.ts";
+import { SqliteDatabase } from "../../src/system/database.ts";
+import { Home } from "../../src/system/home.ts";
+import { TestHost } from "../support/host.ts";
+import { startReceiver } from "../support/receiver.ts";
+
+test("webhooks are signed, retried across a restart, and held up by no dead receiver", async () => {
+  let isUp = false;
+  const [flaky, hanging] = [await startReceiver(() => (isUp ? 204 : 500)), await startReceiver(() => undefined)];
+  const host = await TestHost.start({ "webhooks.urls": [hanging.url, flaky.url] });
+  const alice = await host.user("alice");
+  const { lease } = await alice.acquire();
+  const marker = join(host.home, "allocator/devices/web/.simhost-root");
+  renameSync(marker, `${marker}-away`);
+
+  await alice.http("DELETE", `/v1/leases/${lease.id}`);
+  await expect.poll(() => flaky.ofType("device.quarantined").length).toBeGreaterThan(0);
+  await host.kill("supervisor");
+  isUp = true;
+  renameSync(`${marker}-away`, marker);
+  await host.set({ "disk.floorBytes": 1e15 });
+
+  const delivered = async () =>
+    (await host.json("webhooks")).deliveries.filter(({ state }) => state === "delivered").map(({ type }) => type);
+  await expect.poll(delivered, { interval: 500 }).toEqual(["device.quarantined", "disk.low"]);
+  const tries = flaky.ofType("device.quarantined");
+  expect([tries.length > 1, new Set(tries.map(({ headers }) => headers["webhook-id"])).size]).toEqual([true, 1]);
+
+  const { secret } = await host.json("webhooks", "secret");
+  const { body, headers } = tries.at(-1);
+  expect(new Webhook(secret).verify(body, headers).data.device.name).toBe(lease.device.id);
+  expect(() => new Webhook(secret).verify(body.replace("quarantine", "forged"), headers)).toThrow();
+  const shown = (await host.cli("logs")).text + (await host.cli("webhooks")).text;
+  expect([shown.includes("secret-path"), shown.includes(secret), shown.includes("is in quarantine")]).toEqual([
+    false,
+    false,
+    true,
+  ]);
+});
+
+test("a delivery is given up after its last retry, and a receiver's backlog is bounded", async () => {
+  const receiver = await startReceiver(() => 500);
+  const home = new Home(TestHost.forTest().configure({ "webhooks.urls": [receiver.url] }).home);
+  const [store, lifetime] = [
+    new SupervisorStore(new SqliteDatabase(":memory:", SUPERVISOR_MIGRATIONS)),
+    new AbortController(),
+  ];
+  onTestFinished(() => lifetime.abort());
+  const config = readHostConfig(home);
+  const outbox = new Outbox({ home, store, log: { warn() {} }, config: () => config, signal: lifetime.signal });
+
+  for (let count = 0; count < 510; count++) outbox.send("test", { message: String(count) });
+  const [oldest, ...rest] = store.outbox.live();
+  expect([JSON.parse(oldest.body).data.message, rest.length]).toEqual(["10", 499]);
+
+  store.commit(() =>
+    [{ ...oldest, tries: 9 }, ...rest.map((other) => ({ ...other, dueAt: Date.now() + 3_600_000 }))].map((one) =>
+      store.outbox.put(one),
+    ),
+  );
+  outbox.start();
+  await expect
+    .poll(() => store.outbox.get(oldest.id))
+    .toMatchObject({ state: "failed", tries: 10, problem: "HTTP 500" });
+});
+
+test("a process that hangs is restarted, and one that keeps dying shows as a crash loop", async () => {
+  const receiver = await startReceiver();
+  const host = await TestHost.start({ "webhooks.urls": [receiver.url] });
+  const alice = await host.user("alice");
+  const { lease } = await alice.acquire();
+  const { daemon, allocator } = (await host.json("status")).processes;
+  expect((await host.cli("webhooks", "test")).code).toBe(0);
+
+  await host.set({ "supervisor.hangSeconds": 3 });
+  await host.kill("supervisor");
+  process.kill(daemon.pid, "SIGSTOP");
+  await expect.poll(() => receiver.ofType("service.hung")).toMatchObject([{ data: { service: "daemon" } }]);
+  expect((await alice.lease(lease.id)).state).toBe("active");
+
+  const configFile = join(host.home, "allocator/config.json");
+  const config = readFileSync(configFile);
+  writeFileSync(configFile, "{");
+  process.kill(allocator.pid, "SIGKILL");
+  await expect.poll(() => receiver.ofType("service.crash_loop")).toMatchObject([{ data: { service: "allocator" } }]);
+  const restarts = (await host.json("logs", "supervisor")).entries.filter(
+    ({ fields }) => fields.service === "allocator" && "pauseMs" in fields,
+  );
+  expect(restarts.slice(0, 4).map(({ fields }) => fields.pauseMs)).toEqual([0, 100, 200, 400]);
+  expect((await host.cli("status")).stderr).toMatch(
+    /allocator: .*is not valid JSON[\s\S]*allocator is in a crash loop/,
+  );
+
+  writeFileSync(configFile, config);
+  await expect.poll(async () => (await host.json("status")).warnings).toEqual([expect.stringContaining("crash loop")]);
+});
+
+test("logs rotate, and are followed across that", async () => {
+  const host = await TestHost.start();
+  const log = join(host.home, "logs/daemon.log");
+  const following = host.launch("logs", "daemon", "--follow");
+  await expect.poll(() => following.stdout).toContain("the daemon is serving");
+
+  for (const age of [1, 2, 3, 4]) writeFileSync(`${log}.${age}`, `age ${age}\n`);
+  appendFileSync(log, `${"x".repeat(10 * 2 ** 20)}\nlast words\u001b[2J\n`);
+  await host.kill("daemon");
+
+  await expect.poll(() => following.stdout.slice(-200)).toMatch(/last words \[2J\n.*the daemon is serving\n$/);
+  following.child.kill();
+  expect([statSync(log).size < 1000, readFileSync(`${log}.4`, "utf8"), existsSync(`${log}.5`)]).toEqual([
+    true,
+    "age 3\n",
+    false,
+  ]);
+});

@@ -1,0 +1,169 @@
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { readdirSync, readFileSync, rmSync } from "node:fs";
+import { createServer } from "node:http";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { Home } from "../../src/system/home.ts";
+import { readPin } from "../../src/system/pin.ts";
+import { readManifest } from "../../src/system/release.ts";
+import { processesNaming, succeeded } from "../support/commands.ts";
+import { Crashes } from "../support/crashes.ts";
+import { TestHost } from "../support/host.ts";
+import { offlineNpm, Packer, withMigration } from "../support/releases.ts";
+import { saveName, startSite } from "../support/site.ts";
+
+const [site, packer] = [await startSite(), new Packer()];
+const VERSION = readManifest().version;
+const next = packer.pack("9.0.0");
+
+/** A host with a browser whose page holds a name in memory, which no reload or new device would show. */
+async function hostWithPage(prepare = offlineNpm) {
+  const host = TestHost.forTest();
+  const prepared = prepare(host);
+  await host.start();
+  const alice = await host.user("alice");
+  const { lease } = await alice.acquire({ lane: "work" });
+  await saveName(alice, "work", site.url, "kept");
+  const expectRunning = async (version) => {
+    const { release, processes, warnings } = await host.json("status");
+    expect([release.version, warnings]).toEqual([version, []]);
+    const ofRelease = processesNaming(`${release.root}/dist/programs/`).map(({ pid }) => pid);
+    expect(ofRelease).toEqual(expect.arrayContaining(Object.values(processes).map(({ pid }) => pid)));
+    expect(await alice.pageText("work")).toContain("memory: kept");
+  };
+  return { host, alice, lease, expectRunning, prepared };
+}
+
+async function startRegistry(version, tarball) {
+  const server = createServer((request, response) => {
+    if (request.url.endsWith(".tgz")) return response.end(readFileSync(tarball));
+    const manifest = JSON.parse(execFileSync("tar", ["-xzOf", tarball, "package/package.json"]));
+    const dist = { tarball: `http://${request.headers.host}/simhost.tgz` };
+    response.end(JSON.stringify({ name: "simhost", versions: { [version]: { ...manifest, dist } } }));
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => server.close().closeAllConnections());
+  return `http://127.0.0.1:${server.address().port}/`;
+}
+
+test("a page's state survives two updates and a rollback, and nothing older is put back", async () => {
+  const registry = await startRegistry("9.0.0", next);
+  const { host, alice, lease, expectRunning } = await hostWithPage((unstarted) => offlineNpm(unstarted, registry));
+  const engine = host.enginePid(lease.id);
+  expect((await host.json("rollback")).reason).toBe("no_previous_release");
+
+  await succeeded(host.cli("update", "--to", "9.0.0"));
+  await expectRunning("9.0.0");
+  expect([host.enginePid(lease.id), (await host.cli("--version")).stdout]).toEqual([engine, "9.0.0\n"]);
+
+  // This one has another engine and a migration. It waits for the command that is under way.
+  const edits = [
+    ['"agent-device": "0.21.36"', '"agent-device": "0.21.99"'],
+    withMigration({ additive: "CREATE TABLE newer (id TEXT)" }),
+  ];
+  const tarball = packer.pack("9.1.0", { edits, engineVersion: "0.21.99" });
+  const command = alice.command("work", "wait", ["text", "never", "5000"]);
+  await succeeded(host.cli("update", "--to", tarball));
+  expect((await command).error.message).toContain("never");
+  expect([undefined, engine]).not.toContain(host.enginePid(lease.id));
+  await expectRunning("9.1.0");
+
+  const [fired, hired] = [await host.user("fired"), await host.user("hired")];
+  await host.cli("tokens", "revoke", fired.credentialId);
+  const { lease: later } = await hired.acquire();
+  await succeeded(host.cli("rollback"));
+  await expectRunning("9.0.0");
+  expect([(await fired.http("GET", "/v1/me")).status, (await hired.lease(later.id)).state]).toEqual([401, "active"]);
+  expect(readdirSync(join(host.home, "releases")).filter((name) => name.startsWith("release-"))).toHaveLength(2);
+
+  // The way back from a release that no longer starts.
+  await host.cli("stop");
+  rmSync(readPin(new Home(host.home)).current.root, { recursive: true });
+  expect((await host.cli("start", "--detach")).stderr).toContain("simhost rollback");
+  await succeeded(host.cli("rollback"));
+  await host.start();
+  await expectRunning("9.1.0");
+});
+
+test("a release that does not fit is refused with nothing changed, and one that does not come up is undone", async () => {
+  const { host, alice, expectRunning } = await hostWithPage();
+  const before = (await host.json("status")).processes;
+  const protocol = 'name: "allocator",\n  versions: { min: 1, max: 1 }';
+  const unfit = [
+    [[protocol, protocol.replaceAll("1", "2")], "speaks 2 to 2 of the allocator protocol"],
+    [["CONFIG_VERSION = 1", "CONFIG_VERSION = 2"], "uses config version 2"],
+    [['"agent-device": "0.21.36"', '"agent-device": "0.21.99"'], "engine is not as pinned"],
+    [withMigration("CREATE TABLE newer (id TEXT)"), "no way back"],
+    [withMigration({ additive: "DELETE FROM leases" }), "would lose sight of live leases"],
+  ];
+  for (const [index, [edit, cause]] of unfit.entries()) {
+    const result = await host.cli("update", "--to", packer.pack(`8.${index}.0`, { edits: [edit] }), "--json");
+    expect(result).toMatchObject({
+      code: 1,
+      json: { reason: "incompatible_release", message: expect.stringContaining(cause) },
+    });
+  }
+  expect((await host.cli("update", "--to", "latest")).code).toBe(2);
+
+  await host.set({ "updates.drainSeconds": 0 });
+  const hangUp = new AbortController();
+  const params = { session: "work", command: "wait", positionals: ["100000"] };
+  const command = alice
+    .http("POST", "/rpc", { method: "agent_device.command", params }, { signal: hangUp.signal })
+    .catch(() => "abandoned");
+  expect((await host.json("update", "--to", next)).reason).toBe("host_busy");
+  hangUp.abort();
+  expect([await command, (await host.json("status")).processes]).toEqual(["abandoned", before]);
+  expect(readdirSync(join(host.home, "releases"))).toEqual([".simhost-root"]);
+
+  await host.set({ "updates.drainSeconds": 60, "updates.probationSeconds": 3 });
+  const broken = {
+    daemon: 'throw new Error("broken on purpose");',
+    supervisor: 'setTimeout(() => process.exit(3), 1500); await import("./supervisor.bundle.js");',
+  };
+  for (const [index, [program, code]] of Object.entries(broken).entries()) {
+    const result = await host.cli("update", "--to", packer.pack(`7.${index}.0`, { programs: { [program]: code } }));
+    expect([result.code, result.stderr]).toEqual([
+      1,
+      expect.stringContaining(`was undone, and the host runs ${VERSION} again. The ${program} ended`),
+    ]);
+    await expectRunning(VERSION);
+    expect((await host.json("status")).processes.supervisor).toEqual(before.supervisor);
+  }
+});
+
+test("an update that is cut off at any step is undone or completed at the next start", async () => {
+  const {
+    host,
+    alice,
+    expectRunning,
+    prepared: crashes,
+  } = await hostWithPage((unstarted) => new Crashes(offlineNpm(unstarted)));
+  const isHeld = async () =>
+    (await alice.command("work", "snapshot")).error?.data.details.reason === "service_restarting";
+  const cuts = [
+    [["after stage"], "refused"],
+    [["after preflight"], "refused"],
+    [["after keep"], "refused"],
+    [["after drain", "after undoing reopen"], "refused"],
+    [["after switch", "after undoing switch-back", "after undoing engines"], "undone"],
+    [["before hand-over"], "undone"],
+    [["after hand-over", "after engines", "after reopen", "after tidy"], "switched"],
+  ];
+
+  for (const [points, outcome] of cuts) {
+    crashes.arm(points);
+    const updating = host.launch("update", "--to", next);
+    for (const point of points) {
+      await crashes.at(point);
+      updating.child.kill();
+      if (!point.includes("switch-back"))
+        expect(await isHeld(), point).toBe(/drain|switch|hand-over|engines/.test(point));
+      await host.cli("start", "--detach");
+    }
+    await expect.poll(() => host.records("supervisor", "deploys")).toEqual([]);
+    expect((await host.json("deploys")).deploys.at(-1).outcome, points[0]).toBe(outcome);
+    await expectRunning(outcome === "switched" ? "9.0.0" : VERSION);
+  }
+});
