@@ -14,11 +14,12 @@ export default {
   forbidden: [
     mayImport("contract", []),
     mayImport("system", ["contract/"]),
+    mayImport("continuity", ground),
     mayImport("drivers", ground),
     mayImport("allocator", [...ground, "drivers/"]),
     mayImport("daemon", [...ground, ...clientOf("allocator")]),
     mayImport("frontend", [...ground, ...clientOf("daemon")]),
-    mayImport("supervisor", [...ground, ...everyClient]),
+    mayImport("supervisor", [...ground, "continuity/", ...everyClient]),
     // It opens a copy of every process's state, as that process would.
     mayImport("preflight", [...ground, ...clientOf("daemon"), "\\w+/store\\.ts", "frontend/tokens\\.ts"]),
     mayImport("client", [...ground, ...clientOf("daemon")]),
@@ -26,6 +27,7 @@ export default {
     mayImport("cli", [
       ...ground,
       "client/",
+      "continuity/",
       ...everyClient,
       "supervisor/(install|launch|service/manager)\\.ts",
       "frontend/tls\\.ts",

@@ -7,6 +7,10 @@ export default defineConfig({
     testTimeout: 180_000,
     hookTimeout: 180_000,
     expect: { poll: { timeout: 60_000, interval: 100 } },
-    maxWorkers: 2,
+    // No test changes a module, and loading them anew for each file takes a second.
+    isolate: false,
+    globalSetup: "test/support/node-snapshot.ts",
+    // Much of a test is waiting, so one more than the two cores that CI has.
+    maxWorkers: 3,
   },
 });

@@ -5,7 +5,8 @@ import type { Database } from "../system/database.ts";
 import { copyDatabase } from "../system/database.ts";
 import { WorkQueue } from "../system/work-queue.ts";
 import { Attempts } from "./attempts.ts";
-import { describeCapacity } from "./capacity.ts";
+import { describeCapacity, isBorrowed, isDisposable } from "./capacity.ts";
+import { continuityHandlers } from "./continuity.ts";
 import { diagnose } from "./diagnose.ts";
 import { listLendable, resolveRequest } from "./lending.ts";
 import { Lifecycle } from "./lifecycle.ts";
@@ -98,6 +99,7 @@ export class Allocator {
         store.commit(() => store.events.append({ at: world.clock.now(), type: "capacity.changed" }));
         return {};
       },
+      ...continuityHandlers(this.#parts),
       windDown: (_input, signal) => this.#windDown(signal),
       reopen: () => {
         mode.setWindingDown(false);
@@ -140,10 +142,12 @@ export class Allocator {
     const unheld = (): Device[] => store.devices.live().filter(({ holder }) => holder === undefined);
     mode.setWindingDown(true);
     await store.changes.until(
-      () => unheld().every(({ state }) => state === "quarantined") && this.#preparations.isIdle(),
+      () =>
+        unheld().every((device) => device.state === "quarantined" && !isDisposable(device)) &&
+        this.#preparations.isIdle(),
       WIND_DOWN_MS,
       signal,
     );
-    return unheld();
+    return unheld().filter((device) => !isBorrowed(device));
   }
 }

@@ -56,7 +56,12 @@ export function isLeaving({ state }: Device): boolean {
 
 /** Nobody's, and so there to be granted or evicted. */
 export function isSpare(device: Device): boolean {
-  return device.holder === undefined && !isLeaving(device);
+  return device.holder === undefined && !isLeaving(device) && !device.withheld;
+}
+
+/** What a host that is closing removes. A borrowed device that is withheld keeps its record, and so stays withheld. */
+export function isDisposable(device: Device): boolean {
+  return isSpare(device) || (device.holder === undefined && device.withheld !== undefined && !isBorrowed(device));
 }
 
 /** A used device is not worth keeping as much as a warm one, nor one that is starting as much as a ready one. */

@@ -1,4 +1,5 @@
 import type { Attempt, Device, DeviceState, EndReason, Refusal } from "../contract/allocator-protocol.ts";
+import { isWithheldIdle } from "../contract/allocator-protocol.ts";
 import type { ResolvedShape } from "../contract/shape.ts";
 import type { Borrowed } from "../drivers/driver.ts";
 import { isBorrowed } from "./capacity.ts";
@@ -34,7 +35,7 @@ export class Ledger {
 
   move(device: Device, state: DeviceState, changes: Partial<Device> = {}): Device {
     const now = this.#world.clock.now();
-    const { id, shape, fence } = device;
+    const { fence } = device;
     const moved = this.#store.devices.put({
       ...device,
       ...changes,
@@ -43,16 +44,16 @@ export class Ledger {
       fence: state === "claiming" ? fence + 1 : fence,
       finishedAt: state === "removed" ? now : undefined,
     });
-    const { holder: attemptKey, problem: reason, access } = moved;
-    this.#store.events.append({ at: now, type: `device.${state}`, device: { id, shape, access }, attemptKey, reason });
+    this.#note(isWithheldIdle(moved) ? "device.withheld" : `device.${state}`, moved, moved.problem);
     return moved;
   }
 
-  plan(shape: ResolvedShape, holder?: string): Device {
+  plan(shape: ResolvedShape, holder?: string, changes: Partial<Device> = {}): Device {
     const id = this.#world.newId(shape.platform);
     return this.move(
       { id, shape, holder, state: "planned", since: 0, fence: 0, reused: false, unsettled: false },
       "planned",
+      changes,
     );
   }
 
@@ -85,7 +86,7 @@ export class Ledger {
   /** A validated device goes to its holder, or into the pool. */
   publish(device: Device): void {
     const attempt = this.holderOf(device);
-    this.move(device, attempt ? "leased" : "ready");
+    this.move(device, attempt ? "leased" : device.withheld ? "quarantined" : "ready");
     if (attempt) this.record({ ...attempt, state: "granted", access: device.access });
   }
 
@@ -114,23 +115,73 @@ export class Ledger {
     if (attempt) this.refuse(attempt, refusal);
   }
 
+  /** A holder keeps the device, and is told. An attempt that is still waiting for it gets another. */
+  withhold(device: Device, reason: string): void {
+    const attempt = this.holderOf(device);
+    const withheld = {
+      reason,
+      since: this.#world.clock.now(),
+      used: device.withheld?.used ?? device.state === "leased",
+    };
+    if (attempt?.state === "granted") {
+      this.#note("device.maintenance", this.#store.devices.put({ ...device, withheld }), reason);
+      this.record({ ...attempt, withheldReason: reason });
+    } else if (device.state === "ready" || device.state === "quarantined") {
+      this.#note("device.maintenance", this.move(device, "quarantined", { withheld }), reason);
+    } else this.discard(device, `Its continuity is not proven: ${reason}`);
+  }
+
+  /** An idle device that has been used is not proven clean, so it goes the way of any released one. */
+  reinstate(device: Device): void {
+    const attempt = this.holderOf(device);
+    const proven = this.#store.devices.put({ ...device, withheld: undefined, replaces: undefined });
+    this.#note("device.proven", proven);
+    if (attempt) this.record({ ...attempt, withheldReason: undefined });
+    else if (device.withheld?.used) this.#giveBack(proven, true);
+    else if (device.state === "quarantined") this.move(proven, "claiming");
+  }
+
+  /** The successor counts as reused, which keeps it for the next request even if no warm shape asks for it. */
+  replace(device: Device): Device {
+    this.#remove(device, "It is being replaced.");
+    const withheld = {
+      reason: "It is a replacement that has not been proven.",
+      since: this.#world.clock.now(),
+      used: false,
+    };
+    return this.plan(device.shape, undefined, { withheld, replaces: device.id, reused: true });
+  }
+
   holderOf({ holder }: Device): Attempt | undefined {
     return holder === undefined ? undefined : this.#store.attempts.get(holder);
   }
 
+  #note(type: string, { id, shape, access, holder }: Device, reason?: string): void {
+    this.#store.events.append({
+      at: this.#world.clock.now(),
+      type,
+      device: { id, shape, access },
+      attemptKey: holder,
+      reason,
+    });
+  }
+
   #remove(device: Device, problem?: string): void {
     const nothingOfOurs = device.state === "planned" || isBorrowed(device);
-    this.move(device, nothingOfOurs ? "removed" : "removing", { holder: undefined, problem });
+    this.move(device, nothingOfOurs ? "removed" : "removing", { holder: undefined, withheld: undefined, problem });
+  }
+
+  #giveBack(device: Device, wasLeased: boolean): void {
+    const reusable = driverFor(this.#world, device.shape.platform).reset !== undefined;
+    if (wasLeased && device.withheld) this.move(device, "quarantined", { holder: undefined });
+    else if (wasLeased && reusable && !isBorrowed(device))
+      this.move(device, "resetting", { holder: undefined, reused: true });
+    else this.#remove(device);
   }
 
   #finish(attempt: Attempt): Attempt {
     const device = attempt.deviceId === undefined ? undefined : this.#store.devices.get(attempt.deviceId);
-    if (device?.holder === attempt.key) {
-      const reusable = driverFor(this.#world, device.shape.platform).reset !== undefined;
-      if (reusable && device.state === "leased" && !isBorrowed(device))
-        this.move(device, "resetting", { holder: undefined, reused: true });
-      else this.#remove(device);
-    }
+    if (device?.holder === attempt.key) this.#giveBack(device, device.state === "leased");
     return this.record({ ...attempt, finishedAt: this.#world.clock.now() });
   }
 }

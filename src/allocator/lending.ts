@@ -51,7 +51,14 @@ export async function resolveRequest(parts: Parts, request: ShapeRequest): Promi
 }
 
 export function takenRefusal({ store }: Parts, { udid }: ResolvedShape): Refusal | undefined {
-  const holder = store.devices.live().find(({ shape }) => shape.udid === udid)?.holder;
+  const { holder, withheld } = store.devices.live().find(({ shape }) => shape.udid === udid) ?? {};
+  if (withheld && holder === undefined) {
+    return {
+      reason: "device_unavailable",
+      message: `${udid} is in maintenance. ${withheld.reason}`,
+      hint: "Ask the host's owner.",
+    };
+  }
   if (holder === undefined) return undefined;
   return {
     reason: "simulator_capacity",

@@ -48,7 +48,7 @@ export class Lifecycle {
     resetting: (device) =>
       device.unsettled ? this.#discard(device, "Its reset was interrupted.") : this.#reset(device),
     removing: (device) => this.#remove(device),
-    quarantined: (device) => this.#remove(device),
+    quarantined: (device) => (device.withheld ? undefined : this.#remove(device)),
     removed: () => undefined,
   };
 
@@ -69,7 +69,7 @@ export class Lifecycle {
     for (const { id } of devices) {
       const device = store.devices.get(id);
       const running = this.#running.get(id);
-      if (!device || !this.#unrecorded.isDue(id)) continue;
+      if (!device || !this.#unrecorded.isDue(id) || mode.isHeld(id)) continue;
       if (!running) this.#steps[device.state](device);
       else if (running.state !== device.state && this.#isWorthCuttingOff(device)) running.controller.abort();
     }
@@ -88,6 +88,7 @@ export class Lifecycle {
   /** Tries the removal now, without waiting for its backoff. */
   retry(deviceId: string): Device {
     const device = this.#quarantined(deviceId);
+    if (device.withheld) this.#discard(device, "It was in maintenance, and was given up.");
     this.#removals.succeeded(deviceId);
     this.advance();
     return device;
@@ -101,7 +102,7 @@ export class Lifecycle {
   forget(deviceId: string): Device {
     const { store, ledger } = this.#parts;
     const device = this.#quarantined(deviceId);
-    return store.commit(() => ledger.move(device, "removed", { unsettled: false }));
+    return store.commit(() => ledger.move(device, "removed", { unsettled: false, withheld: undefined }));
   }
 
   /** A create or reset that is cut off costs the settle time, so it first gets that long to end by itself. */

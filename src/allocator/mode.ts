@@ -1,7 +1,7 @@
 import type { EndReason } from "../contract/allocator-protocol.ts";
 import type { Maintenance } from "../contract/device.ts";
 import { SimhostError } from "../contract/errors.ts";
-import { isLeaving } from "./capacity.ts";
+import { isDisposable, isLeaving } from "./capacity.ts";
 import type { Ledger } from "./ledger.ts";
 import type { AllocatorStore } from "./store.ts";
 import type { World } from "./world.ts";
@@ -36,6 +36,11 @@ export class Mode {
 
   requireDrained(epoch: number): void {
     if (!this.isDrained() || this.activeEpoch()?.epoch !== epoch) throw this.#wrongEpoch(epoch);
+  }
+
+  /** A deploy needs the device left as it is. A stop outranks that. */
+  isHeld(deviceId: string): boolean {
+    return !this.#windingDown && (this.#store.heldDevices.get() ?? []).includes(deviceId);
   }
 
   keepsSpares(): boolean {
@@ -97,7 +102,8 @@ export class Mode {
 
   #endEverything(reason: EndReason, why: string): void {
     for (const attempt of this.#store.attempts.live()) this.#ledger.end(attempt, reason);
-    for (const device of this.#store.devices.live()) if (!isLeaving(device)) this.#ledger.discard(device, why);
+    for (const device of this.#store.devices.live())
+      if (!isLeaving(device) || isDisposable(device)) this.#ledger.discard(device, why);
   }
 
   #wrongEpoch(epoch: number): SimhostError {

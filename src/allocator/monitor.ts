@@ -120,7 +120,7 @@ export class Monitor {
     const unchanged = device?.state === before.state && device.fence === before.fence;
     const downSince = this.#downSince.get(before.id) ?? now;
     this.#downSince.delete(before.id);
-    if (!unchanged || !shouldBeRunning(device)) return;
+    if (!unchanged || !shouldBeRunning(device) || this.#store.heldDevices.get()?.includes(device.id)) return;
     if (health === "erased")
       this.#store.commit(() => this.#ledger.discard(device, "It was erased from outside.", "device_erased"));
     if (health !== "stopped") return;

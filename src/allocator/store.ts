@@ -39,6 +39,8 @@ export class AllocatorStore {
   readonly maintenance: Fact<Maintenance>;
   /** What else was running at each platform's last listing. A failed listing keeps it, across a restart too. */
   readonly external: Fact<Partial<Record<Platform, ExternalDevice[]>>>;
+  /** The devices whose evidence a deploy is gathering. */
+  readonly heldDevices: Fact<string[]>;
   readonly changes: Changes;
   readonly #database: Database;
 
@@ -52,13 +54,14 @@ export class AllocatorStore {
     this.bootId = new Fact(database, "bootId", z.string());
     this.external = new Fact(database, "external", z.partialRecord(platformSchema, z.array(externalDeviceSchema)));
     this.maintenance = new Fact(database, "maintenance", maintenanceSchema);
+    this.heldDevices = new Fact(database, "heldDevices", z.array(z.string()));
   }
 
   /** The only way to write. */
   commit<T>(work: () => T): T {
     const result = this.#database.transaction(work, () => {
       for (const table of [this.attempts, this.devices, this.preparations]) table.reload();
-      for (const fact of [this.bootId, this.external, this.maintenance]) fact.reload();
+      for (const fact of [this.bootId, this.external, this.maintenance, this.heldDevices]) fact.reload();
     });
     this.changes.notify();
     return result;

@@ -1,6 +1,14 @@
 import type { Device } from "../contract/allocator-protocol.ts";
 import { describeShape, PLATFORMS, type ResolvedShape, sameResolvedShape } from "../contract/shape.ts";
-import { cheapestToLose, dimensionsOf, freeSlots, isLeaving, isSpare, type Occupancy } from "./capacity.ts";
+import {
+  cheapestToLose,
+  dimensionsOf,
+  freeSlots,
+  isDisposable,
+  isLeaving,
+  isSpare,
+  type Occupancy,
+} from "./capacity.ts";
 import { diskRefusal, isBelowFloor } from "./disk.ts";
 import type { Lifecycle } from "./lifecycle.ts";
 import type { Parts } from "./parts.ts";
@@ -41,8 +49,9 @@ export class WarmPool {
     const { store, ledger, mode, world, reclaimer, catalogs, gauge } = this.#parts;
     const spares = store.devices.live().filter(isSpare);
     if (!mode.keepsSpares()) {
-      for (const spare of spares) store.commit(() => ledger.discard(spare, "The host is closing."));
-      return spares.length === 0;
+      const unwanted = store.devices.live().filter(isDisposable);
+      for (const device of unwanted) store.commit(() => ledger.discard(device, "The host is closing."));
+      return unwanted.length === 0;
     }
     if (isBelowFloor(world)) {
       reclaimer.freeSpace();

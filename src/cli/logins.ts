@@ -1,11 +1,13 @@
 /** The hosts that this user has logged in to, by name. */
+
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
 import { SimhostError } from "../contract/errors.ts";
 import { parseInput } from "../contract/parse.ts";
-import { readTypedJson, writeJsonFile, writePrivateFile } from "../system/files.ts";
+import { writeJsonFile, writePrivateFile } from "../system/files.ts";
 import type { Home } from "../system/home.ts";
+import { readTypedJson } from "../system/typed-json.ts";
 
 export const LOCAL = "local";
 

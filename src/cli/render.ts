@@ -97,6 +97,9 @@ export function describeStatus(status: Status, processes?: Processes, version?: 
       .join("\n"),
     leases.length > 0 ? leaseTable(leases) : "No leases.",
     unleased.length > 0 && table(["OTHER DEVICE", "STATE", "SHAPE", "NOTE"], unleased),
+    ...devices
+      .filter(({ state, leaseId }) => state === "maintenance" && leaseId)
+      .map(({ leaseId, problem }) => `The device of ${leaseId} is in maintenance. ${problem}`),
     quarantined && "A quarantined device keeps its slot while its removal is retried. See `simhost quarantine --help`.",
     warnings.map((warning) => `Warning: ${warning}`).join("\n"),
   ]

@@ -33,7 +33,11 @@ export const STEP_TITLES: Record<string, string> = {
   "hand-over": "Hand over to its supervisor",
   "switch-back": "Switch back",
   engines: "Check the engines",
-  tidy: "Delete older releases",
+  "capture-before": "Capture each leased device",
+  judge: "Capture again, and judge",
+  "take-idle": "Take the idle device out of the pool",
+  replace: "Replace it",
+  tidy: "Tidy up",
 };
 
 export function describeStep({ step, note, failed }: DoneStep): string {

@@ -12,6 +12,7 @@ const LOOK_AFTER_MS = 3000;
 const FREES_A_SLOT = [
   "lease.ended",
   "device.removed",
+  "device.ready",
   "capacity.changed",
   "maintenance.reopened",
   "update.finished",

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { probeSchema } from "./continuity.ts";
 import {
   capacitySchema,
   deviceAccessSchema,
@@ -62,6 +63,8 @@ export const attemptSchema = z.object({
   access: deviceAccessSchema.optional(),
   refusal: refusalSchema.optional(),
   endReason: endReasonSchema.optional(),
+  /** Why its device is in maintenance. */
+  withheldReason: z.string().optional(),
   ttlMs: z.number(),
   expiresAt: z.number(),
   finishedAt: z.number().optional(),
@@ -99,9 +102,25 @@ export const deviceSchema = z.object({
   /** A create or reset began and has not been seen to end; it may still land. */
   unsettled: z.boolean(),
   problem: z.string().optional(),
+  /** Its continuity is not proven, so it is granted to nobody new. Users see this as the state `maintenance`. */
+  withheld: z
+    .object({
+      reason: z.string(),
+      since: z.number(),
+      /** It has been leased and not cleaned, so not even a proof makes it fit to grant. */
+      used: z.boolean(),
+    })
+    .optional(),
+  /** The device whose controlled replacement this is. It goes once the replacement is proven. */
+  replaces: z.string().optional(),
   finishedAt: z.number().optional(),
 });
 export type Device = z.infer<typeof deviceSchema>;
+
+/** In quarantine for want of proof, and not because its removal failed. */
+export function isWithheldIdle({ state, withheld }: Device): boolean {
+  return state === "quarantined" && withheld !== undefined;
+}
 
 export const allocatorEventSchema = z.object({
   seq: z.number(),
@@ -139,6 +158,7 @@ const allocatorStatusSchema = z.object({
 export type AllocatorStatus = z.infer<typeof allocatorStatusSchema>;
 
 const epochSchema = z.strictObject({ epoch: maintenanceSchema.shape.epoch });
+const changeSchema = z.object({ changed: z.boolean() });
 const deviceQuerySchema = z.strictObject({ deviceId: z.string() });
 
 export const allocatorProtocol = {
@@ -180,6 +200,16 @@ export const allocatorProtocol = {
     copyState,
     retryQuarantined: method("admin", deviceQuerySchema, deviceSchema),
     forgetQuarantined: method("admin", deviceQuerySchema, deviceSchema),
+    probe: method("client", deviceQuerySchema, probeSchema),
+    /** Until the next call, these devices are neither judged dead nor removed, whatever else happens to them. */
+    holdDevices: method("admin", z.strictObject({ deviceIds: z.array(z.string()) }), nothing),
+    withhold: method("admin", deviceQuerySchema.extend({ reason: z.string() }), changeSchema),
+    /** Takes a device out of the pool for its replacement, unless it is busy. */
+    withholdIdle: method("admin", deviceQuerySchema, nothing),
+    /** `evidenceFrom` is when the proof begins, which must be after the device was withheld. */
+    reinstate: method("admin", deviceQuerySchema.extend({ evidenceFrom: z.number() }), changeSchema),
+    /** Removes an idle device, and returns its successor, which is withheld until proven. Repeat it to follow that. */
+    replace: method("admin", deviceQuerySchema, deviceSchema),
     reloadConfig: method("admin", nothing, nothing),
     /** Removes every device that nobody holds, ahead of a stop, and returns those that remain. */
     windDown: method("admin", nothing, z.array(deviceSchema)),

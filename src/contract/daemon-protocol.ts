@@ -13,6 +13,7 @@ import {
   statusSchema,
   ttlSchema,
 } from "./api.ts";
+import { captureSchema } from "./continuity.ts";
 import { deviceAccessSchema, epochFenceSchema, maintenanceSchema } from "./device.ts";
 import { artifactListSchema, artifactSchema, auditEntrySchema, auditQuerySchema } from "./history.ts";
 import { copyState, eventPageSchema, eventQuerySchema, method, nothing, type Protocol } from "./protocol.ts";
@@ -61,6 +62,7 @@ export const daemonProtocol = {
     follow: method("admin", eventQuerySchema, eventPageSchema(hostEventSchema)),
     diagnose: method("admin", nothing, z.array(checkSchema)),
     copyState,
+    capture: method("admin", z.strictObject({ only: z.array(z.string()).optional() }), z.array(captureSchema)),
 
     latestEpoch: method("admin", nothing, z.object({ fence: epochFenceSchema.optional(), liveLeases: z.number() })),
     fenceEpoch: method("admin", epochFenceSchema.omit({ closedTo: true }), nothing),
@@ -71,11 +73,15 @@ export const daemonProtocol = {
     sweepArtifacts: method("admin", inEpoch, nothing),
     liftEpoch: method("admin", inEpoch, nothing),
 
-    /** Stops new leases, commands and expiry until `releaseHold`, and waits for the commands that were admitted. */
+    /** Stops new leases, commands, expiry and teardown until `releaseHold`, and waits for the commands that were admitted. */
     holdForDeploy: method("admin", inDeploy.extend(drainWait), drainReportSchema),
     releaseHold: method("admin", inDeploy, nothing),
     /** Restarts, on the same device, each engine that is dead or of another pin. */
-    refreshEngines: method("admin", nothing, z.object({ problems: z.array(z.string()) })),
+    refreshEngines: method(
+      "admin",
+      z.strictObject({ evenIfEnding: z.boolean().optional() }),
+      z.object({ problems: z.array(z.string()) }),
+    ),
   },
 } satisfies Protocol;
 export type DaemonProtocol = typeof daemonProtocol;

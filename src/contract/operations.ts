@@ -1,6 +1,7 @@
 /** What an owner sees of maintenance, updates and alerts. Two releases share these records, so steps are plain text. */
 
 import * as z from "zod";
+import { captureSchema, evidenceRecordSchema } from "./continuity.ts";
 import { problemSchema } from "./shape.ts";
 import { checkSchema, diagnosisSchema } from "./upkeep.ts";
 
@@ -46,8 +47,8 @@ export type Pin = z.infer<typeof pinSchema>;
 
 export const deploySchema = z.object({
   id: z.string(),
-  kind: z.enum(["update", "rollback"]),
-  /** A version, or the path of a tarball. */
+  kind: z.enum(["update", "rollback", "replacement"]),
+  /** A version, the path of a tarball, or the name of the device to replace. */
   source: z.string(),
   from: releaseSchema,
   /** Where `from` is kept for a rollback. */
@@ -60,7 +61,12 @@ export const deploySchema = z.object({
   /** Once this is set, the steps to come undo the deploy. */
   failure: problemSchema.optional(),
   problem: z.string().optional(),
-  outcome: z.enum(["switched", "refused", "undone"]).optional(),
+  outcome: z.enum(["switched", "refused", "undone", "replaced"]).optional(),
+  /** The snapshots from before, until they are judged. */
+  baseline: z.object({ captures: z.array(captureSchema), startedAt: z.string() }).optional(),
+  /** The name of a replaced device's successor. */
+  replacement: z.string().optional(),
+  evidence: z.array(evidenceRecordSchema.extend({ leaseId: z.string().optional() })).optional(),
   finishedAt: z.number().optional(),
 });
 export type Deploy = z.infer<typeof deploySchema>;

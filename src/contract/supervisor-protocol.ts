@@ -32,6 +32,7 @@ export const supervisorProtocol = {
 
     update: method("admin", z.strictObject({ source: z.string() }), deploySchema),
     rollback: method("admin", nothing, deploySchema),
+    replace: method("admin", z.strictObject({ device: z.string() }), deploySchema),
     followDeploy: method("admin", z.strictObject({ id: z.string(), ...following }), deploySchema),
     deploys: method("admin", nothing, z.array(deploySchema)),
 

@@ -13,13 +13,14 @@ import { WorkQueue } from "../system/work-queue.ts";
 import { Acquisitions } from "./acquisitions.ts";
 import { Admission } from "./admission.ts";
 import { Artifacts } from "./artifacts.ts";
+import { Captures } from "./captures.ts";
 import { followAllocator } from "./follower.ts";
 import { TEARDOWN_MS } from "./horizon.ts";
 import { Lanes } from "./lanes.ts";
 import { Leases } from "./leases.ts";
 import { assembleParts, type Parts } from "./parts.ts";
 import { type Claim, laneKeyOf } from "./store.ts";
-import { upkeepHandlers } from "./upkeep.ts";
+import { endHold, upkeepHandlers } from "./upkeep.ts";
 import { Uploads } from "./uploads.ts";
 import { deviceStateView, deviceView, isoTime, maintenanceView, rejection } from "./views.ts";
 import type { World } from "./world.ts";
@@ -41,6 +42,7 @@ export class Daemon {
   readonly artifacts: Artifacts;
   readonly #parts: Parts;
   readonly #database: Database;
+  readonly #captures: Captures;
   readonly #lanes: WorkQueue;
   readonly #claims: WorkQueue;
   readonly #report: (error: unknown, about: string) => void;
@@ -56,6 +58,7 @@ export class Daemon {
     this.artifacts = new Artifacts(parts, roots.artifacts);
     const lanes = new Lanes(parts, this.artifacts);
     this.#database = database;
+    this.#captures = new Captures(parts);
     this.#parts = parts;
     this.#report = (err: unknown, about: string): void =>
       hasReason(err, "corrupt_state") ? halt(err) : world.log.warn({ err, about }, "a step failed and will be retried");
@@ -141,6 +144,8 @@ export class Daemon {
       },
       windDown: async ({ release }, signal) => {
         acquisitions.closed = true;
+        // The deploy is undone at the next start. Until then nothing may wait for it.
+        endHold(this.#parts);
         if (release) for (const lease of store.leases.live()) journal.end(lease, "host_stopped");
         await store.changes.until(() => store.leases.live().every(({ ended }) => !ended), WIND_DOWN_MS, signal);
         await this.#dropClaimsOfRemovedDevices(signal);
@@ -157,6 +162,7 @@ export class Daemon {
         world.engines.check(),
         ...this.#stuckLanes().map((detail) => ({ name: "Teardown", ok: false, detail })),
       ],
+      capture: ({ only }) => this.#captures.take(only),
       copyState: ({ path }) => copyDatabase(this.#database, path),
       sweepArtifacts: async ({ epoch }) => {
         this.#parts.gate.require(epoch);
@@ -203,7 +209,7 @@ export class Daemon {
         state: deviceStateView(device),
         bootedAt: device.bootedAt === undefined ? undefined : isoTime(device.bootedAt),
         leaseId: device.holder,
-        problem: device.problem,
+        problem: device.problem ?? device.withheld?.reason,
       })),
     };
   }
@@ -233,7 +239,7 @@ export class Daemon {
     this.#parts.audit.prune();
     store.prune(world.clock.now());
     for (const leaseId of world.engines.leaseIds()) {
-      if (store.leases.live().some(({ id }) => id === leaseId)) continue;
+      if (this.#captures.isUsing(leaseId) || store.leases.live().some(({ id }) => id === leaseId)) continue;
       const deadline = { ms: TEARDOWN_MS, what: "Stopping an orphaned engine" };
       await withDeadline(world.clock, deadline, (signal) => world.engines.stop(leaseId, signal));
     }

@@ -40,7 +40,12 @@ export class Journal {
   }
 
   view(lease: LeaseRecord): Lease {
-    return { ...leaseView(this.#activity.applyTo(lease)), notice: lease.ended ? undefined : this.#gate.notice() };
+    const { withheldReason } = lease;
+    const doubt =
+      withheldReason &&
+      `A deploy may have disturbed this device (${withheldReason}) The lease is still yours; release it and ask again for a sound one.`;
+    const notice = [this.#gate.notice(), doubt].filter(Boolean).join(" ");
+    return { ...leaseView(this.#activity.applyTo(lease)), notice: (!lease.ended && notice) || undefined };
   }
 
   /** The lease as it stands at this instant: ended, if a time limit has run out or its credential is revoked. */
@@ -65,6 +70,14 @@ export class Journal {
     });
     this.#wakeLane(laneKeyOf(lease));
     return lease;
+  }
+
+  noteWithheld(lease: LeaseRecord, withheldReason: string | undefined): void {
+    if (lease.withheldReason === withheldReason) return;
+    this.#store.commit(() => {
+      const noted = this.#store.leases.put({ ...lease, withheldReason });
+      this.#store.events.append({ at: isoTime(this.#clock.now()), type: "lease.notice", lease: this.view(noted) });
+    });
   }
 
   publish(lease: LeaseRecord): void {

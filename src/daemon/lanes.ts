@@ -70,7 +70,8 @@ export class Lanes {
     if (refusal && deviceId === undefined) journal.turnAway(lease, refusal, () => this.#noteSuperseded(lease));
     else if (refusal) journal.refuse(lease, refusal);
     else if (endReason) journal.end(lease, endReason);
-    else if (lease.state !== "active") {
+    else if (lease.state === "active") journal.noteWithheld(lease, attempt.withheldReason);
+    else {
       const state = attempt.state === "granted" ? "publishing" : "allocating";
       if (state !== lease.state) journal.write({ ...lease, state }, () => this.#noteSuperseded(lease));
     }
@@ -120,6 +121,8 @@ export class Lanes {
   async #tearDown(lease: LeaseRecord): Promise<void> {
     const { world, store, journal, activity, horizon } = this.#parts;
     await activity.drain(lease.id, lease.ended && SimhostError.from(lease.ended), DRAIN_MS);
+    // A deploy is gathering evidence of this device and its engine. The end of its hold wakes the lane.
+    if (lease.acquiredAt !== undefined && this.#parts.gate.isHeldForUpdate()) return;
     await this.#keepRecording(lease).catch((err: unknown) =>
       world.log.warn({ err, lease: lease.id }, "a recording was lost"),
     );

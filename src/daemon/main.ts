@@ -6,6 +6,7 @@ import { SqliteDatabase } from "../system/database.ts";
 import { concealPathsOf } from "../system/host-paths.ts";
 import { randomId } from "../system/ids.ts";
 import { OwnedRoot } from "../system/owned-root.ts";
+import { readManifest } from "../system/release.ts";
 import { listenPrivately } from "../system/rpc-server.ts";
 import { runService } from "../system/service.ts";
 import { StockEngines } from "./agent-device/engines.ts";
@@ -28,6 +29,7 @@ await runService("daemon", async ({ home, log, fail, serve }) => {
   const allocator = connectAllocator(home, "client", ALLOCATOR_RESTART_MS);
   const database = new SqliteDatabase(home.database("daemon"), DAEMON_MIGRATIONS);
   const world = {
+    identity: { installId, version: readManifest().version, incarnation: randomId("daemon"), pid: process.pid },
     clock: systemClock,
     newId: randomId,
     log,

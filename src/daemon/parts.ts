@@ -20,6 +20,7 @@ export type Parts = {
   audit: Audit;
   credentials: Credentials;
   gate: Gate;
+  wakeLane: (laneKey: string) => void;
 };
 
 export function assembleParts(world: World, database: Database, wakeLane: (laneKey: string) => void): Parts {
@@ -34,6 +35,7 @@ export function assembleParts(world: World, database: Database, wakeLane: (laneK
     activity,
     journal: new Journal({ world, store, activity, credentials, gate }, wakeLane),
     gate,
+    wakeLane,
     horizon: new Horizon(world),
     credentials,
     audit,

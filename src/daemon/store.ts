@@ -46,6 +46,8 @@ const leaseRecordSchema = z.object({
   refusal: refusedOutcomeSchema.optional(),
   /** The fence. Once it is set, nothing starts under this lease. */
   ended: problemSchema.optional(),
+  /** Why its device is in maintenance. */
+  withheldReason: z.string().optional(),
   /** It ended against its holder's will, and no call has said so yet. */
   untold: z.boolean().optional(),
   finishedAt: z.number().optional(),

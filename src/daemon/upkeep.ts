@@ -8,6 +8,7 @@ import { withDeadline } from "../system/clock.ts";
 import type { Parts } from "./parts.ts";
 import { Quiescence } from "./quiescence.ts";
 import type { LeaseRecord } from "./store.ts";
+import { laneKeyOf } from "./store.ts";
 import { isoTime } from "./views.ts";
 
 type UpkeepMethod =
@@ -27,9 +28,22 @@ function drainAllocator({ world }: Parts, proof: Quiescence): Promise<Maintenanc
   return world.allocatorAdmin.call("prepareMaintenance", { epoch: proof.epoch });
 }
 
+/** Holders could not use their leases meanwhile, so that time was not idle. Teardowns that waited now go on. */
+export function endHold({ world, store, gate, wakeLane }: Parts): void {
+  if (!gate.isHeldForUpdate()) return;
+  const now = world.clock.now();
+  store.commit(() => {
+    store.heldForDeploy.set(null);
+    for (const lease of store.leases.live()) {
+      if (lease.state === "active") store.leases.put({ ...lease, lastActiveAt: now, expiresAt: now + lease.ttlMs });
+      else wakeLane(laneKeyOf(lease));
+    }
+    store.events.append({ at: isoTime(now), type: "update.finished" });
+  });
+}
+
 /** It counts as a command, so that a teardown cancels it and waits for it. */
 async function refreshEngine({ world, activity, claims }: Parts, lease: LeaseRecord): Promise<void> {
-  if (lease.state !== "active") return;
   const [access, fence] = [claims.require(lease), new AbortController()];
   const deadline = { ms: ENGINE_RESTART_MS, what: "Restarting an engine", signal: fence.signal };
   const end = activity.begin(lease.id, fence);
@@ -66,22 +80,16 @@ export function upkeepHandlers(parts: Parts): Pick<Handlers<DaemonProtocol>, Upk
       return stillBusy(waitMs, signal);
     },
     releaseHold: ({ deployId }) => {
-      if (store.heldForDeploy.get() !== deployId) return {};
-      // Holders could not use their leases meanwhile, so that time was not idle.
-      const now = world.clock.now();
-      store.commit(() => {
-        store.heldForDeploy.set(null);
-        for (const lease of store.leases.live()) {
-          if (lease.state === "active") store.leases.put({ ...lease, lastActiveAt: now, expiresAt: now + lease.ttlMs });
-        }
-        store.events.append({ at: isoTime(now), type: "update.finished" });
-      });
+      if (store.heldForDeploy.get() === deployId) endHold(parts);
       return {};
     },
-    refreshEngines: async () => {
+    refreshEngines: async ({ evenIfEnding }) => {
       const problems: string[] = [];
-      for (const lease of store.leases.live()) {
-        await refreshEngine(parts, store.reread(lease)).catch((error: unknown) =>
+      for (const earlier of store.leases.live()) {
+        const lease = store.reread(earlier);
+        const isWaitingToEnd = lease.state === "ending" && lease.acquiredAt !== undefined && gate.isHeldForUpdate();
+        if (lease.state !== "active" && !(evenIfEnding && isWaitingToEnd)) continue;
+        await refreshEngine(parts, lease).catch((error: unknown) =>
           problems.push(`The engine of ${lease.id} did not start: ${messageOf(error)}`),
         );
       }

@@ -36,7 +36,8 @@ export function deviceView({ id, access, shape }: Pick<Device, "id" | "access" |
   return { id: access?.id ?? id, name: id, shape: publicShape(shape) };
 }
 
-export function deviceStateView({ state, reused }: Device): string {
+export function deviceStateView({ state, reused, withheld }: Device): string {
+  if (withheld) return "maintenance";
   if (state === "ready") return reused ? "idle" : "warm";
   return ["planned", "creating", "claiming", "validating"].includes(state) ? "booting" : state;
 }

@@ -1,6 +1,7 @@
 import type { Readable } from "node:stream";
 import type { AllocatorProtocol } from "../contract/allocator-protocol.ts";
 import type { HostConfig } from "../contract/config.ts";
+import type { Snapshot } from "../contract/continuity.ts";
 import type { DeviceAccess } from "../contract/device.ts";
 import type { Caller } from "../contract/protocol.ts";
 import type { Check } from "../contract/upkeep.ts";
@@ -9,6 +10,8 @@ import type { NewId } from "../system/ids.ts";
 import type { Log } from "../system/log.ts";
 
 export type EngineFile = { type: string; fileName: string; sizeBytes: number; content: Readable };
+
+export type EngineReport = { status: Snapshot["reportingStatus"]; pid?: number };
 
 /** One engine for each lease, confined to its device. Engines outlive the daemon. */
 export interface Engines {
@@ -20,6 +23,8 @@ export interface Engines {
   ensure(leaseId: string, access: DeviceAccess, signal: AbortSignal): Promise<void>;
   /** Ends a recording that was never stopped, and yields its files. */
   finishRecording(leaseId: string, access: DeviceAccess, signal: AbortSignal): AsyncIterable<EngineFile>;
+  /** Looks at the engine, and changes nothing. */
+  report(leaseId: string): Promise<EngineReport>;
   /** Whether the engine's packages are installed as pinned. */
   check(): Check;
   /** Returns only when no process of the engine remains. A folder that will not go stays in `leaseIds`. */
@@ -36,6 +41,8 @@ export interface PeerClaims {
 
 /** Everything outside the daemon. It is passed in, so a simulation can supply all of it. */
 export type World = {
+  /** Of this process, for continuity evidence. */
+  identity: { installId: string; version: string; incarnation: string; pid: number };
   clock: Clock;
   newId: NewId;
   log: Log;

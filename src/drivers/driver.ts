@@ -1,3 +1,4 @@
+import type { Probe } from "../contract/continuity.ts";
 import type { DeviceAccess, ExternalDevice } from "../contract/device.ts";
 import { SimhostError } from "../contract/errors.ts";
 import type { Catalog, Platform, ResolvedShape } from "../contract/shape.ts";
@@ -70,6 +71,8 @@ export interface Driver {
   boot(device: DeviceRef, signal: AbortSignal): Promise<DeviceAccess>;
   /** Throws unless the device answers and is clean. */
   validate(device: DeviceRef, signal: AbortSignal): Promise<void>;
+  /** Evidence for the continuity gate, of a managed or a borrowed device. It changes nothing, and guesses nothing. */
+  probe(device: DeviceRef, access: DeviceAccess, signal: AbortSignal): Promise<Probe>;
   /** Returns only when nothing of the device remains, whatever state it was in. */
   remove(device: DeviceRef, signal: AbortSignal): Promise<void>;
 

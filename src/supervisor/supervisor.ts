@@ -85,7 +85,7 @@ export class Supervisor {
     await this.#serve();
     await this.#deploys.finishTakingOver();
     for (const part of [outbox, this.#deploys, this.#epochs, this.#schedule]) part.start();
-    void watchForAlerts(this.#parts);
+    void watchForAlerts(this.#parts, () => this.#deploys.replaceWhatIsDue());
     return endpoint;
   }
 
@@ -147,6 +147,7 @@ export class Supervisor {
       followEpoch: ({ epoch, seen }, signal) => epochs.follow(String(epoch), seen, signal),
       update: ({ source }) => deploys.update(source),
       rollback: () => deploys.rollBack(),
+      replace: ({ device }) => deploys.replace(device),
       followDeploy: ({ id, seen }, signal) => deploys.follow(id, seen, signal),
       deploys: () => deploys.recent(),
       deliveries: () => outbox.recent(),

@@ -1,4 +1,5 @@
 /** Reads and changes the paired config files of host and allocator. */
+
 import { existsSync } from "node:fs";
 import { availableParallelism, totalmem } from "node:os";
 import * as z from "zod";
@@ -13,9 +14,10 @@ import {
 import { SimhostError } from "../contract/errors.ts";
 import { describeIssues, isRecord } from "../contract/parse.ts";
 import { nearestNames } from "../contract/text.ts";
-import { readTypedJson, writeJsonFile } from "./files.ts";
+import { writeJsonFile } from "./files.ts";
 import type { Home } from "./home.ts";
 import { randomId } from "./ids.ts";
+import { readTypedJson } from "./typed-json.ts";
 
 const headerSchema = z.looseObject({ version: z.number(), installId: z.string().min(1) });
 type ConfigFile = z.infer<typeof headerSchema>;

@@ -7,15 +7,11 @@ import {
   readFileSync,
   renameSync,
   rmSync,
-  statSync,
   writeFileSync,
 } from "node:fs";
 import { dirname } from "node:path";
 import type * as z from "zod";
-import { messageOf, SimhostError } from "../contract/errors.ts";
 import { tryParseJson } from "../contract/parse.ts";
-
-const MAX_TYPED_FILE_BYTES = 2 ** 20;
 
 export function errorCode(error: unknown): string | undefined {
   return error instanceof Error && "code" in error ? String(error.code) : undefined;
@@ -66,20 +62,6 @@ export function readIfPresent(path: string): string | undefined {
 /** A record that a program writes. Undefined while it is missing or half written. */
 export function readRecord<T>(path: string, schema: z.ZodType<T>): T | undefined {
   return schema.safeParse(tryParseJson(readIfPresent(path) ?? "")).data;
-}
-
-/** JSON that a person may have edited and saved as UTF-8 or UTF-16, with a byte order mark or without. */
-export function readTypedJson(path: string, reason: string): unknown {
-  if (statSync(path).size > MAX_TYPED_FILE_BYTES) {
-    throw new SimhostError(reason, `${path} is larger than 1 MiB.`, "Check that it is the right file.");
-  }
-  const bytes = readFileSync(path);
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)] ?? "utf-8";
-  try {
-    return JSON.parse(new TextDecoder(encoding, { fatal: true }).decode(bytes));
-  } catch (error) {
-    throw new SimhostError(reason, `${path} is not valid JSON: ${messageOf(error)}.`, "Correct the file.");
-  }
 }
 
 /** The last lines that a program logged, to quote when it fails. */

@@ -5,9 +5,10 @@ import { SimhostError } from "../contract/errors.ts";
 import type { Pin } from "../contract/operations.ts";
 import { pinSchema } from "../contract/operations.ts";
 import { describeIssues } from "../contract/parse.ts";
-import { readTypedJson, writeJsonFile } from "./files.ts";
+import { writeJsonFile } from "./files.ts";
 import type { Home } from "./home.ts";
 import { programPath, RELEASE_ROOT } from "./release.ts";
+import { readTypedJson } from "./typed-json.ts";
 
 export function readPin(home: Home): Pin | undefined {
   if (!existsSync(home.pin)) return undefined;

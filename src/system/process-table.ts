@@ -14,6 +14,8 @@ export type ProcessRow = {
   words: () => string[];
 };
 
+const TICKS_PER_SECOND = 100;
+
 function readProc(path: string): string | undefined {
   try {
     return readFileSync(path, "latin1");
@@ -68,6 +70,13 @@ async function psRows(selection: string[]): Promise<ProcessRow[]> {
 
 export function linuxBootId(): string {
   return readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim();
+}
+
+/** When a process began, to the second. It is the same at every look, unless the system's clock is set meanwhile. */
+export function startedAt({ startTime }: Pick<ProcessRow, "startTime">): number {
+  if (process.platform !== "linux") return Date.parse(`${startTime} UTC`);
+  const bootSeconds = Number(/^btime (\d+)/m.exec(readFileSync("/proc/stat", "utf8"))?.[1]);
+  return (bootSeconds + Math.floor(Number(startTime.split("/")[1]) / TICKS_PER_SECOND)) * 1000;
 }
 
 export async function listProcesses(): Promise<ProcessRow[]> {

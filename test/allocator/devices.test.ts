@@ -140,9 +140,9 @@ describe("health and quarantine", () => {
   });
 });
 
-describe("activation", () => {
-  const ANDROID = { platform: "android" };
+const ANDROID = { platform: "android" };
 
+describe("activation", () => {
   test("nothing is published before its claim, and a repeated or stale activation changes nothing", async () => {
     const host = await ScriptedHost.start();
     await host.request("key", ANDROID);
@@ -175,6 +175,75 @@ describe("activation", () => {
     expect((await host.acquire("second", ANDROID)).deviceId).toBe(deviceId);
     expect(operationsOn(host, deviceId).slice(3)).toEqual(["reset", "boot", "validate", "validate"]);
     expect(host.record("devices", deviceId).fence).toBe(3);
+  });
+});
+
+describe("continuity", () => {
+  const withhold = (host, deviceId) => host.ask("withhold", { deviceId, reason: "boot-recovery" });
+  const prove = (host, deviceId) => host.ask("reinstate", { deviceId, evidenceFrom: host.time.now() });
+
+  test("a withheld device is never granted, and one that has been used is reset even when it is proven", async () => {
+    const host = await ScriptedHost.start({ capacity: { running: 1 } });
+    const { deviceId } = await host.acquire("first", ANDROID);
+    await withhold(host, deviceId);
+    await host.release("first");
+    await host.restart();
+    await host.run(60_000, 1000);
+    expect([host.states(), (await host.acquire("refused", ANDROID)).refusal.reason]).toEqual([
+      ["quarantined"],
+      "simulator_capacity",
+    ]);
+
+    await prove(host, deviceId);
+    expect((await host.acquire("second", ANDROID)).deviceId).toBe(deviceId);
+    expect(operationsOn(host, deviceId)).toContain("reset");
+  });
+
+  test("a warm device comes back as it was, but only on evidence from after it was withheld", async () => {
+    const host = await ScriptedHost.start({ capacity: { running: 2 }, warm: warmPhones(1) });
+    await host.runUntil(() => host.states().join() === "ready", 60_000);
+    const [{ id: deviceId }] = host.records("devices");
+    await withhold(host, deviceId);
+
+    await expect(host.ask("reinstate", { deviceId, evidenceFrom: host.time.now() - 1 })).rejects.toMatchObject({
+      reason: "stale_evidence",
+    });
+    await prove(host, deviceId);
+    expect((await host.acquire("key")).deviceId).toBe(deviceId);
+  });
+
+  test("a replacement is refused while the device is leased or the host drains, and takes no second slot", async () => {
+    const host = await ScriptedHost.start({ capacity: { running: 1 } });
+    const { deviceId } = await host.acquire("key");
+    await withhold(host, deviceId);
+    await expect(host.ask("replace", { deviceId })).rejects.toMatchObject({ reason: "device_busy" });
+    await host.release("key");
+
+    const { id: successor } = await host.ask("replace", { deviceId });
+    await host.run(60_000, 1000);
+    expect([host.states(), (await host.ask("replace", { deviceId })).id]).toEqual([["quarantined"], successor]);
+
+    await host.ask("prepareMaintenance", { epoch: 1 });
+    await expect(host.ask("replace", { deviceId: successor })).rejects.toMatchObject({
+      message: expect.stringContaining("draining"),
+    });
+    await host.run(60_000, 1000);
+    expect(host.machine.ours()).toEqual([]);
+  });
+
+  test("a device that a deploy holds is neither judged dead nor removed until the hold ends", async () => {
+    const host = await ScriptedHost.start();
+    const [dying, released] = [await host.acquire("dying"), await host.acquire("released")];
+    await host.ask("holdDevices", { deviceIds: [dying.deviceId, released.deviceId] });
+    Object.assign(host.machine.devices.get(dying.deviceId), { running: false, died: true });
+    await host.release("released");
+    await host.restart();
+    await host.run(120_000, 1000);
+    expect([host.record("attempts", "dying").state, host.machine.ours().length]).toEqual(["granted", 2]);
+
+    await host.ask("holdDevices", { deviceIds: [] });
+    await host.run(120_000, 1000);
+    expect(host.machine.ours()).toEqual([]);
   });
 });
 

@@ -12,15 +12,15 @@ import { connectFrontend } from "../../src/frontend/client.ts";
 import { readInstallId } from "../../src/system/config-files.ts";
 import { Home } from "../../src/system/home.ts";
 import { sha256 } from "../../src/system/ids.ts";
-import { conformanceHost, SUBJECTS } from "./subjects.ts";
+import { conformanceHost } from "./subjects.ts";
 
 // What must hold when users are careless or hostile, and the machine fails. A platform's cases share one lease.
 
-const { host, alice, bob, allocator } = await conformanceHost();
+const { subjects, host, alice, bob, allocator } = await conformanceHost();
 const home = new Home(host.home);
 const reasonOf = (reply) => reply.error?.data.details.reason;
 
-describe.each(SUBJECTS)("$platform", ({ platform, shape, root, target, isFromEngine }) => {
+describe.each(subjects)("$platform", ({ platform, shape, root, target, isFromEngine }) => {
   const lane = `main-${platform}`;
   const held = async () => (await alice.acquire({ shape, lane })).lease;
 
@@ -221,7 +221,7 @@ test("public-admin denial", async () => {
 
 test("corrupted state", async () => {
   const leases = await Promise.all(
-    SUBJECTS.map(async ({ shape, platform }) => (await bob.acquire({ shape, lane: platform })).lease),
+    subjects.map(async ({ shape, platform }) => (await bob.acquire({ shape, lane: platform })).lease),
   );
   await host.cli("stop");
 

@@ -1,11 +1,11 @@
 import { describe, expect, test } from "vitest";
-import { conformanceHost, SUBJECTS } from "./subjects.ts";
+import { conformanceHost } from "./subjects.ts";
 
 // The life of a lease, case by case. A platform's cases run in order and share the lease of the lane `main`.
 
-const { host, alice, bob, allocator } = await conformanceHost();
+const { subjects, host, alice, bob, allocator } = await conformanceHost();
 
-describe.each(SUBJECTS)("$platform", ({ platform, shape, target, screen, isFromEngine, kill }) => {
+describe.each(subjects)("$platform", ({ platform, shape, target, screen, isFromEngine, kill }) => {
   const lane = `main-${platform}`;
   const held = async () => (await alice.acquire({ shape, lane })).lease;
   const limit = (count) => host.set({ [`capacity.${platform}.managed`]: count });

@@ -7,10 +7,8 @@ import { TestHost } from "../support/host.ts";
 import { startSite } from "../support/site.ts";
 import { PIXEL_SHAPE } from "../support/user.ts";
 
-const site = await startSite();
-
 /** What the conformance cases need to know of each platform. */
-export const SUBJECTS = [
+const SUBJECTS = [
   {
     platform: "ios",
     shape: { platform: "ios", deviceType: "iPhone 16" },
@@ -40,7 +38,6 @@ export const SUBJECTS = [
     platform: "web",
     shape: PIXEL_SHAPE,
     root: "web",
-    target: site.url,
     screen: "storage: none",
     isFromEngine: (reply) => reply.result?.ok === true,
     kill: (host, { id }) => process.kill(host.browserPid(id), "SIGKILL"),
@@ -49,10 +46,12 @@ export const SUBJECTS = [
 
 /** One host for a file's cases, with the stand-ins, and the two users that most cases need. */
 export async function conformanceHost(prepare = () => {}) {
-  const host = new TestHost().useStandIns({ "health.intervalSeconds": 30 });
+  const host = new TestHost().useStandIns();
   afterAll(() => host.dispose());
   prepare(host);
   await host.start();
   const [alice, bob] = [await host.user("alice"), await host.user("bob")];
-  return { host, alice, bob, allocator: connectAllocator(new Home(host.home), "client", 30_000) };
+  const { url } = await startSite();
+  const subjects = SUBJECTS.map((subject) => ({ target: url, ...subject }));
+  return { subjects, host, alice, bob, allocator: connectAllocator(new Home(host.home), "client", 30_000) };
 }

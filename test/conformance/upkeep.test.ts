@@ -5,26 +5,27 @@ import { processesNaming, succeeded } from "../support/commands.ts";
 import { Crashes } from "../support/crashes.ts";
 import { offlineNpm, Packer } from "../support/releases.ts";
 import { PIXEL_SHAPE } from "../support/user.ts";
-import { conformanceHost, SUBJECTS } from "./subjects.ts";
+import { conformanceHost } from "./subjects.ts";
 
 // The supervisor's two procedures, with a lease on every platform.
 
 const packer = new Packer();
-let crashes;
-const { host, alice, allocator } = await conformanceHost((unstarted) => {
-  crashes = new Crashes(offlineNpm(unstarted));
-});
+const { subjects, host, alice, allocator } = await conformanceHost((unstarted) => new Crashes(offlineNpm(unstarted)));
+const crashes = new Crashes(host);
 const acquireAll = () =>
-  Promise.all(SUBJECTS.map(async ({ shape, platform }) => (await alice.acquire({ shape, lane: platform })).lease));
+  Promise.all(subjects.map(async ({ shape, platform }) => (await alice.acquire({ shape, lane: platform })).lease));
 
 test("paired-version rollback", async () => {
   const leases = await acquireAll();
-  for (const { platform, target } of SUBJECTS) await alice.command(platform, "open", [target]);
+  for (const { platform, target } of subjects) await alice.command(platform, "open", [target]);
   const fired = await host.user("fired");
   await succeeded(host.cli("update", "--to", packer.pack("9.0.0")));
   await host.cli("tokens", "revoke", fired.credentialId);
 
-  await succeeded(host.cli("rollback"));
+  const { evidence } = (await succeeded(host.cli("rollback", "--json"))).json;
+  expect(evidence.map(({ after, result }) => [after.platform, result.verdict]).sort()).toEqual(
+    ["android", "ios", "web"].map((platform) => [platform, "same-device-continuity"]),
+  );
 
   const { release, processes } = await host.json("status");
   expect(release.version).toBe(readManifest().version);
@@ -32,7 +33,7 @@ test("paired-version rollback", async () => {
     expect.arrayContaining(Object.values(processes).map(({ pid }) => pid)),
   );
   expect(await acquireAll()).toMatchObject(leases.map(({ id, device }) => ({ id, device })));
-  for (const { platform, isFromEngine } of SUBJECTS)
+  for (const { platform, isFromEngine } of subjects)
     expect(await alice.command(platform, "snapshot")).toSatisfy(isFromEngine);
   expect((await fired.http("GET", "/v1/me")).status).toBe(401);
 });
@@ -43,7 +44,7 @@ test("maintenance death/restart", async () => {
   await host.set({
     "maintenance.graceSeconds": 0,
     "maintenance.steps": steps,
-    warm: [{ ...SUBJECTS[1].shape, count: 1 }],
+    warm: [{ ...subjects[1].shape, count: 1 }],
   });
   const points = planOf(steps).flatMap((step) => [`before ${step}`, `after ${step}`]);
   crashes.arm(points);
@@ -53,7 +54,7 @@ test("maintenance death/restart", async () => {
   const running = host.launch("maintenance", "run");
   for (const [index, point] of points.entries()) {
     await crashes.at(point);
-    if (index === 0) expect((await running.finished).stderr).toContain("maintenance resume");
+    if (index === 0) expect((await running.finished).code).toBe(1);
 
     if (since(point, "after fence", "after reopen")) {
       const { status, body } = await alice.http("POST", "/v1/leases", { shape: PIXEL_SHAPE });

@@ -38,7 +38,7 @@ test("holders are warned and get their grace, and the sweep takes only what has 
   const running = host.launch("maintenance", "run");
   await expect.poll(() => holder.stderr).toContain("going into maintenance, and will end this lease at");
   expect((await alice.stock("work").attempt("press", 'label="Save"')).text).toMatch(
-    /going into maintenance[\s\S]*Tapped/,
+    /Tapped.*\nWarning: The host is going into maintenance/,
   );
   expect(await bob.acquire()).toMatchObject({ reason: "service_restarting", retryAfterMs: 15_000 });
   expect((await bob.cli("status")).stdout).toMatch(/In maintenance: epoch 1 is draining; leases end within/);
@@ -121,7 +121,7 @@ test("the schedule is off by default, and runs in its time zone", async () => {
 
 test("CoreSimulatorService is restarted only on request, and not under somebody else's simulator", async () => {
   const receiver = await startReceiver();
-  const host = TestHost.withStandIns({ "webhooks.urls": [receiver.url], "health.intervalSeconds": 30 });
+  const host = TestHost.withStandIns({ "webhooks.urls": [receiver.url] });
   host.tools.script("pgrep", `exec /usr/bin/pgrep -f '^${host.tools.dir}/launchd_sim'`);
   host.tools.script("killall", 'echo "No matching processes belonging to you were found" >&2; exit 1');
   const udid = await host.tools.bootByHand("My iPhone");

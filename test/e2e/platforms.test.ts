@@ -99,7 +99,7 @@ test("each iOS lease is a new UDID that its engine is confined to, and an outsid
   expect(stdout).toMatch(new RegExp(`^(?!${udid})[0-9A-F-]{36} ${set}\n$`));
   expect(host.tools.calls(/^first boot/)).toHaveLength(1);
 
-  await host.cli("config", "set", "health.intervalSeconds", "600");
+  await host.set({ "health.intervalSeconds": 600 });
   host.tools.simctl("--set", set, "shutdown", udid);
   await expect.poll(() => host.tools.simulators(set)).toMatchObject([{ state: "Shutdown" }]);
   for (const verb of [
@@ -107,7 +107,7 @@ test("each iOS lease is a new UDID that its engine is confined to, and an outsid
     ["bootstatus", udid, "-b"],
   ])
     host.tools.simctl("--set", set, ...verb);
-  await host.cli("config", "set", "health.intervalSeconds", "1");
+  await host.set({ "health.intervalSeconds": 1 });
   await expect
     .poll(async () => (await alice.http("GET", `/v1/leases/${lease.id}`)).body.ended?.reason)
     .toBe("device_erased");
@@ -127,7 +127,7 @@ test("a change of Xcode replaces the warm simulators", async () => {
 });
 
 test("a simulator booted by hand is counted and named, and lent only with leave, to one holder, untouched", async () => {
-  const host = TestHost.withStandIns({ "capacity.ios.running": 1 });
+  const host = TestHost.withStandIns({ "capacity.ios.running": 1, "health.intervalSeconds": 1 });
   const udid = await host.tools.bootByHand("My iPhone");
   host.beforeDispose = () => host.tools.simctl("shutdown", udid);
   await host.start();

@@ -17,11 +17,13 @@ async function hostWithPage(settings, options) {
   return { host, alice, lease };
 }
 
-test("after kill -9 of each process, the same lease drives the same page", async () => {
-  const { host, alice, lease } = await hostWithPage();
+test("after kill -9 of each process, the same lease drives the same page, in a home too deep for socket paths", async () => {
+  const { host, alice, lease } = await hostWithPage({}, { home: `${"deep folder/".repeat(12)}home` });
+  process.kill(host.enginePid(lease.id), "SIGKILL");
+  await expect.poll(() => host.enginePid(lease.id)).toBeUndefined();
   for (const service of ["frontend", "daemon", "allocator", "supervisor", "daemon"]) {
     await host.kill(service);
-    expect(await alice.stock("work")("snapshot"), service).toContain("memory: kept");
+    expect(await alice.pageText("work"), service).toContain("memory: kept");
     expect(await alice.acquire({ lane: "work", attemptKey: "first" })).toMatchObject({
       lease: { id: lease.id, device: lease.device },
     });
@@ -30,9 +32,14 @@ test("after kill -9 of each process, the same lease drives the same page", async
   expect(host.remains()).toEqual([]);
 });
 
-test("a dead supervisor's children keep serving, and the next start adopts them", async () => {
-  const { host, alice } = await hostWithPage();
+test("a second start is refused; a dead supervisor's children keep serving, and the next start adopts them", async () => {
+  const { host, alice, lease } = await hostWithPage();
   const { supervisor, ...children } = (await host.json("status")).processes;
+  for (const flags of [[], ["--detach", "--listen", "127.0.0.1:0"]]) {
+    const second = await host.cli("start", ...flags);
+    expect([second.code, second.stderr]).toEqual([1, expect.stringContaining(`pid ${supervisor.pid}`)]);
+  }
+  expect(`https://${await host.json("config", "get", "listen")}`).toBe(host.url);
   process.kill(supervisor.pid, "SIGKILL");
   expect(await alice.pageText("work")).toContain("memory: kept");
   expect((await host.json("status")).processes).toEqual({ supervisor: null, ...children });
@@ -45,6 +52,11 @@ test("a dead supervisor's children keep serving, and the next start adopts them"
     allocator: children.allocator,
     daemon: children.daemon,
   });
+
+  // An engine's folder that cannot be removed does not hold the slot.
+  rmSync(join(host.home, "engines/.simhost-root"));
+  await alice.http("DELETE", `/v1/leases/${lease.id}`);
+  expect([(await alice.status()).capacity.running.used, processesNaming(lease.id)]).toEqual([0, []]);
 });
 
 test("stop keeps leased devices for the next start, and stop --release does not", async () => {
@@ -95,40 +107,6 @@ test("an idle lease expires and leaves nothing, and its lane's next call says so
   const open = () => alice.command("brief", "open", [site.url], { platform: "web" });
   expect((await open()).error.data.details.reason).toBe("expired");
   expect((await open()).result.ok).toBe(true);
-});
-
-test("an engine that dies is started again on the same device", async () => {
-  const { alice, lease } = await hostWithPage();
-  const engine = processesNaming(lease.id).find(({ command }) => command.includes("daemon.js"));
-  process.kill(engine.pid, "SIGKILL");
-  await expect.poll(() => processesNaming(lease.id).map(({ pid }) => pid)).not.toContain(engine.pid);
-  expect(await alice.pageText("work")).toContain("memory: kept");
-});
-
-test("an engine's folder that cannot be removed does not hold the slot", async () => {
-  const { host, alice, lease } = await hostWithPage({ "capacity.running": 1 });
-  rmSync(join(host.home, "engines/.simhost-root"));
-  await alice.http("DELETE", `/v1/leases/${lease.id}`);
-  expect([(await host.json("status")).capacity.running.used, processesNaming(lease.id)]).toEqual([0, []]);
-});
-
-test("a home too deep for socket paths works", async () => {
-  const { host, alice, lease } = await hostWithPage({}, { home: `${"deep folder/".repeat(12)}home` });
-  expect(await alice.pageText("work")).toContain("memory: kept");
-  await alice.cli("release", lease.id);
-  expect(host.remains()).toEqual([]);
-});
-
-test("a second start is refused, naming the supervisor, and changes nothing", async () => {
-  const host = await TestHost.start();
-  const { processes } = await host.json("status");
-  for (const flags of [[], ["--detach", "--listen", "127.0.0.1:0"]]) {
-    const second = await host.cli("start", ...flags);
-    expect(second.code).toBe(1);
-    expect(second.stderr).toContain(`pid ${processes.supervisor.pid}`);
-  }
-  expect(`https://${await host.json("config", "get", "listen")}`).toBe(host.url);
-  expect((await host.json("status")).processes).toEqual(processes);
 });
 
 test("a foreground start installs on first use, and stops on a signal", async () => {

@@ -1,4 +1,4 @@
-import { spawnSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "plist";
@@ -61,7 +61,7 @@ test("the LaunchAgent keeps the host up through a crash, a hang and an update, a
     const { pid } = await runningProcess(home, "supervisor");
     process.kill(pid, signal);
     await expect.poll(async () => (await runningProcess(home, "supervisor"))?.pid ?? pid).not.toBe(pid);
-    await connectSupervisor(home, 30_000).connect();
+    await connectSupervisor(home, 30_000).call("status", {});
   }
 
   await host.set({ "supervisor.hangSeconds": 30 });
@@ -77,8 +77,13 @@ test("the LaunchAgent keeps the host up through a crash, a hang and an update, a
   // A stop is meant to last, and the next login runs the release that the host was updated to.
   await host.cli("stop");
   await expect.poll(keepers).toEqual([]);
-  spawnSync(host.tools.path("launchctl"), ["kickstart", `gui/${process.getuid()}/${service.label}`], { env: host.env });
-  expect((await connectSupervisor(home, 30_000).call("status", {})).release.version).toBe("9.0.0");
+  // The stand-in cannot tell an ended job from a live one until the system has reaped it.
+  const { pid: job } = JSON.parse(readFileSync(join(host.tools.dir, "launchd.json")));
+  await expect.poll(() => spawnSync("/bin/kill", ["-0", String(job)]).status).not.toBe(0);
+  execFileSync(host.tools.path("launchctl"), ["kickstart", `gui/${process.getuid()}/${service.label}`], {
+    env: host.env,
+  });
+  await expect.poll(async () => (await host.json("status")).release?.version, { interval: 500 }).toBe("9.0.0");
 
   const { stdout } = await succeeded(host.cli("uninstall"));
   expect([stdout, existsSync(service.file), existsSync(home.hostConfig)]).toEqual([

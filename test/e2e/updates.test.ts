@@ -147,9 +147,10 @@ test("an update that is cut off at any step is undone or completed at the next s
     [["after preflight"], "refused"],
     [["after keep"], "refused"],
     [["after drain", "after undoing reopen"], "refused"],
+    [["after capture-before"], "refused"],
     [["after switch", "after undoing switch-back", "after undoing engines"], "undone"],
     [["before hand-over"], "undone"],
-    [["after hand-over", "after engines", "after reopen", "after tidy"], "switched"],
+    [["after hand-over", "after engines", "after judge", "after reopen", "after tidy"], "switched"],
   ];
 
   for (const [points, outcome] of cuts) {
@@ -159,7 +160,7 @@ test("an update that is cut off at any step is undone or completed at the next s
       await crashes.at(point);
       updating.child.kill();
       if (!point.includes("switch-back"))
-        expect(await isHeld(), point).toBe(/drain|switch|hand-over|engines/.test(point));
+        expect(await isHeld(), point).toBe(/drain|capture|switch|hand-over|engines|judge/.test(point));
       await host.cli("start", "--detach");
     }
     await expect.poll(() => host.records("supervisor", "deploys")).toEqual([]);

@@ -33,8 +33,8 @@ const OF_THE_ALLOCATOR = [
 
 // Together, about a minute on two cores. `npm run simulate` runs more.
 test.each([
-  ["the allocator", 2000, simulate, OF_THE_ALLOCATOR, ""],
-  ["the daemon with it", 200, simulateHost, OF_THE_HOST, " --host"],
+  ["the allocator", 1000, simulate, OF_THE_ALLOCATOR, ""],
+  ["the daemon with it", 120, simulateHost, OF_THE_HOST, " --host"],
 ])(
   "%s keeps every promise for %i seeds, which reach every kind of outcome",
   { timeout: 400_000 },

@@ -70,6 +70,7 @@ export function runInGuest(commandLine, disk, system) {
     [/^pm path android/, () => "package:/system/framework/framework-res.apk"],
     [/^service check input/, () => `Service input: ${system.stage() >= 3 ? "found" : "not found"}`],
     [/^cat \/proc\/uptime/, () => `${system.uptimeSeconds().toFixed(2)} 1.00`],
+    [/^cat \/proc\/sys\/kernel\/random\/boot_id/, () => `boot-${process.pid}`],
     [/^cat /, () => disk.files[words[1]] ?? failure(`cat: ${words[1]}: No such file or directory`)],
     [/^echo \S+ > /, () => void Object.assign(disk.files, { [words[3]]: words[1] })],
     [/^sync$/, system.sync],

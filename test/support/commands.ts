@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { COMPILE_CACHE } from "../../src/system/release.ts";
+import { NODE_OPTIONS } from "./node-snapshot.ts";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const SIMHOST = join(ROOT, "bin/simhost.js");
@@ -16,7 +17,7 @@ export function scratchDir() {
 /** A Node program that is running. `stdout` and `stderr` fill as it prints. */
 export function launch(script, args, { env = {}, stdin = "", cwd = tmpdir() } = {}) {
   const child = spawn(process.execPath, [script, ...args], {
-    env: { PATH: process.env.PATH, NODE_COMPILE_CACHE: COMPILE_CACHE, ...env },
+    env: { PATH: process.env.PATH, NODE_OPTIONS, NODE_COMPILE_CACHE: COMPILE_CACHE, ...env },
     cwd,
     timeout: 170_000,
   });

@@ -1,5 +1,6 @@
 // Loaded into a test host's processes by NODE_OPTIONS. It kills the supervisor once at each point of its procedures:
 // `before` a step, when that has just been recorded as next, and `after` it, when it has acted but is not yet recorded.
+// With `freeze` in front, it stops the supervisor there instead.
 import { appendFileSync, existsSync, readFileSync } from "node:fs";
 
 const dir = process.env.SIMHOST_HOME;
@@ -7,8 +8,10 @@ const dir = process.env.SIMHOST_HOME;
 function crashOnceAt(point) {
   const [wanted, log] = [`${dir}/crash-at`, `${dir}/crashed-at`];
   const lines = (file) => (existsSync(file) ? readFileSync(file, "utf8").split("\n") : []);
-  if (!lines(wanted).includes(point) || lines(log).includes(point)) return;
+  const freezes = lines(wanted).includes(`freeze ${point}`);
+  if (!(freezes || lines(wanted).includes(point)) || lines(log).includes(point)) return;
   appendFileSync(log, `${point}\n`);
+  if (freezes) return process.kill(process.pid, "SIGSTOP");
   // In a hand-over the parent is the old supervisor, which would otherwise take the host back.
   if (point === "after hand-over" && process.connected) process.kill(process.ppid, "SIGKILL");
   process.kill(process.pid, "SIGKILL");

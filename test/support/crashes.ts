@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -6,6 +7,7 @@ import { readIfPresent } from "../../src/system/files.ts";
 import { Home } from "../../src/system/home.ts";
 import { runningProcess } from "../../src/system/service-record.ts";
 import { ROOT } from "./commands.ts";
+import { NODE_OPTIONS } from "./node-snapshot.ts";
 
 /** Has the host's supervisor killed at named points. Make it before the host starts. */
 export class Crashes {
@@ -13,7 +15,7 @@ export class Crashes {
 
   constructor(host) {
     this.#host = host;
-    host.env.NODE_OPTIONS = `--import=${pathToFileURL(join(ROOT, "test/support/crash-at-steps.js"))}`;
+    host.env.NODE_OPTIONS = `${NODE_OPTIONS} --import=${pathToFileURL(join(ROOT, "test/support/crash-at-steps.js"))}`;
   }
 
   arm(points) {
@@ -23,6 +25,16 @@ export class Crashes {
 
   get reached() {
     return (readIfPresent(join(this.#host.home, "crashed-at")) ?? "").split("\n").filter(Boolean);
+  }
+
+  /** Returns, once the supervisor has stopped at a `freeze` point, the function that lets it go on. */
+  async frozen() {
+    await expect.poll(() => this.reached).toHaveLength(1);
+    const { pid } = await runningProcess(new Home(this.#host.home), "supervisor");
+    await expect
+      .poll(() => execFileSync("/bin/ps", ["-o", "stat=", "-p", String(pid)], { encoding: "utf8" }))
+      .toContain("T");
+    return () => process.kill(pid, "SIGCONT");
   }
 
   /** Returns once the supervisor has died at that point. */

@@ -1,3 +1,4 @@
+import { spawn } from "node:child_process";
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
@@ -35,6 +36,7 @@ export class TestHost {
   env;
   url;
   caFile;
+  #simulatorService;
 
   constructor({ home = "home", env = {} } = {}) {
     this.home = join(this.scratch, home);
@@ -72,8 +74,14 @@ export class TestHost {
   useStandIns(settings) {
     this.tools = new StandIns(join(this.scratch, "tools"));
     Object.assign(this.env, this.tools.env);
+    // All that the host looks for of CoreSimulatorService is its process.
+    this.#simulatorService = spawn("/bin/sleep", ["600"], {
+      argv0: "/XPCServices/com.apple.CoreSimulator.CoreSimulatorService",
+      env: {},
+      stdio: "ignore",
+    });
     const room = { "capacity.running": 20, "capacity.ios.running": 5, "capacity.android.running": 20 };
-    return this.configure({ ...room, "health.intervalSeconds": 1, ...settings });
+    return this.configure({ ...room, ...settings });
   }
 
   configure(settings = {}) {
@@ -185,7 +193,12 @@ export class TestHost {
   }
 
   async dispose() {
-    await this.cli("stop", "--release");
+    const home = new Home(this.home);
+    const supervisor = await runningProcess(home, "supervisor");
+    const stopping =
+      supervisor && connectSupervisor(home, 5000).call("stop", { release: true }, { timeoutMs: 150_000 });
+    if (!(await stopping?.catch(() => undefined))) await this.cli("stop", "--release");
+    this.#simulatorService?.kill();
     await this.beforeDispose?.();
     // A stand-in simulator's process takes a moment to notice its shutdown.
     await vi.waitUntil(() => processesNaming(this.scratch).length === 0, 3000).catch(() => {});

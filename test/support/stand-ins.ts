@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { HOST_ABI } from "../../src/drivers/android/sdk.ts";
 import { findOnPath } from "../../src/system/exec.ts";
 import { ROOT } from "./commands.ts";
+import { NODE_OPTIONS } from "./node-snapshot.ts";
 
 const PLACES = {
   xcrun: "bin",
@@ -34,9 +35,13 @@ export class StandIns {
     const [launcher, named] = [this.path(tool), join(this.dir, "programs", tool)];
     for (const path of [launcher, named]) mkdirSync(dirname(path), { recursive: true });
     symlinkSync(join(ROOT, "test/stand-ins", `${tool}.js`), named);
-    writeFileSync(launcher, `#!/bin/sh\nSTAND_IN_DIR='${this.dir}' exec '${process.execPath}' '${named}' "$@"\n`, {
-      mode: 0o755,
-    });
+    writeFileSync(
+      launcher,
+      `#!/bin/sh\nSTAND_IN_DIR='${this.dir}' NODE_OPTIONS='${NODE_OPTIONS}' exec '${process.execPath}' '${named}' "$@"\n`,
+      {
+        mode: 0o755,
+      },
+    );
   }
 
   /** A tool that only logs its call, and then runs a line of shell. */

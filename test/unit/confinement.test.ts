@@ -6,8 +6,9 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { DENIED, FORWARDED } from "../../src/daemon/agent-device/commands.ts";
 import { confine } from "../../src/daemon/agent-device/confine.ts";
 import { prepareEngine } from "../../src/daemon/agent-device/engine-setup.ts";
-import { AGENT_BROWSER_VERSION, packageDir } from "../../src/daemon/agent-device/packages.ts";
+import { packageDir } from "../../src/daemon/agent-device/packages.ts";
 import { RunnerBuilds } from "../../src/daemon/agent-device/runner-builds.ts";
+import { ENGINE_PACKAGES } from "../../src/daemon/client.ts";
 import { parseBootTime } from "../../src/drivers/ios/boot-times.ts";
 import { AGENT_DEVICE, clearScratch, launch, scratchDir } from "../support/commands.ts";
 
@@ -21,7 +22,7 @@ function scratch() {
 
 test("every command of the pinned client is reviewed as allowed or denied", async () => {
   const versionOf = (name) => JSON.parse(readFileSync(join(packageDir(name), "package.json"))).version;
-  expect([versionOf("agent-device"), versionOf("agent-browser")]).toEqual(["0.21.36", AGENT_BROWSER_VERSION]);
+  expect([versionOf("agent-device"), versionOf("agent-browser")]).toEqual(Object.values(ENGINE_PACKAGES));
 
   const bundle = join(packageDir("agent-device"), "dist/src");
   const code = readdirSync(bundle)

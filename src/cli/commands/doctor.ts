@@ -51,6 +51,9 @@ function problemsIn(disk: DiskReport, status: Status | undefined): string[] {
     ...quarantined.map(
       ({ name, problem }) => `${name} is in quarantine. ${problem} See \`simhost quarantine --help\`.`,
     ),
+    ...(status?.devices ?? [])
+      .filter(({ state }) => state === "maintenance")
+      .map(({ name, problem }) => `${name} is in maintenance. ${problem} See \`simhost continuity --help\`.`),
     ...(status?.warnings ?? []),
   ];
 }

@@ -15,7 +15,7 @@ import type { Log } from "../../system/log.ts";
 import type { OwnedRoot } from "../../system/owned-root.ts";
 import { identify, isAlive, ProcessFamily, processIdentitySchema, terminate } from "../../system/processes.ts";
 import { removeShortDir } from "../../system/short-path.ts";
-import type { EngineFile, Engines } from "../world.ts";
+import type { EngineFile, EngineReport, Engines } from "../world.ts";
 import { commandBody, ENGINE_SESSION } from "./confine.ts";
 import { mentionsIn, openMentioned } from "./engine-files.ts";
 import { engineTempDir, prepareEngine } from "./engine-setup.ts";
@@ -24,6 +24,7 @@ import { RunnerBuilds } from "./runner-builds.ts";
 import type { Fields, Step } from "./wire.ts";
 
 const STOP_GRACE_MS = 10_000;
+const REPORT_MS = 10_000;
 /** The engine writes this when its session first records. */
 const RECORDING_MARK = `state/sessions/${ENGINE_SESSION}/screen-recording.resource.json`;
 const RUNNER_BUILD_MS = 15 * 60_000;
@@ -93,6 +94,17 @@ export class StockEngines implements Engines {
 
   check(): Check {
     return checkEnginePackages();
+  }
+
+  async report(leaseId: string): Promise<EngineReport> {
+    const engine = readRecord(this.#recordFile(leaseId), engineSchema);
+    if (!engine || !(await isAlive(engine.process))) return { status: "lost" };
+    const signal = AbortSignal.timeout(REPORT_MS);
+    const status = await this.get(leaseId, "/health", signal).then(
+      ({ response }) => response.resume() && ("reporting" as const),
+      () => (signal.aborted ? "delayed" : "lost"),
+    );
+    return { status, pid: engine.process.pid };
   }
 
   async ensure(leaseId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {

@@ -1,5 +1,6 @@
 import { mkdirSync } from "node:fs";
 import type { AllocatorConfig } from "../../contract/config.ts";
+import type { Probe } from "../../contract/continuity.ts";
 import type { DeviceAccess } from "../../contract/device.ts";
 import type { Catalog } from "../../contract/shape.ts";
 import type { Check } from "../../contract/upkeep.ts";
@@ -11,9 +12,10 @@ import { serialOf } from "./adb.ts";
 import type { AdbServer } from "./adb-server.ts";
 import { Avd } from "./avd.ts";
 import { Baselines, SNAPSHOT } from "./baselines.ts";
-import { borrowEmulator, emulatorsByHand } from "./by-hand.ts";
+import { borrowEmulator, emulatorOnSerial, emulatorsByHand } from "./by-hand.ts";
 import { EmulatorExited, type EmulatorRecord, Emulators, type Running } from "./emulators.ts";
 import { ImageDownloader } from "./image-downloader.ts";
+import { probeEmulator } from "./probe.ts";
 import { findSdkRoot, sdkTool } from "./sdk.ts";
 import { Toolchain } from "./toolchain.ts";
 
@@ -100,6 +102,21 @@ export class AndroidDriver implements Driver {
     const running = await this.#emulators.readyOne(avd, signal);
     await this.#baselines.validate(avd, running, signal);
     await this.#noteBootTime(id, running, signal);
+  }
+
+  async probe({ id, shape }: DeviceRef, access: DeviceAccess, signal: AbortSignal): Promise<Probe> {
+    if (access.platform !== "android") throw new Error("it is not an emulator");
+    const recorded = shape.udid === undefined ? this.#recordOf(id)?.process : await emulatorOnSerial(shape.udid);
+    const emulator = recorded && (await isAlive(recorded)) ? recorded : undefined;
+    // Without a server on that port, adb would start one of its own.
+    if (emulator && shape.udid === undefined) await this.#server.connect(signal);
+    const probe = await probeEmulator(
+      access,
+      emulator,
+      shape.udid === undefined ? this.#avd(id).dir : undefined,
+      signal,
+    );
+    return { ...probe, servicePid: process.pid };
   }
 
   async remove({ id }: DeviceRef, signal: AbortSignal): Promise<void> {

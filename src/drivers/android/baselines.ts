@@ -15,7 +15,7 @@ import type { Emulators, Running } from "./emulators.ts";
 export const SNAPSHOT = "clean";
 const SAVE_MS = 120_000;
 const BASELINE_MARKER = "/data/local/tmp/simhost-baseline";
-const LEASE_MARKER = "/data/local/tmp/simhost-lease";
+export const LEASE_MARKER = "/data/local/tmp/simhost-lease";
 
 /** What a baseline was made from, and the marker that its disk carries. */
 const baselineSchema = z.object({

@@ -1,6 +1,8 @@
 /** Emulators that somebody else started. They are found in the process table, so counting them touches nothing. */
+
 import type { ExternalDevice } from "../../contract/device.ts";
 import { listProcesses } from "../../system/process-table.ts";
+import type { ProcessIdentity } from "../../system/processes.ts";
 import type { Borrowed } from "../driver.ts";
 import { Adb, serialOf } from "./adb.ts";
 import { parseEmulatorCommand } from "./parsers.ts";
@@ -23,6 +25,10 @@ export async function emulatorsByHand(isOurs: (words: string[]) => boolean): Pro
   // The launcher may stay alive as the parent of the real process.
   const leaves = rows.filter(({ pid }) => !rows.some(({ parentPid }) => parentPid === pid));
   return leaves.map(({ pid, avd, port }) => ({ udid: port ? serialOf(port) : `pid-${pid}`, name: avd, holders: [] }));
+}
+
+export async function emulatorOnSerial(serial: string): Promise<ProcessIdentity | undefined> {
+  return (await listProcesses()).find((row) => serialOf(parseEmulatorCommand(row.args())?.port ?? 0) === serial);
 }
 
 export async function borrowEmulator(serial: string, signal: AbortSignal): Promise<Borrowed | undefined> {

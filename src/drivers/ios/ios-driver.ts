@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
+import type { Probe } from "../../contract/continuity.ts";
 import type { DeviceAccess } from "../../contract/device.ts";
 import { hasReason } from "../../contract/errors.ts";
 import { type Catalog, sameUdid } from "../../contract/shape.ts";
@@ -12,6 +13,7 @@ import type { Borrowed, DeviceRef, Downloader, Driver, DriverTiming, Health, Inv
 import { listLaunchdSims, parseBootTime } from "./boot-times.ts";
 import { DeviceSet } from "./device-set.ts";
 import { parseCatalog, parseSimulators, type Simulator, splitBuild } from "./listings.ts";
+import { probeSimulator } from "./probe.ts";
 import { RuntimeDownloader } from "./runtime-downloader.ts";
 import { restartSimulatorService } from "./simulator-service.ts";
 import { Templates } from "./templates.ts";
@@ -115,6 +117,11 @@ export class IosDriver implements Driver {
     if (health !== "running") throw new Error(`it is ${health === "erased" ? health : simulator.state}`);
     if (!(await this.#set.installerAnswers(simulator.udid, signal)))
       throw new Error("its app installer does not answer");
+  }
+
+  async probe(_device: DeviceRef, access: DeviceAccess, signal: AbortSignal): Promise<Probe> {
+    if (access.platform !== "ios") throw new Error("it is not a simulator");
+    return probeSimulator(access.deviceSet, access.id, TOKEN, signal);
   }
 
   async remove({ id }: DeviceRef, signal: AbortSignal): Promise<void> {

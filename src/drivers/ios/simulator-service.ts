@@ -1,8 +1,15 @@
+import { basename } from "node:path";
 import { runTool, saidBy } from "../../system/exec.ts";
-import { findProcess } from "../../system/process-table.ts";
+import { findProcess, listProcesses } from "../../system/process-table.ts";
 
 const SERVICE = "com.apple.CoreSimulator.CoreSimulatorService";
 const CALL_MS = 10_000;
+
+/** Each logged-in user has a service, and only our own user's processes show their words. */
+export async function simulatorServicePid(): Promise<number | undefined> {
+  return (await listProcesses()).find((row) => basename(row.args()[0] ?? "") === SERVICE && row.words().length > 0)
+    ?.pid;
+}
 
 /**
  * Ends the service, which comes back by itself at the next call. That disturbs this user's simulators in every device

@@ -5,22 +5,34 @@ import { get } from "node:http";
 import { join } from "node:path";
 import * as z from "zod";
 import type { AllocatorConfig } from "../../contract/config.ts";
+import type { Probe } from "../../contract/continuity.ts";
 import type { DeviceAccess } from "../../contract/device.ts";
 import type { Catalog } from "../../contract/shape.ts";
 import type { Check } from "../../contract/upkeep.ts";
 import { poll } from "../../system/clock.ts";
 import { hasExited, spawnDetached } from "../../system/exec.ts";
-import { logTail, makePrivateDir, readIfPresent, readRecord, writeJsonFile } from "../../system/files.ts";
+import {
+  logTail,
+  makePrivateDir,
+  readIfPresent,
+  readRecord,
+  writeJsonFile,
+  writePrivateFile,
+} from "../../system/files.ts";
 import { readBody, send } from "../../system/http.ts";
 import type { OwnedRoot } from "../../system/owned-root.ts";
+import { startedAt } from "../../system/process-table.ts";
 import { identify, isAlive, ProcessFamily, processIdentitySchema } from "../../system/processes.ts";
 import { programPath } from "../../system/release.ts";
 import { removeShortDir, shortDir } from "../../system/short-path.ts";
 import type { DeviceRef, Driver, DriverTiming, Health, Inventory } from "../driver.ts";
+import { fingerprintOf } from "../fingerprint.ts";
 import { browserArguments, browserVersion, findBrowser } from "./browser.ts";
 import { DESKTOP, modelIdOf, WEB_MODELS } from "./models.ts";
 
 const RUNTIME_ID = "chromium";
+const PROFILE_MARKER = "simhost-device";
+const PROBE_MS = 10_000;
 /** Chromium puts `org.chromium.Chromium.XXXXXX/SingletonSocket` in TMPDIR. */
 const SOCKET_NAME_BYTES = 50;
 
@@ -140,6 +152,7 @@ export class WebDriver implements Driver {
     const [port, path] = await announcement(browser, portFile, /^(\d+)\n(\S+\/[\w-]{36})/, logFile, signal);
     await poll(signal, 10, async () => (await hasPage(Number(port), signal)) || undefined);
 
+    writePrivateFile(join(profileDir, PROFILE_MARKER), id);
     const processes = await Promise.all(children.map((child) => identify(child.pid)));
     writeJsonFile(this.#recordFile(id), bootRecordSchema.parse({ port: Number(port), path, allowLoopback, processes }));
     return { platform: "web", id, cdpUrl: `ws://127.0.0.1:${port}${path}` };
@@ -150,6 +163,21 @@ export class WebDriver implements Driver {
     if (!record || (await this.#health(id)) !== "running") throw new Error("the browser is not running");
     if (record.allowLoopback !== this.#settings().allowLoopback) throw new Error("web.allowLoopback has changed");
     if (!(await hasPage(record.port, signal))) throw new Error("the browser has no page");
+  }
+
+  async probe({ id }: DeviceRef, _access: DeviceAccess, signal: AbortSignal): Promise<Probe> {
+    const [record, dataRoot] = [this.#record(id), join(this.#root.pathOf(id), "profile")];
+    const known = { dataRoot, dataFingerprint: fingerprintOf(dataRoot, PROFILE_MARKER), servicePid: process.pid };
+    const browser = record?.processes.at(-1);
+    if (!record || !browser) return { ...known, lifecycleState: "unknown", responsive: false };
+    if (!(await isAlive(browser))) return { ...known, lifecycleState: "shutdown", responsive: false };
+    const answers = hasPage(record.port, AbortSignal.any([signal, AbortSignal.timeout(PROBE_MS)])).catch(() => false);
+    return {
+      ...known,
+      lifecycleState: "booted",
+      bootedAt: startedAt(browser),
+      responsive: (await answers) && (await this.#health(id)) === "running",
+    };
   }
 
   async remove({ id }: DeviceRef, signal: AbortSignal): Promise<void> {

@@ -12,6 +12,7 @@ const DEVICE_FAILURES = ["provisioning_failed", "device_died", "device_erased", 
 
 function alertFor({ type, device, lease, reason = "" }: HostEvent): [type: string, data: AlertData] | undefined {
   if (type === "device.quarantined") return [type, { device, message: `${device?.name} is in quarantine. ${reason}` }];
+  if (type === "device.maintenance") return [type, { device, message: `${device?.name} is in maintenance. ${reason}` }];
   if (!type.startsWith("lease.") || !DEVICE_FAILURES.includes(reason)) return undefined;
   return ["lease.failed", { lease, reason, message: lease?.ended?.message ?? reason }];
 }
@@ -37,12 +38,13 @@ function noteRefusalForDisk({ store, outbox }: Parts, { lease }: HostEvent): voi
   outbox.add("disk.low", { message: lease?.ended?.message ?? "A request was refused for want of disk space." });
 }
 
-export async function watchForAlerts(parts: Parts): Promise<void> {
+/** `afterNews` runs after each page of events, and at least every 20 seconds. */
+export async function watchForAlerts(parts: Parts, afterNews: () => Promise<void>): Promise<void> {
   const { services, store, outbox, signal } = parts;
-  let after = store.eventCursor.get();
+  let [after, isFirst] = [store.eventCursor.get(), true];
   while (!signal.aborted) {
     try {
-      const waitMs = after === undefined ? 0 : LONG_POLL_MS;
+      const waitMs = isFirst ? 0 : LONG_POLL_MS;
       const { events, cursor } = await services.daemon.call("follow", { after, waitMs }, { signal });
       await checkDisk(parts).catch(() => undefined);
       const alerts = events.map(alertFor).filter((alert) => alert !== undefined);
@@ -55,7 +57,8 @@ export async function watchForAlerts(parts: Parts): Promise<void> {
           store.eventCursor.set(cursor);
         });
       }
-      after = cursor;
+      [after, isFirst] = [cursor, false];
+      await afterNews();
     } catch {
       // The daemon is down, which its own watcher reports.
       await sleep(systemClock, RETRY_MS, signal);

@@ -27,7 +27,11 @@ export async function runDoctors({ services, signal }: Parts): Promise<DoctorsRe
     },
     ...devices
       .filter(({ state }) => state === "quarantined")
-      .map(({ id, problem }) => ({ name: "Quarantine", ok: false, detail: `${id}. ${problem}` })),
+      .map(({ id, problem, withheld }) => ({
+        name: "Quarantine",
+        ok: false,
+        detail: `${id}. ${problem ?? withheld?.reason}`,
+      })),
     ...services.warnings().map((detail) => ({ name: "Processes", ok: false, detail })),
     ...ofMac,
   ];

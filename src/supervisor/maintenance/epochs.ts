@@ -122,7 +122,11 @@ export class Epochs {
       services.allocator.call("status", {}),
     ]);
     if (store.deploys.live().length > 0)
-      throw new SimhostError("update_in_progress", "The host is being updated.", "Try again when that is done.");
+      throw new SimhostError(
+        "update_in_progress",
+        "An update or a replacement is under way.",
+        "Try again when that is done.",
+      );
     const next = Math.max(known?.epoch ?? 0, latestEpoch?.epoch ?? 0, this.latest()?.epoch ?? 0) + 1;
     const epoch = known && known.closedTo !== "nothing" ? known.epoch : next;
     store.commit(() => store.epochs.prune(Date.now(), KEEP_RECORDS_MS));

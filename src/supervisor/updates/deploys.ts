@@ -1,5 +1,7 @@
 /**
- * Updates and rollbacks. The running supervisor takes a deploy as far as `hand-over`, and the new release's takes it
+ * Updates, rollbacks and controlled replacements, one at a time.
+ *
+ * The running supervisor takes a deploy as far as `hand-over`, and the new release's takes it
  * from there. Writing the pin is the one commit point: it decides which release the next start runs, and that release
  * either completes the deploy, if it is the new one, or undoes it. No step ever restores earlier state.
  */
@@ -7,9 +9,13 @@
 import { statSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { describeVerdict } from "../../continuity/summary.ts";
+import type { Device } from "../../contract/allocator-protocol.ts";
+import { isWithheldIdle } from "../../contract/allocator-protocol.ts";
 import type { Problem } from "../../contract/errors.ts";
-import { messageOf, SimhostError, toProblem } from "../../contract/errors.ts";
+import { hasReason, messageOf, SimhostError, toProblem } from "../../contract/errors.ts";
 import type { Deploy } from "../../contract/operations.ts";
+import { sameUdid } from "../../contract/shape.ts";
 import { sleep, systemClock } from "../../system/clock.ts";
 import type { Database } from "../../system/database.ts";
 import { randomId } from "../../system/ids.ts";
@@ -19,15 +25,19 @@ import type { Parts } from "../parts.ts";
 import type { Procedure } from "../step-runner.ts";
 import { StepRunner } from "../step-runner.ts";
 import { KEEP_RECORDS_MS } from "../store.ts";
+import { continuitySteps } from "./continuity-steps.ts";
 import { ownRelease, requirePrevious } from "./releases.ts";
 import { deploySteps, requireHealthy, targetOf } from "./steps.ts";
 
-const UNTIL_HAND_OVER = ["preflight", "keep", "drain", "switch", "hand-over"];
-const AFTER_EITHER = ["engines", "reopen", "tidy"];
+const UNTIL_HAND_OVER = ["preflight", "keep", "drain", "capture-before", "switch", "hand-over"];
+const AFTER_EITHER = ["engines", "judge", "reopen", "tidy"];
+const RETRY_REPLACEMENT_MS = 15_000;
 const VERSION = /^v?\d+\.\d+\.\d+(-[\w.-]+)?$/;
 
 function undoing(deploy: Deploy, failure: Problem): Deploy {
   const done = [...deploy.done, { step: deploy.todo[0] ?? "", at: Date.now(), failed: true }];
+  if (deploy.kind === "replacement")
+    return { ...deploy, done, failure, outcome: "refused", baseline: undefined, todo: ["tidy"] };
   const hasSwitched = done.some(({ step }) => step === "switch");
   if (!hasSwitched) return { ...deploy, done, failure, outcome: "refused", todo: ["reopen", "tidy"] };
   return { ...deploy, done, failure, outcome: "undone", todo: ["switch-back", ...AFTER_EITHER] };
@@ -42,7 +52,7 @@ export class Deploys {
   readonly #runner: StepRunner<Deploy>;
 
   constructor(parts: Parts, ownDatabase: Database, handOver: (root: string) => void) {
-    const steps = deploySteps(parts, ownDatabase, handOver);
+    const steps = { ...deploySteps(parts, ownDatabase, handOver), ...continuitySteps(parts) };
     this.#parts = parts;
     const procedure: Procedure<Deploy> = {
       table: parts.store.deploys,
@@ -50,14 +60,23 @@ export class Deploys {
         steps[step]?.(deploy) ?? Promise.resolve({ note: "Skipped: this release has no such step." }),
       // Until there is an outcome, any failure undoes the deploy. After that a step is retried.
       failed: (deploy, error) =>
-        deploy.outcome ? { ...deploy, problem: messageOf(error) } : undoing(deploy, failureOf(error)),
-      finished: ({ id, kind, source, outcome, failure }) => {
+        deploy.outcome || (deploy.kind === "replacement" && hasReason(error, "service_restarting", "timeout"))
+          ? { ...deploy, problem: messageOf(error) }
+          : undoing(deploy, failureOf(error)),
+      finished: ({ id, kind, source, outcome, failure, evidence = [] }) => {
         if (failure)
           parts.outbox.add("update.failed", {
             id,
             outcome,
-            message: `The ${kind} to ${source} failed. ${failure.message}`,
+            message: `The ${kind} (${source}) failed. ${failure.message}`,
           });
+        const unproven = evidence.find(({ result }) => !result.proven);
+        if (unproven && kind === "replacement") {
+          parts.outbox.add("replacement.failed", {
+            id,
+            message: `The replacement of ${source} is not proven: ${describeVerdict(unproven.result)}`,
+          });
+        }
       },
     };
     this.#runner = new StepRunner(parts, procedure);
@@ -102,11 +121,32 @@ export class Deploys {
     return this.#begin({ kind: "rollback", source: previous.version, to: previous, todo: UNTIL_HAND_OVER });
   }
 
+  async replace(device: string): Promise<Deploy> {
+    const { devices } = await this.#parts.services.allocator.call("status", {});
+    const found = devices.find(({ id, access, holder }) =>
+      [id, access?.id, holder].some((own) => sameUdid(device, own)),
+    );
+    if (!found)
+      throw new SimhostError("not_found", `There is no device ${device}.`, "`simhost status` lists the devices.");
+    return this.#beginReplacement(found);
+  }
+
+  /** Replaces one idle device that is in maintenance, if nothing else is going on. A failed replacement is left. */
+  async replaceWhatIsDue(): Promise<void> {
+    const { services, store } = this.#parts;
+    const { devices } = await services.allocator.call("status", {});
+    const due = devices.find((device) => isWithheldIdle(device) && !device.replaces && device.shape.udid === undefined);
+    const { source, finishedAt = 0 } = this.recent().at(-1) ?? {};
+    const hasJustFailed = source === due?.id && Date.now() - finishedAt < RETRY_REPLACEMENT_MS;
+    if (due && !hasJustFailed && !this.#runner.active() && store.epochs.live().length === 0)
+      this.#beginReplacement(due);
+  }
+
   /** Call it before the services start. A deploy that was cut off is undone, unless we are the release that it is to. */
   async decideInterrupted(successorFailure: unknown): Promise<void> {
     const { home, services } = this.#parts;
     const deploy = this.#runner.active();
-    if (!deploy || (!deploy.failure && deploy.to?.root === RELEASE_ROOT)) return;
+    if (!deploy || deploy.kind === "replacement" || (!deploy.failure && deploy.to?.root === RELEASE_ROOT)) return;
     const cause =
       successorFailure ??
       new SimhostError("update_interrupted", "The supervisor ended before it was done.", "Run it again.");
@@ -137,10 +177,26 @@ export class Deploys {
     this.#runner.save(this.#runner.advanced({ ...deploy, outcome: "switched", todo: ["hand-over", ...AFTER_EITHER] }));
   }
 
+  #beginReplacement({ id }: Device): Deploy {
+    if (this.#parts.store.epochs.live().length > 0) {
+      throw new SimhostError(
+        "device_busy",
+        `${id} cannot be replaced: the host is paused or in maintenance.`,
+        "Try again once it is open.",
+      );
+    }
+    return this.#begin({ kind: "replacement", source: id, todo: ["take-idle", "replace", "judge"] });
+  }
+
   #begin(asked: Pick<Deploy, "kind" | "source" | "to" | "todo">): Deploy {
     const { home, store } = this.#parts;
-    if (this.#runner.active())
-      throw new SimhostError("update_in_progress", "The host is already being updated.", "Wait for that to end.");
+    const active = this.#runner.active();
+    if (active)
+      throw new SimhostError(
+        "update_in_progress",
+        `The host is in the middle of its ${active.kind}.`,
+        "Wait for that to end.",
+      );
     if (store.epochs.live().some(({ pauseReason }) => !pauseReason)) {
       throw new SimhostError(
         "maintenance_in_progress",

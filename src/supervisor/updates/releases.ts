@@ -1,7 +1,7 @@
 /** The releases that the host keeps beside the one that was installed, each in a folder of its own. */
 
-import { constants, existsSync, realpathSync, statfsSync } from "node:fs";
-import { cp } from "node:fs/promises";
+import { existsSync, lstatSync, realpathSync, statfsSync } from "node:fs";
+import { cp, link } from "node:fs/promises";
 import { delimiter, dirname, isAbsolute, join } from "node:path";
 import { SimhostError } from "../../contract/errors.ts";
 import type { Deploy, Pin, Release } from "../../contract/operations.ts";
@@ -32,6 +32,18 @@ export function requirePrevious(home: Home): Pin {
     "no_previous_release",
     "The host has never been updated, so there is no release to go back to.",
   );
+}
+
+/** npm replaces a package's files and never writes into them, so a hard link is as safe as a copy, and takes no space. */
+async function linkOrCopy(from: string, to: string): Promise<void> {
+  const linkFile = async (source: string, target: string): Promise<boolean> =>
+    !lstatSync(source).isFile() ||
+    link(source, target).then(
+      () => false,
+      () => true,
+    );
+  makePrivateDir(to);
+  await cp(from, to, { recursive: true, filter: linkFile });
 }
 
 export class Releases {
@@ -112,10 +124,11 @@ export class Releases {
     if (this.#root.entries().some((entry) => own.root.includes(entry))) return own;
     const packages = join(this.newFolder(), "node_modules");
     const root = join(packages, readManifest().name);
-    const options = { recursive: true, dereference: true, mode: constants.COPYFILE_FICLONE };
+    const options = { recursive: true, dereference: true };
     for (const part of ["package.json", "bin", "dist"]) await cp(join(own.root, part), join(root, part), options);
     // The programs are bundled, so they need no other package.
-    for (const name of Object.keys(ENGINE_PACKAGES)) await cp(packageDir(name), join(packages, name), options);
+    for (const name of Object.keys(ENGINE_PACKAGES))
+      await linkOrCopy(realpathSync(packageDir(name)), join(packages, name));
     return { ...own, root: realpathSync(root) };
   }
 

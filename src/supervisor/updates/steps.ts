@@ -1,3 +1,4 @@
+import type { Principal } from "../../contract/api.ts";
 import { OWNER_USER_ID } from "../../contract/api.ts";
 import { messageOf, SimhostError } from "../../contract/errors.ts";
 import type { Deploy, Release } from "../../contract/operations.ts";
@@ -14,27 +15,31 @@ import { Releases } from "./releases.ts";
 
 const ENGINES_MS = 30 * 60_000;
 
-type Step = (deploy: Deploy) => Promise<StepResult<Deploy>>;
+export type DeployStep = (deploy: Deploy) => Promise<StepResult<Deploy>>;
 
 export function targetOf({ to }: Deploy): Release {
   if (!to) throw new Error("The deploy has no staged release");
   return to;
 }
 
+export function asSupervisor({ home }: Parts): { principal: Principal } {
+  return { principal: { tenantId: readInstallId(home.hostConfig), userId: OWNER_USER_ID, credentialId: "supervisor" } };
+}
+
 /** The daemon's status needs an answer from the allocator too. */
-export async function requireHealthy({ home, services }: Parts): Promise<void> {
-  const principal = { tenantId: readInstallId(home.hostConfig), userId: OWNER_USER_ID, credentialId: "supervisor" };
-  await Promise.all([services.daemon.call("status", { principal }), services.frontend.call("endpoint", {})]);
+export async function requireHealthy(parts: Parts): Promise<void> {
+  const { daemon, frontend } = parts.services;
+  await Promise.all([daemon.call("status", asSupervisor(parts)), frontend.call("endpoint", {})]);
 }
 
 export function deploySteps(
   parts: Parts,
   ownDatabase: Database,
   handOver: (root: string) => void,
-): Record<string, Step> {
+): Record<string, DeployStep> {
   const { home, services, config, signal } = parts;
   const releases = new Releases(home);
-  const steps: Record<string, Step> = {
+  const steps: Record<string, DeployStep> = {
     stage: async (deploy) => {
       const to = await releases.stage(deploy, signal);
       return { changes: { to }, note: `Release ${to.version}.` };
@@ -80,10 +85,14 @@ export function deploySteps(
     // An engine that does not start is tried again by its lease's next command, so it must not keep the host closed.
     engines: () =>
       services.daemon
-        .call("refreshEngines", {}, { timeoutMs: ENGINES_MS, signal })
+        .call("refreshEngines", { evenIfEnding: true }, { timeoutMs: ENGINES_MS, signal })
         .then(({ problems }) => ({ note: problems.join(" ") || undefined })),
 
-    reopen: ({ id: deployId }) => services.daemon.call("releaseHold", { deployId }),
+    reopen: async ({ id: deployId }) => {
+      await services.allocator.call("holdDevices", { deviceIds: [] });
+      await services.daemon.call("releaseHold", { deployId });
+      return { changes: { baseline: undefined } };
+    },
 
     tidy: async ({ id }) => {
       await new ProcessFamily(id).kill(AbortSignal.timeout(10_000));

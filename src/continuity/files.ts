@@ -1,0 +1,57 @@
+import { statSync, writeFileSync } from "node:fs";
+import { basename } from "node:path";
+import { SimhostError } from "../contract/errors.ts";
+import { describeFileError, readTypedJson } from "../system/typed-json.ts";
+import type { Evidence, Side } from "./evidence.ts";
+import { parseEvidence, UUID } from "./evidence.ts";
+
+/** A path may hold a home folder or a UDID, so messages name a file by its flag and what is left of its name. */
+export function describeFile(flag: string, path: string): string {
+  return `--${flag} (${basename(path).replace(UUID, "UDID")})`;
+}
+
+export function readEvidence(paths: Record<Side, string>): Evidence {
+  const each = <T>(make: (side: Side) => T): Record<Side, T> => ({
+    before: make("before"),
+    after: make("after"),
+    deploy: make("deploy"),
+  });
+  const names = each((side) => describeFile(side, paths[side]));
+  return parseEvidence(
+    each((side) => readTypedJson(paths[side], "invalid_request", names[side])),
+    names,
+  );
+}
+
+/** Links and other spellings of an input's path count too. */
+export function requireApartFromInputs(out: string, paths: Record<Side, string>): void {
+  const identityOf = (path: string): string | undefined => {
+    try {
+      const stats = statSync(path);
+      return stats.isFile() ? `${stats.dev}:${stats.ino}` : undefined;
+    } catch {
+      return undefined;
+    }
+  };
+  const same = (["before", "after", "deploy"] as const).find(
+    (side) => identityOf(out) && identityOf(out) === identityOf(paths[side]),
+  );
+  if (same)
+    throw new SimhostError(
+      "invalid_request",
+      `${describeFile("out", out)} is the file given as --${same}.`,
+      "Name another file.",
+    );
+}
+
+export function writeOut(path: string, value: unknown): void {
+  try {
+    writeFileSync(path, `${JSON.stringify(value, null, 2)}\n`);
+  } catch (error) {
+    throw new SimhostError(
+      "invalid_request",
+      `${describeFile("out", path)} cannot be written: ${describeFileError(error)}.`,
+      "Name another file.",
+    );
+  }
+}

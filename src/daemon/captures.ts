@@ -1,0 +1,89 @@
+import type { Device } from "../contract/allocator-protocol.ts";
+import { isWithheldIdle } from "../contract/allocator-protocol.ts";
+import type { Capture, Snapshot } from "../contract/continuity.ts";
+import type { DeviceAccess } from "../contract/device.ts";
+import { sameUdid } from "../contract/shape.ts";
+import { withDeadline } from "../system/clock.ts";
+import { TEARDOWN_MS } from "./horizon.ts";
+import type { Parts } from "./parts.ts";
+import { isoTime } from "./views.ts";
+import type { EngineReport } from "./world.ts";
+
+const ENGINE_START_MS = 60_000;
+const PROBE_MS = 150_000;
+
+/** Continuity snapshots, from what the allocator's drivers and the engines can be seen to do now. */
+export class Captures {
+  readonly #parts: Parts;
+  readonly #probeEngines = new Set<string>();
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+  }
+
+  isUsing(engineId: string): boolean {
+    return this.#probeEngines.has(engineId);
+  }
+
+  /** `only` picks devices by name, platform id or lease. A device that is named is captured in any state. */
+  async take(only: string[] | undefined): Promise<Capture[]> {
+    const { devices } = await this.#parts.world.allocator.call("status", {});
+    const isNamed = ({ id, access, holder }: Device): boolean =>
+      [id, access?.id, holder].some((own) => only?.some((name) => sameUdid(name, own)));
+    const isReady = (device: Device): boolean => ["ready", "leased"].includes(device.state) || isWithheldIdle(device);
+    return Promise.all(devices.filter(only ? isNamed : isReady).map((device) => this.#capture(device)));
+  }
+
+  async #capture({ id: name, shape, access, holder, state }: Device): Promise<Capture> {
+    const { world, store } = this.#parts;
+    const lease = store.leases.live().findLast(({ deviceId }) => deviceId === name);
+    const probe = await world.allocator.call("probe", { deviceId: name }, { timeoutMs: PROBE_MS });
+    const engine = lease ? await world.engines.report(lease.id) : await this.#reportOfIdle(name, access);
+    const pids = { daemon: world.identity.pid, runner: engine.pid, coreSimulatorService: probe.servicePid };
+    const snapshot: Snapshot = {
+      udid: access?.id,
+      runtimeDeviceType: `${shape.platform} ${shape.platform === "web" ? shape.osVersion.split(".")[0] : shape.osVersion} / ${shape.deviceType}`,
+      hostIdentity: world.identity.installId,
+      automobileVersion: world.identity.version,
+      workerIncarnation: world.identity.incarnation,
+      processSupervisor: "simhost",
+      processIds: Object.fromEntries(
+        Object.entries(pids).filter((role): role is [string, number] => role[1] !== undefined),
+      ),
+      coreSimulatorDataRoot: probe.dataRoot,
+      bootedSince: probe.bootedAt === undefined ? undefined : isoTime(probe.bootedAt),
+      lifecycleState: probe.lifecycleState,
+      responsive: probe.responsive,
+      reportingStatus: engine.status,
+      activeWork:
+        Boolean(lease ?? holder) ||
+        !["ready", "quarantined"].includes(state) ||
+        this.#parts.gate.activeEpoch() !== undefined,
+      platform: shape.platform,
+      capturedAt: isoTime(world.clock.now()),
+      dataFingerprint: probe.dataFingerprint,
+      bootId: probe.bootId,
+    };
+    return { name, leaseId: lease?.id, snapshot };
+  }
+
+  /** An idle device has no engine, so one is started for it under its claim. It is sent no command. */
+  async #reportOfIdle(deviceId: string, access: DeviceAccess | undefined): Promise<EngineReport> {
+    const { world, store } = this.#parts;
+    const { engines, clock } = world;
+    if (!access || !store.claims.live().some((claim) => claim.deviceId === deviceId)) return { status: "unknown" };
+    const id = world.newId("probe");
+    this.#probeEngines.add(id);
+    try {
+      await withDeadline(clock, { ms: ENGINE_START_MS, what: "Starting the engine" }, (signal) =>
+        engines.start(id, access, signal),
+      );
+      return await engines.report(id);
+    } catch {
+      return { status: "lost" };
+    } finally {
+      this.#probeEngines.delete(id);
+      await withDeadline(clock, { ms: TEARDOWN_MS, what: "Stopping the engine" }, (signal) => engines.stop(id, signal));
+    }
+  }
+}

@@ -1,0 +1,43 @@
+/** Continuity evidence of a simulator in any device set. */
+
+import { join } from "node:path";
+import type { Probe } from "../../contract/continuity.ts";
+import type { ToolResult } from "../../system/exec.ts";
+import { fingerprintOf } from "../fingerprint.ts";
+import { listLaunchdSims, parseBootTime } from "./boot-times.ts";
+import { parseSimulators } from "./listings.ts";
+import { simulatorServicePid } from "./simulator-service.ts";
+import { simctl } from "./xcode.ts";
+
+const CALL_MS = 20_000;
+
+const STATES: Record<string, Probe["lifecycleState"]> = {
+  Booted: "booted",
+  Shutdown: "shutdown",
+  Booting: "booting",
+  "Shutting Down": "shutting-down",
+};
+
+export async function probeSimulator(
+  deviceSet: string,
+  udid: string,
+  markerName: string,
+  signal: AbortSignal,
+): Promise<Probe> {
+  const run = (...args: string[]): Promise<ToolResult | undefined> =>
+    simctl(["--set", deviceSet, ...args], { timeoutMs: CALL_MS, signal }).catch(() => undefined);
+  const listed = await run("list", "-j", "devices")
+    .then((result) => parseSimulators(result?.stdout ?? ""))
+    .catch(() => []);
+  const lifecycleState = STATES[listed.find((simulator) => simulator.udid === udid)?.state ?? ""] ?? "unknown";
+  const isBooted = lifecycleState === "booted";
+  const dataRoot = join(deviceSet, udid, "data");
+  return {
+    lifecycleState,
+    responsive: isBooted && (await run("listapps", udid))?.exitCode === 0,
+    bootedAt: isBooted ? parseBootTime(await listLaunchdSims(signal), udid, Date.now()) : undefined,
+    dataRoot,
+    dataFingerprint: fingerprintOf(dataRoot, markerName),
+    servicePid: await simulatorServicePid(),
+  };
+}
