@@ -13,6 +13,7 @@ import { Lifecycle } from "./lifecycle.ts";
 import { assembleParts, type Parts } from "./parts.ts";
 import { restartPlatformServices } from "./platform-services.ts";
 import { Preparations } from "./preparations.ts";
+import { SeatPolicy } from "./seats/policy.ts";
 import { WarmPool } from "./warm.ts";
 import type { World } from "./world.ts";
 
@@ -27,6 +28,7 @@ export class Allocator {
   readonly #database: Database;
   readonly #attempts: Attempts;
   readonly #lifecycle: Lifecycle;
+  readonly #seats: SeatPolicy;
   readonly #warm: WarmPool;
   readonly #preparations: Preparations;
   #prunedAt = Number.NEGATIVE_INFINITY;
@@ -35,7 +37,8 @@ export class Allocator {
     this.#parts = assembleParts(world, database);
     this.#database = database;
     this.#attempts = new Attempts(this.#parts);
-    this.#lifecycle = new Lifecycle(this.#parts);
+    this.#seats = new SeatPolicy(this.#parts);
+    this.#lifecycle = new Lifecycle(this.#parts, this.#seats);
     this.#warm = new WarmPool(this.#parts, this.#lifecycle);
     this.#preparations = new Preparations(this.#parts);
   }
@@ -58,7 +61,7 @@ export class Allocator {
   }
 
   handlers(reloadConfig: () => void): Handlers<AllocatorProtocol> {
-    const { world, store, catalogs, mode } = this.#parts;
+    const { world, store, catalogs, mode, monitor, defaultSet } = this.#parts;
     const attempts = this.#attempts;
     const handlers: Handlers<AllocatorProtocol> = {
       catalog: () => catalogs.all(),
@@ -99,6 +102,17 @@ export class Allocator {
         store.commit(() => store.events.append({ at: world.clock.now(), type: "capacity.changed" }));
         return {};
       },
+      external: async () => {
+        await monitor.refreshForAdmission();
+        return Object.values(monitor.occupancy().external).flat();
+      },
+      selectSimulator: async (request) => defaultSet.select(await defaultSet.look(), request),
+      permit: ({ key }) => {
+        this.#seats.permit(key);
+        return {};
+      },
+      resumeSimulator: ({ key }) => this.#seats.resume(key).then(() => attempts.lookup(key)),
+      tidySimulator: ({ udid }) => defaultSet.tidy(udid),
       ...continuityHandlers(this.#parts),
       windDown: (_input, signal) => this.#windDown(signal),
       reopen: () => {

@@ -7,6 +7,7 @@ import type {
   Resolution,
 } from "../contract/allocator-protocol.ts";
 import { SimhostError } from "../contract/errors.ts";
+import type { Platform } from "../contract/shape.ts";
 import { type ResolvedShape, sameResolvedShape, shapeFingerprint } from "../contract/shape.ts";
 import type { Borrowed } from "../drivers/driver.ts";
 import { capacityRefusal, exhaustedDimension, isSpare } from "./capacity.ts";
@@ -14,12 +15,13 @@ import { diskRefusal } from "./disk.ts";
 import { resolveRequest, takenRefusal } from "./lending.ts";
 import type { Parts } from "./parts.ts";
 import { pressureRefusal } from "./pressure.ts";
+import type { SeatLook } from "./seats/default-set.ts";
 
 const PRESSURE_FRESH_MS = 1000;
 const CLOSED_RETRY_AFTER_MS = 15_000;
 
-function fingerprintOf({ lane, shape, ttlMs, supersedes }: AttemptRequest): string {
-  return JSON.stringify([lane, shapeFingerprint(shape), ttlMs, supersedes]);
+function fingerprintOf({ lane, shape, ttlMs, supersedes, seat }: AttemptRequest): string {
+  return JSON.stringify([lane, shapeFingerprint(shape), ttlMs, supersedes, ...(seat ? [seat] : [])]);
 }
 
 function keyConflict(key: string): SimhostError {
@@ -40,7 +42,7 @@ export class Attempts {
     const replayed = this.#replay(request);
     if (replayed) return replayed;
     const [resolution] = await Promise.all([
-      resolveRequest(this.#parts, request.shape),
+      request.seat ? this.#parts.defaultSet.look() : resolveRequest(this.#parts, request.shape),
       monitor.refreshForAdmission(),
       gauge.sample.refresh(PRESSURE_FRESH_MS),
     ]);
@@ -108,7 +110,7 @@ export class Attempts {
     return this.lookup(request.key) ?? undefined;
   }
 
-  #decide(request: AttemptRequest, resolution: Resolution | Borrowed): Attempt {
+  #decide(request: AttemptRequest, resolution: Resolution | Borrowed | SeatLook): Attempt {
     const { ledger, world } = this.#parts;
     const { key, lane, ttlMs } = request;
     const attempt: Attempt = {
@@ -124,14 +126,30 @@ export class Attempts {
     const closed = this.#closedRefusal();
     if (closed) return ledger.refuse(attempt, closed);
     if ("refusal" in resolution) return ledger.refuse(attempt, resolution.refusal);
+    if ("seen" in resolution) return this.#decideForSeat(attempt, request, resolution);
     const { shape } = resolution;
     if ("access" in resolution) {
       const taken = takenRefusal(this.#parts, shape);
       return taken ? ledger.refuse({ ...attempt, shape }, taken) : ledger.lend(attempt, resolution);
     }
     const spare = this.#bestSpare(shape);
-    const refusal = this.#noSlot(shape) ?? (spare ? undefined : this.#cannotCreate(shape));
+    const refusal = this.#noSlot(shape.platform) ?? (spare ? undefined : this.#cannotCreate(shape));
     return refusal ? ledger.refuse({ ...attempt, shape }, refusal) : ledger.reserve(attempt, shape, spare);
+  }
+
+  /** Adopting a simulator adds no load and takes no new slot, so only a limit of 0 refuses it. */
+  #decideForSeat(attempt: Attempt, { shape: asked, seat }: AttemptRequest, look: SeatLook): Attempt {
+    const { ledger, defaultSet, gauge } = this.#parts;
+    const noSlot = this.#noSlot("ios", true);
+    if (noSlot?.reason === "simulators_disabled") return ledger.refuse(attempt, noSlot);
+    const selection = defaultSet.select(look, { shape: { ...asked, platform: "ios" }, exact: seat?.exact ?? false });
+    if ("refusal" in selection) return ledger.refuse(attempt, selection.refusal);
+
+    const { shape, choice } = selection;
+    const pressure = gauge.pressureOn("demand");
+    const cannotStart = choice.origin === "created" ? this.#cannotCreate(shape) : pressure && pressureRefusal(pressure);
+    const refusal = choice.origin === "adopted" ? undefined : (noSlot ?? cannotStart);
+    return refusal ? ledger.refuse({ ...attempt, shape }, refusal) : ledger.seat(attempt, shape, choice);
   }
 
   /** Returns the lane's latest generation, having ended it if the request supersedes exactly that one. */
@@ -170,7 +188,7 @@ export class Attempts {
     return spares.find(({ state }) => state === "ready") ?? spares[0];
   }
 
-  #noSlot({ platform }: ResolvedShape): Refusal | undefined {
+  #noSlot(platform: Platform, forSeat = false): Refusal | undefined {
     const { monitor, world } = this.#parts;
     if (!monitor.hasListed(platform)) {
       const message = monitor.warnings(platform)[0] ?? `The host has not yet managed to list its ${platform} devices.`;
@@ -180,7 +198,7 @@ export class Attempts {
         hint: "Try again shortly. If it lasts, tell the host's owner.",
       };
     }
-    const full = exhaustedDimension(monitor.occupancy(), platform, world.clock.now());
+    const full = exhaustedDimension(monitor.occupancy(), platform, world.clock.now(), forSeat);
     return full && capacityRefusal(full);
   }
 

@@ -26,7 +26,7 @@ export function dimensionsOf(occupancy: Occupancy, platform: Platform): [Dimensi
   const { managed, running } = limits[platform];
   return [
     { setting: `capacity.${platform}.running`, limit: running, devices: own, external: external[platform] },
-    { setting: `capacity.${platform}.managed`, limit: managed, devices: own, external: [] },
+    { setting: `capacity.${platform}.managed`, limit: managed, devices: own.filter(isManaged), external: [] },
     {
       setting: "capacity.running",
       limit: limits.running,
@@ -46,8 +46,17 @@ export function isCharged({ state }: Device): boolean {
 }
 
 /** It runs whether we lease it or not, so it counts as an external device and is never charged as ours. */
-export function isBorrowed({ shape }: Device): boolean {
-  return shape.udid !== undefined;
+export function isBorrowed({ shape, seat }: Device): boolean {
+  return shape.udid !== undefined && !seat;
+}
+
+export function isManaged({ shape, seat }: Device): boolean {
+  return shape.udid === undefined && !seat;
+}
+
+/** A seat's simulator counts toward `running` only. */
+function limitsOn(occupancy: Occupancy, platform: Platform, forSeat: boolean): Dimension[] {
+  return dimensionsOf(occupancy, platform).filter(({ setting }) => !(forSeat && setting.endsWith(".managed")));
 }
 
 export function isLeaving({ state }: Device): boolean {
@@ -71,10 +80,15 @@ export function cheapestToLose(spares: Device[]): Device | undefined {
 }
 
 /** The limit that refuses a new request: one that neither evictions nor removals under way will open. */
-export function exhaustedDimension(occupancy: Occupancy, platform: Platform, now: number): Dimension | undefined {
+export function exhaustedDimension(
+  occupancy: Occupancy,
+  platform: Platform,
+  now: number,
+  forSeat = false,
+): Dimension | undefined {
   const staysTaken = (device: Device): boolean =>
     device.state === "removing" ? now - device.since > STALLED_REMOVAL_MS : !isSpare(device);
-  const full = dimensionsOf(occupancy, platform).filter((dimension) => freeSlots(dimension, staysTaken) <= 0);
+  const full = limitsOn(occupancy, platform, forSeat).filter((dimension) => freeSlots(dimension, staysTaken) <= 0);
   // A platform's limit that only repeats the global one is not the setting that its operator would look for.
   return full.find(({ setting, limit }) => setting === "capacity.running" && limit === full[0]?.limit) ?? full[0];
 }
@@ -87,7 +101,7 @@ export function roomFor(occupancy: Occupancy, planned: Device): Room {
   const plannedSince = new Set(occupancy.devices.slice(occupancy.devices.indexOf(planned)));
   const isAhead = (device: Device): boolean => isCharged(device) || !plannedSince.has(device);
   let step: "create" | "wait" = "create";
-  for (const dimension of dimensionsOf(occupancy, planned.shape.platform)) {
+  for (const dimension of limitsOn(occupancy, planned.shape.platform, Boolean(planned.seat))) {
     if (freeSlots(dimension, isAhead) > 0) continue;
     step = "wait";
     if (freeSlots(dimension, (device) => isAhead(device) && device.state !== "removing") > 0) continue;

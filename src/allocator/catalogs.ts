@@ -34,6 +34,13 @@ export class Catalogs {
     return this.#current(platform);
   }
 
+  /** A listing that is not old, or the last one if the tools are slow. */
+  async recent(platform: Platform, waitMs: number): Promise<PlatformCatalog> {
+    const catalog = this.#catalogs.get(platform);
+    await catalog?.refreshWithin(catalog.value && !catalog.error ? FRESH_MS : 0, catalog.value ? 2000 : waitMs);
+    return this.#current(platform);
+  }
+
   /** Answers from the last listing, so that no request waits for the tools unless that listing would refuse it. */
   async resolve(request: ShapeRequest): Promise<Resolution> {
     const known = this.resolveKnown(request);

@@ -9,7 +9,7 @@ import type { Probe } from "../contract/continuity.ts";
 import { SimhostError } from "../contract/errors.ts";
 import type { Handlers } from "../contract/protocol.ts";
 import { withDeadline } from "../system/clock.ts";
-import { isBorrowed, isLeaving } from "./capacity.ts";
+import { isLeaving, isManaged } from "./capacity.ts";
 import type { Parts } from "./parts.ts";
 import { driverFor } from "./world.ts";
 
@@ -37,7 +37,7 @@ function replaceable(parts: Parts, deviceId: string): Device {
   const device = liveDevice(parts, deviceId);
   const refuse = (reason: string, why: string): SimhostError =>
     new SimhostError(reason, `${deviceId} cannot be replaced: ${why}.`);
-  if (isBorrowed(device)) throw refuse("unsupported", "the host does not manage it");
+  if (!isManaged(device)) throw refuse("unsupported", "the host does not manage it");
   if (parts.mode.closedFor()) throw refuse("device_busy", "the host is draining");
   if (device.holder !== undefined) throw refuse("device_busy", "it is leased");
   if (device.state !== "ready" && !isWithheldIdle(device)) throw refuse("device_busy", `it is ${device.state}`);

@@ -1,5 +1,6 @@
 import type { Attempt, Device, DeviceState, EndReason, Refusal } from "../contract/allocator-protocol.ts";
 import { isWithheldIdle } from "../contract/allocator-protocol.ts";
+import type { SeatChoice } from "../contract/seats.ts";
 import type { ResolvedShape } from "../contract/shape.ts";
 import type { Borrowed } from "../drivers/driver.ts";
 import { isBorrowed } from "./capacity.ts";
@@ -83,11 +84,27 @@ export class Ledger {
     return this.record({ ...attempt, shape, deviceId: id, devicesTried: MAX_DEVICES_PER_ATTEMPT });
   }
 
+  /** Reserves a simulator of the default set, which has no substitute. One that is adopted starts at its claim. */
+  seat(attempt: Attempt, shape: ResolvedShape, choice: SeatChoice): Attempt {
+    const planned = this.plan(shape, attempt.key, { seat: { ...choice, started: false } });
+    if (choice.origin === "adopted")
+      this.move(planned, "claiming", { access: driverFor(this.#world, "ios").seats?.accessTo(shape.udid ?? "") });
+    return this.record({
+      ...attempt,
+      shape,
+      seat: choice,
+      deviceId: planned.id,
+      devicesTried: MAX_DEVICES_PER_ATTEMPT,
+    });
+  }
+
   /** A validated device goes to its holder, or into the pool. */
   publish(device: Device): void {
     const attempt = this.holderOf(device);
-    this.move(device, attempt ? "leased" : device.withheld ? "quarantined" : "ready");
-    if (attempt) this.record({ ...attempt, state: "granted", access: device.access });
+    this.move(device, attempt ? "leased" : device.withheld ? "quarantined" : "ready", {
+      seat: device.seat && { ...device.seat, started: true },
+    });
+    if (attempt) this.record({ ...attempt, state: "granted", shape: device.shape, access: device.access });
   }
 
   refuse(attempt: Attempt, refusal: Refusal): Attempt {
@@ -166,14 +183,18 @@ export class Ledger {
     });
   }
 
+  /** A borrowed device is not ours to remove, and its record is all that keeps it withheld. */
   #remove(device: Device, problem?: string): void {
-    const nothingOfOurs = device.state === "planned" || isBorrowed(device);
+    if (isBorrowed(device) && device.withheld) return void this.move(device, "quarantined", { holder: undefined });
+    const neverStarted = device.seat && !device.seat.started && !device.unsettled;
+    const nothingOfOurs = device.state === "planned" || isBorrowed(device) || neverStarted;
     this.move(device, nothingOfOurs ? "removed" : "removing", { holder: undefined, withheld: undefined, problem });
   }
 
   #giveBack(device: Device, wasLeased: boolean): void {
     const reusable = driverFor(this.#world, device.shape.platform).reset !== undefined;
-    if (wasLeased && device.withheld) this.move(device, "quarantined", { holder: undefined });
+    if (device.seat) this.#remove(device);
+    else if (wasLeased && device.withheld) this.move(device, "quarantined", { holder: undefined });
     else if (wasLeased && reusable && !isBorrowed(device))
       this.move(device, "resetting", { holder: undefined, reused: true });
     else this.#remove(device);

@@ -1,10 +1,11 @@
 /** Leases of devices that somebody else booted, named by UDID or serial. */
+
 import type { Refusal, Resolution } from "../contract/allocator-protocol.ts";
 import { messageOf } from "../contract/errors.ts";
 import { type ResolvedShape, type ShapeRequest, sameUdid } from "../contract/shape.ts";
 import type { Borrowed } from "../drivers/driver.ts";
 import { withDeadline } from "../system/clock.ts";
-import { isBorrowed, RETRY_AFTER_MS } from "./capacity.ts";
+import { isManaged, RETRY_AFTER_MS } from "./capacity.ts";
 import type { Parts } from "./parts.ts";
 import { driverFor } from "./world.ts";
 
@@ -23,7 +24,7 @@ export async function resolveRequest(parts: Parts, request: ShapeRequest): Promi
   const { platform, udid } = request;
   if (udid === undefined) return parts.catalogs.resolve(request);
 
-  const managed = parts.store.devices.live().filter((device) => !isBorrowed(device));
+  const managed = parts.store.devices.live().filter(isManaged);
   if (managed.some(({ id, access }) => sameUdid(udid, id) || sameUdid(udid, access?.id))) {
     return refuse(
       "managed_identity",
@@ -51,7 +52,9 @@ export async function resolveRequest(parts: Parts, request: ShapeRequest): Promi
 }
 
 export function takenRefusal({ store }: Parts, { udid }: ResolvedShape): Refusal | undefined {
-  const { holder, withheld } = store.devices.live().find(({ shape }) => shape.udid === udid) ?? {};
+  const device = store.devices.live().find(({ shape }) => shape.udid === udid);
+  if (!device) return undefined;
+  const { holder, withheld } = device;
   if (withheld && holder === undefined) {
     return {
       reason: "device_unavailable",
@@ -59,12 +62,11 @@ export function takenRefusal({ store }: Parts, { udid }: ResolvedShape): Refusal
       hint: "Ask the host's owner.",
     };
   }
-  if (holder === undefined) return undefined;
   return {
     reason: "simulator_capacity",
     message: `${udid} is leased.`,
     retryAfterMs: RETRY_AFTER_MS,
-    holders: [holder],
+    holders: holder ? [holder] : [],
   };
 }
 

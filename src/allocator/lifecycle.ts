@@ -1,21 +1,16 @@
 import type { Device, DeviceState, Refusal } from "../contract/allocator-protocol.ts";
 import { hasReason, messageOf, SimhostError, toProblem } from "../contract/errors.ts";
 import type { ResolvedShape } from "../contract/shape.ts";
-import { DiskLow, type Driver } from "../drivers/driver.ts";
+import { DiskLow } from "../drivers/driver.ts";
 import { withDeadline } from "../system/clock.ts";
 import { Backoff } from "./backoff.ts";
 import { capacityRefusal, isLeaving, roomFor } from "./capacity.ts";
 import { diskRefusal } from "./disk.ts";
 import { provisioningFailed } from "./ledger.ts";
 import type { Parts } from "./parts.ts";
+import type { SeatPolicy } from "./seats/policy.ts";
+import type { Step } from "./step.ts";
 import { driverFor } from "./world.ts";
-
-/** One driver call, and what its result means. `done` and `failed` run in a commit, on the device as it then is. */
-type Step<T> = {
-  call: (driver: Driver, signal: AbortSignal) => Promise<T>;
-  done: (device: Device, result: T) => void;
-  failed: (device: Device, error: unknown) => void;
-};
 
 type Running = { state: DeviceState; controller: AbortController };
 
@@ -28,6 +23,7 @@ function shapeKey({ platform, modelId, runtimeId }: ResolvedShape): string {
 /** Carries each device toward its next state. It reads only the record, so recovery is no special case. */
 export class Lifecycle {
   readonly #parts: Parts;
+  readonly #seats: SeatPolicy;
   readonly #running = new Map<string, Running>();
   /** When an interrupted create or reset can no longer land, by device. */
   readonly #settlesAt = new Map<string, number>();
@@ -52,7 +48,8 @@ export class Lifecycle {
     removed: () => undefined,
   };
 
-  constructor(parts: Parts) {
+  constructor(parts: Parts, seats: SeatPolicy) {
+    this.#seats = seats;
     this.#parts = parts;
     this.#removals = new Backoff(parts.world.clock, 1000, 5 * 60_000);
     this.#unrecorded = new Backoff(parts.world.clock, 1000, 30_000);
@@ -61,7 +58,6 @@ export class Lifecycle {
 
   advance(): void {
     const { store, mode } = this.#parts;
-    if (mode.isDrained()) return;
     // Those that somebody waits for get the boot slots first.
     const devices = store.devices
       .live()
@@ -70,6 +66,8 @@ export class Lifecycle {
       const device = store.devices.get(id);
       const running = this.#running.get(id);
       if (!device || !this.#unrecorded.isDue(id) || mode.isHeld(id)) continue;
+      // Maintenance leaves seats alone.
+      if (device.seat ? !running && this.#seats.holdsBack(device) : mode.isDrained()) continue;
       if (!running) this.#steps[device.state](device);
       else if (running.state !== device.state && this.#isWorthCuttingOff(device)) running.controller.abort();
     }
@@ -78,7 +76,11 @@ export class Lifecycle {
   /** No call is under way, and none is due but retries of quarantined devices. */
   isSettled(): boolean {
     const atRest = ({ state }: Device): boolean => ["ready", "leased", "quarantined"].includes(state);
-    return this.#running.size === 0 && this.#parts.store.devices.live().every(atRest);
+    const { devices } = this.#parts.store;
+    return (
+      [...this.#running.keys()].every((id) => devices.get(id)?.seat) &&
+      devices.live().every((device) => device.seat || atRest(device))
+    );
   }
 
   isFailingToStart(shape: ResolvedShape): boolean {
@@ -129,6 +131,7 @@ export class Lifecycle {
     if (room.step === "refuse") fail(capacityRefusal(room.full, planned.holder));
     if (room.step !== "create" || !this.#hasBootSlot()) return;
 
+    if (planned.seat?.origin === "existing") return void store.commit(() => ledger.move(planned, "booting"));
     const diskLow = diskRefusal(world, store, { platform: planned.shape.platform, as: "device" });
     if (!diskLow) this.#create(planned);
     else if (planned.holder !== undefined && reclaimer.canFreeSpace()) reclaimer.freeSpace();
@@ -137,21 +140,26 @@ export class Lifecycle {
 
   #create(planned: Device): void {
     const { store, ledger } = this.#parts;
+    if (planned.seat && !this.#seats.mayAct(planned)) return;
     const device = store.commit(() => ledger.move(planned, "creating", { unsettled: true }));
-    this.#run(device, {
-      call: (driver, signal) => driver.create(device, signal),
-      done: (created) => ledger.move(created, "booting"),
-      failed: (current, error) => this.#failToStart(current, error),
-    });
+    if (device.seat) this.#run(device, this.#seats.create(device));
+    else
+      this.#run(device, {
+        call: (driver, signal) => driver.create(device, signal),
+        done: (created) => ledger.move(created, "booting"),
+        failed: (current, error) => this.#failToStart(current, error),
+      });
   }
 
   #boot(device: Device): void {
-    if (!this.#hasBootSlot()) return;
-    this.#run(device, {
-      call: (driver, signal) => driver.boot(device, signal),
-      done: (booted, access) => this.#parts.ledger.move(booted, "claiming", { access }),
-      failed: (current, error) => this.#failToStart(current, error),
-    });
+    if (!this.#hasBootSlot() || (device.seat && !this.#seats.mayAct(device))) return;
+    if (device.seat) this.#run(device, this.#seats.boot(device));
+    else
+      this.#run(device, {
+        call: (driver, signal) => driver.boot(device, signal),
+        done: (booted, access) => this.#parts.ledger.move(booted, "claiming", { access }),
+        failed: (current, error) => this.#failToStart(current, error),
+      });
   }
 
   #validate(device: Device): void {
@@ -202,7 +210,7 @@ export class Lifecycle {
     }
     if (!this.#removals.isDue(device.id)) return;
     this.#run(device, {
-      call: (driver, signal) => driver.remove(device, signal),
+      call: (driver, signal) => (device.seat ? this.#seats.shutDown(device, signal) : driver.remove(device, signal)),
       done: (gone) => {
         this.#removals.succeeded(gone.id);
         this.#settlesAt.delete(gone.id);
@@ -210,7 +218,7 @@ export class Lifecycle {
       },
       failed: (stuck, error) => {
         this.#removals.failed(stuck.id);
-        const problem = `It could not be removed: ${messageOf(error)}`;
+        const problem = `It could not be ${stuck.seat ? "shut down" : "removed"}: ${messageOf(error)}`;
         if (stuck.state !== "quarantined" || stuck.problem !== problem) ledger.move(stuck, "quarantined", { problem });
       },
     });

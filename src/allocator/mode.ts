@@ -1,4 +1,4 @@
-import type { EndReason } from "../contract/allocator-protocol.ts";
+import type { Attempt, Device } from "../contract/allocator-protocol.ts";
 import type { Maintenance } from "../contract/device.ts";
 import { SimhostError } from "../contract/errors.ts";
 import { isDisposable, isLeaving } from "./capacity.ts";
@@ -100,10 +100,15 @@ export class Mode {
     return maintenance;
   }
 
-  #endEverything(reason: EndReason, why: string): void {
-    for (const attempt of this.#store.attempts.live()) this.#ledger.end(attempt, reason);
-    for (const device of this.#store.devices.live())
-      if (!isLeaving(device) || isDisposable(device)) this.#ledger.discard(device, why);
+  /** Maintenance leaves seats alone. After a reboot, a seat's simulator that runs was booted by somebody else. */
+  #endEverything(reason: "host_rebooted" | "maintenance", why: string): void {
+    const { attempts, devices } = this.#store;
+    const isSpared = ({ seat }: Attempt | Device): boolean => seat !== undefined && reason === "maintenance";
+    for (const device of devices.live())
+      if (device.seat && !isSpared(device)) devices.put({ ...device, seat: { ...device.seat, started: false } });
+    for (const attempt of attempts.live()) if (!isSpared(attempt)) this.#ledger.end(attempt, reason);
+    for (const device of devices.live())
+      if (!isSpared(device) && (!isLeaving(device) || isDisposable(device))) this.#ledger.discard(device, why);
   }
 
   #wrongEpoch(epoch: number): SimhostError {

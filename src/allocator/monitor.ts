@@ -1,4 +1,5 @@
 import type { Device } from "../contract/allocator-protocol.ts";
+import type { ExternalDevice } from "../contract/device.ts";
 import { hasReason, messageOf } from "../contract/errors.ts";
 import type { Platform } from "../contract/shape.ts";
 import type { Driver, Inventory } from "../drivers/driver.ts";
@@ -15,6 +16,11 @@ const ADMISSION_WAIT_MS = 3000;
 
 /** The ids in a driver's root that the ledger has never heard of. */
 type Strangers = string[];
+
+/** A seat's simulator is in the same listing as those booted by hand, and must not count twice. */
+function withoutSeats(listed: ExternalDevice[], devices: Device[]): ExternalDevice[] {
+  return listed.filter(({ udid }) => !devices.some(({ seat, shape }) => seat && shape.udid === udid));
+}
 
 function shouldBeRunning({ state }: Device): boolean {
   return state === "leased" || state === "ready";
@@ -60,7 +66,8 @@ export class Monitor {
   }
 
   occupancy(): Occupancy {
-    const external = { ios: [], android: [], web: [], ...this.#store.external.get() };
+    const { ios = [], android = [], web = [] } = this.#store.external.get() ?? {};
+    const external = { ios: withoutSeats(ios, this.#store.devices.live()), android, web };
     return {
       limits: this.#world.config().capacity,
       devices: this.#store.devices.live().filter((device) => !isBorrowed(device)),
@@ -99,7 +106,8 @@ export class Monitor {
     const expected = new Set(before.map(({ id }) => id));
     const unrecorded = [...inventory.devices.keys()].filter((id) => !expected.has(id) && !this.#reclaim(id));
     const running = unrecorded.filter((id) => inventory.devices.get(id) === "running");
-    const external = [...inventory.external, ...running.map((id) => ({ udid: id, name: id, holders: [] }))];
+    const byHand = withoutSeats(inventory.external, [...before, ...this.#store.devices.live()]);
+    const external = [...byHand, ...running.map((id) => ({ udid: id, name: id, holders: [] }))];
 
     const known = this.#store.external.get();
     if (JSON.stringify(external) !== JSON.stringify(known?.[driver.platform])) {

@@ -5,6 +5,7 @@ import { Mode } from "./mode.ts";
 import { Monitor } from "./monitor.ts";
 import { PressureGauge } from "./pressure.ts";
 import { Reclaimer } from "./reclaimer.ts";
+import { DefaultSet } from "./seats/default-set.ts";
 import { AllocatorStore } from "./store.ts";
 import type { World } from "./world.ts";
 
@@ -15,6 +16,7 @@ export type Parts = {
   ledger: Ledger;
   mode: Mode;
   catalogs: Catalogs;
+  defaultSet: DefaultSet;
   monitor: Monitor;
   gauge: PressureGauge;
   reclaimer: Reclaimer;
@@ -24,12 +26,14 @@ export function assembleParts(world: World, database: Database): Parts {
   const store = new AllocatorStore(database, world.clock);
   const ledger = new Ledger(store, world);
   const changed = (): void => store.changes.notify();
+  const catalogs = new Catalogs(world, changed);
   return {
     world,
     store,
     ledger,
     mode: new Mode(store, ledger, world),
-    catalogs: new Catalogs(world, changed),
+    catalogs,
+    defaultSet: new DefaultSet(world, store, catalogs),
     monitor: new Monitor(store, ledger, world, changed),
     gauge: new PressureGauge(world, changed),
     reclaimer: new Reclaimer(store, ledger, world),

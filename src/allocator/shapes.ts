@@ -11,12 +11,12 @@ function findModel({ models, defaultModelId }: PlatformCatalog, wanted: string |
   );
 }
 
-function newestFirst(a: Runtime, b: Runtime): number {
+export function newestFirst(a: Runtime, b: Runtime): number {
   return compareVersions(b.osVersion, a.osVersion) || compareVersions(b.apiLevel ?? "0", a.apiLevel ?? "0");
 }
 
 /** The newest that fits, except that asking for 17.0 gets 17.0 itself ahead of 17.0.1. */
-function pickRuntime(candidates: Runtime[], query: string | undefined): Runtime | undefined {
+export function pickRuntime(candidates: Runtime[], query: string | undefined): Runtime | undefined {
   if (query === undefined) return candidates[0];
   const fitting = candidates.filter((runtime) => matchesVersion(runtime, query));
   const exact = /^[^<>\d]*(\d+(?:\.\d+)+)$/.exec(query)?.[1];

@@ -6,6 +6,8 @@ import { errorCode } from "../system/files.ts";
 import { processTree, signalIfAlive, terminate } from "../system/processes.ts";
 import type { Output } from "./output.ts";
 
+export const FORWARDED_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
+
 const STOP_GRACE_MS = 5000;
 /** A signal to our whole process group also comes a second time, through the launcher. */
 const SAME_SIGNAL_WITHIN_MS = 200;
@@ -30,6 +32,10 @@ export class ChildCommand {
         resolve(missing ? 127 : 126);
       });
     });
+  }
+
+  get pid(): number | undefined {
+    return this.#child.pid;
   }
 
   async forward(signal: NodeJS.Signals): Promise<void> {

@@ -24,7 +24,9 @@ export async function supervisorStatus({ home }: Context): Promise<{ release?: R
   }
   return connectSupervisor(home)
     .call("status", {}, { timeoutMs: 2000 })
-    .catch(() => ({ warnings: ["The supervisor is not answering."] }));
+    .catch(() => ({
+      warnings: ["The supervisor is not answering. If that lasts, run `simhost stop` and `simhost start --detach`."],
+    }));
 }
 
 /** For the owner, "not answering" becomes which process is down, and its last words. */

@@ -3,6 +3,7 @@ import { pathToFileURL } from "node:url";
 import { pinSchema } from "../contract/operations.ts";
 import { readRecord } from "../system/files.ts";
 import { Home } from "../system/home.ts";
+import { INSTALLED_ROOT } from "../system/pin.ts";
 import { programPath, RELEASE_ROOT } from "../system/release.ts";
 
 /**
@@ -14,6 +15,7 @@ export async function passToPinnedRelease(): Promise<void> {
   const command = process.argv.slice(2).find((word, at, words) => !word.startsWith("-") && words[at - 1] !== "--host");
   const root = command === "rollback" ? undefined : readRecord(home.pin, pinSchema)?.current.root;
   if (!root || !existsSync(programPath("cli", root)) || realpathSync(root) === RELEASE_ROOT) return;
+  process.env[INSTALLED_ROOT] = RELEASE_ROOT;
   // It ends the process when it is done.
   await import(pathToFileURL(programPath("cli", root)).href);
 }

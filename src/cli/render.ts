@@ -1,5 +1,7 @@
 /** How outcomes, status and the catalog read to a person. */
+
 import type { CatalogReply, Lease, Outcome, Status } from "../contract/api.ts";
+import { describeProcess } from "../contract/seats.ts";
 import { describeShape, type PlatformCatalog } from "../contract/shape.ts";
 import { formatDuration } from "../contract/text.ts";
 import type { Processes } from "./context.ts";
@@ -14,7 +16,7 @@ function leaseTable(leases: Lease[]): string {
     lease.id,
     lease.ownerUserId,
     lease.lane,
-    describeShape(lease.shape),
+    describeShape(lease.shape) + (lease.seat && lease.device ? ` ${lease.device.id}` : ""),
     formatDuration(Date.now() - Date.parse(lease.createdAt)),
     lease.state === "booting" ? "booting" : timeLeft(lease),
     lease.label ?? "",
@@ -68,14 +70,14 @@ export function describeMaintenance(maintenance: Status["maintenance"]): string 
   if (!maintenance) return undefined;
   const { epoch, phase, pauseReason, graceEndsAt } = maintenance;
   if (pauseReason)
-    return `Paused:    ${pauseReason} (${phase === "drained" ? "every device is gone" : "devices are still running"})`;
+    return `Paused:    ${pauseReason} (${phase === "drained" ? "every managed device is gone" : "devices are still running"})`;
   const graceMs = Date.parse(graceEndsAt ?? "") - Date.now();
   const grace = phase === "draining" && graceMs > 0 ? `; leases end within ${formatDuration(graceMs)}` : "";
   return `In maintenance: epoch ${epoch} is ${phase}${grace}`;
 }
 
 export function describeStatus(status: Status, processes?: Processes, version?: string): string {
-  const { capacity, leases, devices, external, maintenance, warnings } = status;
+  const { capacity, leases, devices, external, maintenance, warnings, seats = [], heavy = [] } = status;
   const slots = Object.entries(capacity.platforms).map(
     ([name, { running }]) => `${name} ${running.used}/${running.limit}`,
   );
@@ -84,13 +86,21 @@ export function describeStatus(status: Status, processes?: Processes, version?: 
     ...devices
       .filter(({ leaseId }) => !leases.some(({ id }) => id === leaseId))
       .map(({ name, state, shape, problem }) => [name, state, describeShape(shape), problem ?? ""]),
-    ...external.map(({ udid, name }) => [udid, "external", name, "Booted outside simhost."]),
+    ...external.map(({ udid, name, holders }) => [
+      udid,
+      "external",
+      name,
+      `Booted outside simhost.${holders.length > 0 ? ` Used by ${holders.slice(0, 4).map(describeProcess).join(", ")}.` : ""}`,
+    ]),
   ];
   const quarantined = devices.some(({ state }) => state === "quarantined");
   return [
     [
       pids.length > 0 && `Processes: ${pids.join(", ")}${version ? ` (release ${version})` : ""}`,
       `Running:   ${capacity.running.used} of ${capacity.running.limit} (${slots.join(", ")})`,
+      seats.length > 0 && `Seats:     ${seats.map(({ name, pid }) => `${name} (pid ${pid})`).join(", ")}`,
+      heavy.length > 0 &&
+        `Heavy:     ${heavy.map((command) => `${describeProcess(command)} is ${command.state}`).join(", ")}`,
       describeMaintenance(maintenance),
     ]
       .filter(Boolean)

@@ -35,6 +35,7 @@ export const STEP_TITLES: Record<string, string> = {
   engines: "Check the engines",
   "capture-before": "Capture each leased device",
   judge: "Capture again, and judge",
+  enforce: "Act on the verdicts",
   "take-idle": "Take the idle device out of the pool",
   replace: "Replace it",
   tidy: "Tidy up",

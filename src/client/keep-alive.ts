@@ -4,6 +4,8 @@ import { type HostApi, TRANSIENT } from "./host-api.ts";
 import { waitForEvent } from "./wait-for-event.ts";
 
 const RETRY_MS = 500;
+/** Idle limits stand still during an update, so only the host can say that a lease has expired. */
+const HOST_AWAY_MS = 5 * 60_000;
 
 /** Renews until `signal` aborts, and then returns nothing. If the lease is lost first, it returns why. */
 export async function keepAlive(
@@ -24,7 +26,7 @@ export async function keepAlive(
       pauseMs = lease.ttlMs / 3;
     } catch (error) {
       if (!hasReason(error, ...TRANSIENT)) return toProblem(error);
-      if (Date.now() - renewedAt > lease.ttlMs) {
+      if (Date.now() - renewedAt > Math.max(lease.ttlMs, HOST_AWAY_MS)) {
         return { reason: "expired", message: `Lease ${lease.id} could not be renewed in time. ${messageOf(error)}` };
       }
     }

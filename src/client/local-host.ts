@@ -25,56 +25,56 @@ export const RESTART_WAIT_MS = 5000;
 /** The host in a home on this machine, as its owner. */
 export class LocalHost implements HostApi {
   readonly token: string;
-  readonly #daemon: Caller<DaemonProtocol>;
-  readonly #as: { principal: Principal };
+  readonly daemon: Caller<DaemonProtocol>;
+  readonly as: { principal: Principal };
 
   constructor(home: Home) {
     this.token = readFileSync(home.ownerToken, "utf8").trim();
-    this.#daemon = connectDaemon(home, "admin", RESTART_WAIT_MS);
+    this.daemon = connectDaemon(home, "admin", RESTART_WAIT_MS);
     const credentialId = credentialIdOf(this.token) ?? "";
-    this.#as = { principal: { tenantId: readInstallId(home.hostConfig), userId: OWNER_USER_ID, credentialId } };
+    this.as = { principal: { tenantId: readInstallId(home.hostConfig), userId: OWNER_USER_ID, credentialId } };
   }
 
   status(): Promise<Status> {
-    return this.#daemon.call("status", this.#as);
+    return this.daemon.call("status", this.as);
   }
 
   catalog(): Promise<CatalogReply> {
-    return this.#daemon.call("catalog", this.#as);
+    return this.daemon.call("catalog", this.as);
   }
 
   plan(shape: ShapeRequest): Promise<Plan> {
-    return this.#daemon.call("plan", { ...this.#as, shape });
+    return this.daemon.call("plan", { ...this.as, shape });
   }
 
   acquire(request: AcquireRequest, signal?: AbortSignal): Promise<Outcome> {
-    return this.#daemon.call("acquire", { ...this.#as, request }, { signal, timeoutMs: 19_000 });
+    return this.daemon.call("acquire", { ...this.as, request }, { signal, timeoutMs: 19_000 });
   }
 
   renew(leaseId: string, ttlMs?: number): Promise<Lease> {
-    return this.#daemon.call("renew", { ...this.#as, leaseId, ttlMs });
+    return this.daemon.call("renew", { ...this.as, leaseId, ttlMs });
   }
 
   release(leaseId: string): Promise<Lease> {
-    return this.#daemon.call("release", { ...this.#as, leaseId });
+    return this.daemon.call("release", { ...this.as, leaseId });
   }
 
   cancel(lane: string): Promise<Lease> {
-    return this.#daemon.call("cancel", { ...this.#as, lane });
+    return this.daemon.call("cancel", { ...this.as, lane });
   }
 
   forceRelease(leaseId: string): Promise<Lease> {
-    return this.#daemon.call("forceRelease", { ...this.#as, leaseId });
+    return this.daemon.call("forceRelease", { ...this.as, leaseId });
   }
 
   deviceAccess(leaseId: string): Promise<DeviceAccess> {
-    return this.#daemon.call("deviceAccess", { ...this.#as, leaseId });
+    return this.daemon.call("deviceAccess", { ...this.as, leaseId });
   }
 
   async *events(after: number | undefined, signal: AbortSignal): AsyncGenerator<HostEvent> {
     try {
       for (let cursor = after; ; ) {
-        const page = await this.#daemon.call("events", { ...this.#as, after: cursor, waitMs: 20_000 }, { signal });
+        const page = await this.daemon.call("events", { ...this.as, after: cursor, waitMs: 20_000 }, { signal });
         yield* page.events;
         cursor = page.cursor;
       }

@@ -157,7 +157,7 @@ function* oddities(evidence: Evidence): Generator<Finding> {
   const [service, laterService] = [before, after].map(({ processIds }) => processIds.coreSimulatorService);
 
   if (isDeepStrictEqual(before, after))
-    yield warn("snapshot", "is identical on both sides: was the same file given twice?");
+    yield warn("snapshot", "is identical on both sides, as if one file had been given twice");
   if (deploy.plannedReplacement && isSame("udid") && isSameBoot && !differs(evidence, "dataFingerprint")) {
     yield finding(
       "deploy",

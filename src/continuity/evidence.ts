@@ -21,7 +21,12 @@ const text = z
   .transform((value) => (typeof value === "string" && value.trim()) || undefined)
   .pipe(z.string().max(MAX_TEXT_LENGTH, `must be at most ${MAX_TEXT_LENGTH} characters`).optional());
 
-const flag = z.boolean("must be true or false, without quotes");
+const flag = z.boolean({
+  error: ({ input }) =>
+    input === undefined
+      ? "is missing, so this is not the snapshot of one device"
+      : "must be true or false, without quotes",
+});
 
 function upperCaseIds(value: string | undefined): string | undefined {
   return value?.replace(UUID, (id) => id.toUpperCase());

@@ -7,7 +7,9 @@ import { parseEvidence, UUID } from "./evidence.ts";
 
 /** A path may hold a home folder or a UDID, so messages name a file by its flag and what is left of its name. */
 export function describeFile(flag: string, path: string): string {
-  return `--${flag} (${basename(path).replace(UUID, "UDID")})`;
+  return `--${flag} (${basename(path)
+    .replace(UUID, "UDID")
+    .replace(/\b(ios|android|web)-[\da-f]{16}/g, "DEVICE")})`;
 }
 
 export function readEvidence(paths: Record<Side, string>): Evidence {

@@ -12,16 +12,20 @@ type Token = (prefix: string, value: string) => string;
 
 /** What looks private wherever it stands, whether or not the evidence names it elsewhere. */
 const PATTERNS: [prefix: string, source: string][] = [
-  ["path", String.raw`(?:(?<!\w)[A-Z]:\\|(?<![\w.])~?\/(?=\S)|\/(?:Users|home)\/)[^"']*`],
-  ["sim", UUID.source],
-  ["host", String.raw`(?<![\w.-])[\w.-]{1,253}\.(?:local|lan|internal|corp|home|example|com|net|org|io|dev)\b`],
-  ["host", String.raw`(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?![\w.])`],
+  ["path", String.raw`(?:(?<!\w)[A-Z]:\\|(?<![\w.])(?:~[\w.-]*\/|\/[^\s/]+\/)|\/?\b(?:Users|home)\/)[^"']*`],
+  ["sim", String.raw`${UUID.source}|\b[\da-f]{32}\b`],
+  ["host", String.raw`(?<![\w.-])(?!com\.apple\.|v?\d+\.\d)[\w.-]{1,253}\.[a-z]{2,}(?![\w-])`],
+  [
+    "host",
+    String.raw`(?<![\w.])[1-9]\d{0,2}(?:\.\d{1,3}){3}(?![\w.])|(?:[\da-f]{1,4}:){7}[\da-f]{1,4}|[\da-f:]{0,39}::[\da-f:]{1,39}`,
+  ],
   ["pid", String.raw`(?<=\bpid[ =:#]{0,3})\d+`],
 ];
 
 /** A short value would be found inside every other word, so it counts only on its own. */
 function literal(value: string): string {
   const escaped = RegExp.escape(value);
+  if (/^\d{3,}$/.test(value)) return String.raw`(?<!\d)${escaped}(?!\d)`;
   if (/^\d+$/.test(value)) return String.raw`(?<!\d\.?)${escaped}(?!\.?\d)`;
   return value.length < 4 ? String.raw`(?<![a-z\d])${escaped}(?![a-z\d])` : escaped;
 }

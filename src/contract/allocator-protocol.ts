@@ -8,7 +8,15 @@ import {
   pressureSchema,
 } from "./device.ts";
 import { copyState, eventPageSchema, eventQuerySchema, method, nothing, type Protocol } from "./protocol.ts";
-import { platformCatalogSchema, problemSchema, resolvedShapeSchema, shapeRequestSchema, shapeSchema } from "./shape.ts";
+import { seatChoiceSchema, simulatorRequestSchema } from "./seats.ts";
+import {
+  platformCatalogSchema,
+  problemSchema,
+  resolvedShapeSchema,
+  shapeRequestSchema,
+  shapeSchema,
+  udidSchema,
+} from "./shape.ts";
 import { diagnosisSchema, preparationRequestSchema, preparationSchema } from "./upkeep.ts";
 
 export const refusalSchema = problemSchema.extend({
@@ -17,7 +25,7 @@ export const refusalSchema = problemSchema.extend({
   holders: z.array(z.string()).optional(),
   external: z.array(externalDeviceSchema).optional(),
   pressure: pressureSchema.optional(),
-  alternatives: z.array(shapeSchema).optional(),
+  alternatives: z.array(shapeSchema.extend({ udid: z.string().optional() })).optional(),
   freeBytes: z.number().optional(),
   neededBytes: z.number().optional(),
 });
@@ -45,6 +53,8 @@ export const attemptRequestSchema = z.strictObject({
   ttlMs: leaseTimeSchema,
   /** The generation to replace. The caller has proven that nothing still drives its device. */
   supersedes: z.number().int().positive().optional(),
+  /** Asks for a simulator of the default set, which is shut down and kept afterwards. */
+  seat: z.strictObject({ exact: z.boolean() }).optional(),
 });
 export type AttemptRequest = z.infer<typeof attemptRequestSchema>;
 
@@ -63,6 +73,9 @@ export const attemptSchema = z.object({
   access: deviceAccessSchema.optional(),
   refusal: refusalSchema.optional(),
   endReason: endReasonSchema.optional(),
+  seat: seatChoiceSchema.optional(),
+  /** Why a seat's boot failed. It waits to be resumed. */
+  stalled: z.string().optional(),
   /** Why its device is in maintenance. */
   withheldReason: z.string().optional(),
   ttlMs: z.number(),
@@ -102,6 +115,15 @@ export const deviceSchema = z.object({
   /** A create or reset began and has not been seen to end; it may still land. */
   unsettled: z.boolean(),
   problem: z.string().optional(),
+  /** Set for a simulator of the default set. */
+  seat: seatChoiceSchema
+    .extend({
+      /** We have booted it or granted it, so it is ours to shut down. */
+      started: z.boolean(),
+      /** Its create may or may not have happened. */
+      uncertain: z.boolean().optional(),
+    })
+    .optional(),
   /** Its continuity is not proven, so it is granted to nobody new. Users see this as the state `maintenance`. */
   withheld: z
     .object({
@@ -200,6 +222,25 @@ export const allocatorProtocol = {
     copyState,
     retryQuarantined: method("admin", deviceQuerySchema, deviceSchema),
     forgetQuarantined: method("admin", deviceQuerySchema, deviceSchema),
+    /** The devices that were booted by hand, by a recent listing. */
+    external: method("client", nothing, z.array(externalDeviceSchema)),
+    selectSimulator: method(
+      "client",
+      simulatorRequestSchema,
+      z.union([
+        z.object({ shape: resolvedShapeSchema, choice: seatChoiceSchema }),
+        z.object({ refusal: refusalSchema }),
+      ]),
+    ),
+    /** The caller has just checked the seat's authority. It is good for one create or boot, for a moment. */
+    permit: method("client", z.strictObject({ key: keySchema }), nothing),
+    resumeSimulator: method("client", z.strictObject({ key: keySchema }), attemptSchema.nullable()),
+    tidySimulator: method(
+      "admin",
+      z.strictObject({ udid: udidSchema }),
+      z.object({ udid: z.string(), name: z.string() }),
+    ),
+
     probe: method("client", deviceQuerySchema, probeSchema),
     /** Until the next call, these devices are neither judged dead nor removed, whatever else happens to them. */
     holdDevices: method("admin", z.strictObject({ deviceIds: z.array(z.string()) }), nothing),

@@ -1,6 +1,8 @@
 /** What users see: the values of `/v1` and of the CLI's `--json` output. */
+
 import * as z from "zod";
 import { capacitySchema, externalDeviceSchema, maintenanceSchema, pressureSchema } from "./device.ts";
+import { heavyCommandSchema, leaseSeatSchema, seatChoiceSchema, seatSchema } from "./seats.ts";
 import { lineOfText, platformCatalogSchema, platformSchema, problemSchema, shapeRequestSchema } from "./shape.ts";
 
 export const OWNER_USER_ID = "owner";
@@ -58,6 +60,7 @@ export const leaseSchema = z.object({
   label: z.string().optional(),
   shape: replyShapeSchema,
   device: z.object({ id: z.string() }).optional(),
+  seat: leaseSeatSchema.optional().describe("Set for a simulator of the default set."),
   state: z.enum(["booting", "active", "ended"]),
   ttlMs: z.number(),
   tethered: z.boolean(),
@@ -77,7 +80,7 @@ const waitingSchema = z.object({
   blockers: z.object({
     leases: z.array(leaseSchema),
     external: z.array(externalDeviceSchema),
-    heavy: z.array(z.looseObject({})),
+    heavy: z.array(heavyCommandSchema),
     pressure: pressureSchema.optional(),
   }),
   eventsAfter: z.number().describe("Follow /v1/events from here to learn when a slot frees."),
@@ -86,7 +89,7 @@ export type Waiting = z.infer<typeof waitingSchema>;
 
 export const rejectedSchema = problemSchema.extend({
   outcome: z.literal("rejected"),
-  alternatives: z.array(replyShapeSchema).optional(),
+  alternatives: z.array(replyShapeSchema.extend({ udid: z.string().optional() })).optional(),
   retryAfterMs: z.number().optional(),
   freeBytes: z.number().optional(),
   neededBytes: z.number().optional(),
@@ -109,6 +112,19 @@ export const planSchema = z.discriminatedUnion("outcome", [
   rejectedSchema,
 ]);
 export type Plan = z.infer<typeof planSchema>;
+
+export const simulatorPlanSchema = z.discriminatedUnion("outcome", [
+  seatChoiceSchema.extend({
+    outcome: z.literal("planned"),
+    choice: z.enum(["reuse", "create"]),
+    shape: replyShapeSchema,
+    udid: z.string().optional(),
+    idleMs: z.number(),
+  }),
+  z.object({ outcome: z.literal("held"), lease: leaseSchema }),
+  rejectedSchema,
+]);
+export type SimulatorPlan = z.infer<typeof simulatorPlanSchema>;
 
 export const catalogReplySchema = z.object({ platforms: z.array(platformCatalogSchema) });
 export type CatalogReply = z.infer<typeof catalogReplySchema>;
@@ -140,6 +156,8 @@ export const statusSchema = z.object({
       pauseReason: z.string().optional().describe("Set while the owner has paused the host."),
     })
     .nullable(),
+  seats: z.array(seatSchema).optional(),
+  heavy: z.array(heavyCommandSchema).optional(),
   warnings: z.array(z.string()),
 });
 export type Status = z.infer<typeof statusSchema>;
@@ -150,6 +168,8 @@ export const hostEventSchema = z.object({
   type: z.string(),
   lease: leaseSchema.optional(),
   device: publicDeviceSchema.optional(),
+  seat: seatSchema.optional(),
+  external: externalDeviceSchema.optional(),
   reason: z.string().optional(),
 });
 export type HostEvent = z.infer<typeof hostEventSchema>;

@@ -74,6 +74,7 @@ export const hostSettingsSchema = z.strictObject({
     })
     .prefault({}),
   ...upkeepSettings,
+  heavy: z.strictObject({ slots: z.number().int().min(1).max(64).nullable().default(null) }).prefault({}),
   audit: z.strictObject({ keepDays: z.number().min(0).max(10_000).default(90) }).prefault({}),
   leases: z
     .strictObject({

@@ -10,6 +10,7 @@ import {
   outcomeSchema,
   planSchema,
   principalSchema,
+  simulatorPlanSchema,
   statusSchema,
   ttlSchema,
 } from "./api.ts";
@@ -17,12 +18,17 @@ import { captureSchema } from "./continuity.ts";
 import { deviceAccessSchema, epochFenceSchema, maintenanceSchema } from "./device.ts";
 import { artifactListSchema, artifactSchema, auditEntrySchema, auditQuerySchema } from "./history.ts";
 import { copyState, eventPageSchema, eventQuerySchema, method, nothing, type Protocol } from "./protocol.ts";
+import { heavyCommandSchema, seatNameSchema, seatRefSchema, seatSchema, simulatorRequestSchema } from "./seats.ts";
+import { lineOfText, udidSchema } from "./shape.ts";
 import { checkSchema } from "./upkeep.ts";
 
 const asUser = z.strictObject({ principal: principalSchema });
 const onArtifact = asUser.extend({ artifactId: z.string().max(200) });
 const onLease = asUser.extend({ leaseId: z.string().max(200) });
 
+const asSeat = asUser.extend({ who: seatRefSchema });
+const pidSchema = z.number().int().min(1);
+const onTicket = z.strictObject({ ticket: z.string() });
 const inEpoch = z.strictObject({ epoch: maintenanceSchema.shape.epoch });
 const inDeploy = z.strictObject({ deployId: z.string() });
 const drainWait = { waitMs: z.number().min(0) };
@@ -36,6 +42,8 @@ export const daemonProtocol = {
     catalog: method("client", asUser, catalogReplySchema),
     plan: method("client", asUser.extend({ shape: askedShapeSchema }), planSchema),
     events: method("client", asUser.extend(eventQuerySchema.shape), eventPageSchema(hostEventSchema)),
+    /** Returns when no update holds the host, or after a few seconds. */
+    awaitOpen: method("client", nothing, z.object({ isOpen: z.boolean() })),
     leases: method("client", asUser, leaseListSchema),
     lease: method("client", onLease, leaseSchema),
     acquire: method("client", asUser.extend({ request: acquireRequestSchema }), outcomeSchema),
@@ -58,6 +66,50 @@ export const daemonProtocol = {
     windDown: method("admin", z.strictObject({ release: z.boolean() }), z.object({ keptLeases: z.number() })),
     /** Undoes `windDown`, after a stop that never finished. */
     reopen: method("admin", nothing, nothing),
+
+    addSeat: method(
+      "admin",
+      z.strictObject({ name: seatNameSchema, pids: z.array(pidSchema).min(1), lead: lineOfText(200).optional() }),
+      seatSchema,
+    ),
+    planSimulator: method(
+      "admin",
+      asSeat.partial({ who: true }).extend({ request: simulatorRequestSchema }),
+      simulatorPlanSchema,
+    ),
+    acquireSimulator: method(
+      "admin",
+      asSeat.extend({
+        ...acquireRequestSchema.pick({ label: true, ttlMs: true, tethered: true }).shape,
+        request: simulatorRequestSchema,
+        answerWithinMs: z.number().min(0).max(20_000),
+      }),
+      outcomeSchema,
+    ),
+    touchSimulator: method("admin", asSeat, leaseSchema),
+    releaseSimulator: method("admin", asSeat, leaseSchema),
+    tidySimulator: method(
+      "admin",
+      asUser.extend({ udid: udidSchema }),
+      z.object({ udid: z.string(), name: z.string() }),
+    ),
+    joinHeavy: method(
+      "admin",
+      z.strictObject({
+        pid: pidSchema,
+        executable: z.string().max(64),
+        seat: seatNameSchema.optional(),
+        within: z.string().optional(),
+      }),
+      z.object({ ticket: z.string().optional() }),
+    ),
+    awaitHeavyTurn: method(
+      "admin",
+      onTicket.extend({ wait: z.boolean() }),
+      z.object({ ahead: z.array(heavyCommandSchema) }),
+    ),
+    startedHeavy: method("admin", onTicket.extend({ pid: pidSchema }), nothing),
+    leaveHeavy: method("admin", onTicket, nothing),
 
     follow: method("admin", eventQuerySchema, eventPageSchema(hostEventSchema)),
     diagnose: method("admin", nothing, z.array(checkSchema)),
@@ -91,4 +143,6 @@ export const RELAY_HEADERS = {
   credential: "x-simhost-credential",
   version: "x-simhost-protocol",
   principal: "x-simhost-principal",
+  /** On a reply: an update holds the host, nothing was done, and the request can be sent again. */
+  held: "x-simhost-held",
 } as const;

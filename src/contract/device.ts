@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { processHolderSchema } from "./seats.ts";
 import { platformSchema } from "./shape.ts";
 
 /** How programs on the host reach a device. Remote users see only `id`. */
@@ -13,7 +14,9 @@ export type DeviceAccess = z.infer<typeof deviceAccessSchema>;
 export const externalDeviceSchema = z.object({
   udid: z.string(),
   name: z.string(),
-  holders: z.array(z.looseObject({})),
+  holders: z.array(processHolderSchema),
+  /** Other devices' names that contain this one's. They are for finding its holders, and are not shown. */
+  lookalikes: z.array(z.string()).optional(),
 });
 export type ExternalDevice = z.infer<typeof externalDeviceSchema>;
 

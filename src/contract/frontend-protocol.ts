@@ -43,6 +43,8 @@ export const frontendProtocol = {
     rotateToken: method("admin", credentialQuerySchema, newTokenSchema),
     revokeToken: method("admin", credentialQuerySchema, credentialSchema),
     copyState,
+    /** Makes way for another front end, and exits once the requests that it has are answered. */
+    retire: method("admin", nothing, nothing),
     listTokens: method("admin", nothing, z.array(credentialSchema)),
   },
 } satisfies Protocol;

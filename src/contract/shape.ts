@@ -69,7 +69,7 @@ export const resolvedShapeSchema = runtimeSchema.omit({ id: true }).extend({
   deviceType: z.string(),
   modelId: z.string(),
   runtimeId: z.string(),
-  /** Set for a borrowed device: one that its owner booted, and that we never boot, erase or delete. */
+  /** Set for a device that is not ours to erase or delete: a borrowed one, or a seat's. */
   udid: z.string().optional(),
 });
 export type ResolvedShape = z.infer<typeof resolvedShapeSchema>;

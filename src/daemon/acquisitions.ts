@@ -10,7 +10,11 @@ import { rejection } from "./views.ts";
 
 const BOOTING_RETRY_MS = 1000;
 
-export type LeaseRequest = Omit<AcquireRequest, "shape"> & { shape: ShapeRequest; origin: LeaseRecord["origin"] };
+export type LeaseRequest = Omit<AcquireRequest, "shape"> & {
+  shape: ShapeRequest;
+  origin: LeaseRecord["origin"];
+  seat?: LeaseRecord["seat"];
+};
 
 function unavailable(message: string): Refusal {
   return { reason: "service_restarting", message, hint: "Ask again shortly, with a new key.", retryAfterMs: 5000 };
@@ -29,8 +33,8 @@ export function laneConflict(held: LeaseRecord, shape: ShapeRequest): Refusal {
   };
 }
 
-function tetherTaken({ lane }: LeaseRecord): Refusal {
-  const hint = "Use another lane, or --wait for it. If that process was killed, the lane is free within a minute.";
+function tetherTaken({ lane, seat }: LeaseRecord): Refusal {
+  const hint = `Use another ${seat ? "--holder" : "lane"}, or --wait for it. If that process was killed, the lane is free within a minute.`;
   return {
     reason: "lane_conflict",
     message: `Lane ${lane} is in use by another \`simhost run\`.`,
@@ -85,8 +89,8 @@ export class Acquisitions {
   async outcomeOf(entered: LeaseRecord, waitMs: number, signal: AbortSignal): Promise<Outcome> {
     const { store, journal } = this.#parts;
     const isDecided = (): boolean => {
-      const { refusal, acquiredAt } = store.reread(entered);
-      return refusal !== undefined || acquiredAt !== undefined;
+      const { refusal, acquiredAt, stalled } = store.reread(entered);
+      return (refusal ?? acquiredAt ?? stalled) !== undefined;
     };
     await store.changes.until(isDecided, waitMs, signal);
 
@@ -101,6 +105,15 @@ export class Acquisitions {
     }
     if (lease.refusal) return lease.refusal;
     if (lease.acquiredAt !== undefined) return { outcome: "acquired", lease: journal.view(lease) };
+    if (lease.stalled) {
+      const hint =
+        "The seat keeps its slot for five minutes. Ask again to resume the boot, or run `simhost simulator release`.";
+      return rejection({
+        reason: "provisioning_failed",
+        message: `The simulator did not boot: ${lease.stalled}`,
+        hint,
+      });
+    }
     return { outcome: "booting", lease: journal.view(lease), retryAfterMs: BOOTING_RETRY_MS };
   }
 
@@ -116,12 +129,13 @@ export class Acquisitions {
 
     const held = this.#admission.inLane(principal, fresh.lane);
     // Asking again for a lane's lease is a heartbeat, which goes on during the grace.
-    const isHeartbeat = held && gate.activeEpoch()?.closedTo !== "everything";
+    const isHeartbeat = held && (held.seat || gate.activeEpoch()?.closedTo !== "everything");
     const closedForUpkeep = isHeartbeat ? undefined : gate.allocationRefusal();
     if (closedForUpkeep) return turnAway(closedForUpkeep);
 
     if (held) {
-      if (!fitsLease(held, request.shape)) return turnAway(laneConflict(held, request.shape));
+      if (!fitsLease(held, request.shape) || held.seat?.id !== request.seat?.id)
+        return turnAway(laneConflict(held, request.shape));
       if (held.tethered && fresh.tethered) return turnAway(tetherTaken(held));
       return journal.touch(held, fresh.tethered ? undefined : request.ttlMs, () => remember(held.id));
     }
@@ -139,7 +153,7 @@ export class Acquisitions {
 
   #generationToSupersede(lease: LeaseRecord): number | undefined {
     const earlier = this.#parts.store.unfinishedIn(laneKeyOf(lease));
-    return earlier.length === 1 ? earlier[0]?.generation : undefined;
+    return earlier.length === 1 && !lease.seat ? earlier[0]?.generation : undefined;
   }
 
   #newLease(principal: Principal, request: LeaseRequest): LeaseRecord {
@@ -157,6 +171,7 @@ export class Acquisitions {
       lane: request.lane ?? request.attemptKey ?? world.newId("lane"),
       label: request.label,
       origin: request.origin,
+      seat: request.seat,
       request: request.shape,
       tethered,
       ttlMs,

@@ -20,6 +20,10 @@ export class Admission {
     return this.#parts.credentials.whileUnrevoked(principal, signal);
   }
 
+  isHeldForUpdate(): boolean {
+    return this.#parts.gate.isHeldForUpdate();
+  }
+
   find(leaseId: string): LeaseRecord {
     const lease = this.#parts.store.leases.get(leaseId);
     if (lease) return this.#parts.journal.current(lease);
@@ -45,7 +49,13 @@ export class Admission {
   /** The caller's own lease, if the host is open to that work on it. */
   admit(principal: Principal, leaseId: string, work: "heartbeat" | "command"): LeaseRecord {
     const lease = this.held(principal, leaseId);
-    this.#parts.gate.requireOpenTo(work);
+    if (!lease.seat) this.#parts.gate.requireOpenTo(work);
+    else if (work === "command")
+      throw new SimhostError(
+        "unsupported",
+        "A seat's simulator has no engine.",
+        "Drive it with local tools, by its UDID.",
+      );
     return lease;
   }
 

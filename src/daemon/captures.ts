@@ -31,14 +31,24 @@ export class Captures {
     const isNamed = ({ id, access, holder }: Device): boolean =>
       [id, access?.id, holder].some((own) => only?.some((name) => sameUdid(name, own)));
     const isReady = (device: Device): boolean => ["ready", "leased"].includes(device.state) || isWithheldIdle(device);
-    return Promise.all(devices.filter(only ? isNamed : isReady).map((device) => this.#capture(device)));
+    const live = devices.filter(only ? isNamed : isReady);
+    const [sole] = live.length === 0 && only?.length === 1 ? only : [];
+    return Promise.all((sole === undefined ? live : await this.#removed(sole)).map((device) => this.#capture(device)));
+  }
+
+  /** A device that died in a deploy may be gone by the second capture, which should then say so. */
+  async #removed(name: string): Promise<Device[]> {
+    const { world, store } = this.#parts;
+    const [lease] = store.leases.where("id = ?1 OR record ->> '$.access.id' = ?1 ORDER BY rowid DESC LIMIT 1", name);
+    const device = await world.allocator.call("device", { deviceId: lease?.deviceId ?? name });
+    return device?.state === "removed" ? [device] : [];
   }
 
   async #capture({ id: name, shape, access, holder, state }: Device): Promise<Capture> {
     const { world, store } = this.#parts;
     const lease = store.leases.live().findLast(({ deviceId }) => deviceId === name);
     const probe = await world.allocator.call("probe", { deviceId: name }, { timeoutMs: PROBE_MS });
-    const engine = lease ? await world.engines.report(lease.id) : await this.#reportOfIdle(name, access);
+    const engine = lease && !lease.seat ? await world.engines.report(lease.id) : await this.#reportOfIdle(name, access);
     const pids = { daemon: world.identity.pid, runner: engine.pid, coreSimulatorService: probe.servicePid };
     const snapshot: Snapshot = {
       udid: access?.id,

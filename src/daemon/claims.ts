@@ -34,7 +34,11 @@ export class Claims {
     }
   }
 
-  async #activate({ id: deviceId, fence }: Device, access: DeviceAccess, earlier: Claim | undefined): Promise<void> {
+  async #activate(
+    { id: deviceId, fence, seat }: Device,
+    access: DeviceAccess,
+    earlier: Claim | undefined,
+  ): Promise<void> {
     const { allocator, clock, peerClaims, log } = this.#world;
     // A reset emulator may come back on another serial.
     if (earlier && earlier.access.id !== access.id) await peerClaims.drop(deviceId, earlier.access);
@@ -42,10 +46,13 @@ export class Claims {
       this.#store.claims.put({ deviceId, access, claimedAt: earlier?.claimedAt ?? clock.now() }),
     );
     // Ours is the authority. The other is a courtesy, so only a rival's claim stops us, and no failure to write one.
-    const conflict = await peerClaims.take(deviceId, access).catch((err: unknown) => {
-      log.warn({ err, device: deviceId }, "the ordinary claim could not be taken");
-      return undefined;
-    });
+    // A seat drives its simulator with local tools, which that claim would lock out.
+    const conflict = await (seat ? Promise.resolve(undefined) : peerClaims.take(deviceId, access)).catch(
+      (err: unknown) => {
+        log.warn({ err, device: deviceId }, "the ordinary claim could not be taken");
+        return undefined;
+      },
+    );
     await allocator.call("activate", { deviceId, fence, conflict: conflict?.slice(0, 500) });
   }
 

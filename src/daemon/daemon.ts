@@ -19,10 +19,13 @@ import { TEARDOWN_MS } from "./horizon.ts";
 import { Lanes } from "./lanes.ts";
 import { Leases } from "./leases.ts";
 import { assembleParts, type Parts } from "./parts.ts";
+import { tellLeads } from "./seats/leads.ts";
+import { attribute } from "./seats/scanner.ts";
+import { Seats } from "./seats/seats.ts";
 import { type Claim, laneKeyOf } from "./store.ts";
 import { endHold, upkeepHandlers } from "./upkeep.ts";
 import { Uploads } from "./uploads.ts";
-import { deviceStateView, deviceView, isoTime, maintenanceView, rejection } from "./views.ts";
+import { deviceStateView, deviceView, heavyView, isoTime, maintenanceView, rejection, seatView } from "./views.ts";
 import type { World } from "./world.ts";
 
 /** Leaves room, within the promised 20 seconds, for the hops on either side. */
@@ -30,6 +33,8 @@ const ANSWER_WITHIN_MS = 17_000;
 const CLAIMS_WAIT_MS = 10_000;
 const COLLECT_EVERY_MS = 60_000;
 const TICK_MS = 500;
+const SEATS_EVERY_MS = 1000;
+const LEADS_EVERY_MS = 5000;
 const HOUSEKEEPING_EVERY_MS = 10 * 60_000;
 const WIND_DOWN_MS = 2 * TEARDOWN_MS;
 
@@ -42,6 +47,7 @@ export class Daemon {
   readonly artifacts: Artifacts;
   readonly #parts: Parts;
   readonly #database: Database;
+  readonly #seats: Seats;
   readonly #captures: Captures;
   readonly #lanes: WorkQueue;
   readonly #claims: WorkQueue;
@@ -68,6 +74,7 @@ export class Daemon {
     this.acquisitions = new Acquisitions(parts, this.admission);
     this.uploads = new Uploads(parts.store, world, roots.uploads);
     this.leases = new Leases(parts, this.admission);
+    this.#seats = new Seats(parts, this);
   }
 
   start(): void {
@@ -76,6 +83,8 @@ export class Daemon {
     void followAllocator(this.#parts, { lane: (key) => this.#lanes.wake(key), claim: (id) => this.#claims.wake(id) });
     this.#every(TICK_MS, "idle limits", async () => this.#tick());
     this.#every(TICK_MS, "the audit", async () => this.#parts.audit.save());
+    this.#every(SEATS_EVERY_MS, "seats", () => this.#seats.sweep());
+    this.#every(LEADS_EVERY_MS, "seats' leads", () => tellLeads(this.#parts));
     this.#every(COLLECT_EVERY_MS, "old uploads", () => this.uploads.collectGarbage());
     this.#every(COLLECT_EVERY_MS, "old artifacts", () => this.artifacts.collectGarbage());
     this.#every(HOUSEKEEPING_EVERY_MS, "housekeeping", () => this.#keepHouse());
@@ -171,6 +180,7 @@ export class Daemon {
         return {};
       },
       ...upkeepHandlers(this.#parts),
+      ...this.#seats.handlers(),
     };
     return handlers;
   }
@@ -203,6 +213,9 @@ export class Daemon {
       ...rest,
       maintenance: maintenanceView(this.#parts.gate.activeEpoch(), latestEpoch ?? rest.maintenance),
       warnings: [...warnings, ...this.#stuckLanes()],
+      external: await attribute(this.#parts, rest.external),
+      seats: this.#parts.store.seats.live().map(seatView),
+      heavy: this.#parts.store.heavy.live().map(heavyView),
       leases: this.leases.list(),
       devices: devices.map((device) => ({
         ...deviceView(device),

@@ -13,16 +13,20 @@ const WHY = {
   host_rebooted: "the host machine restarted",
   host_stopped: "the host was stopped and told to release everything",
   maintenance: "the host went into maintenance",
+  seat_exited: "the process of its seat exited",
   allocation_lost: "the allocator has no record of it",
 } as const;
 
 export type Ending = keyof typeof WHY;
 
-export function endingOf(leaseId: string, reason: Ending): Problem {
-  const hint = "Its device and all that was on it are gone. Ask again to get a new one.";
+export function endingOf(leaseId: string, reason: Ending, isSeat = false): Problem {
+  const hint = isSeat
+    ? "Its simulator is shut down, and kept. Ask again."
+    : "Its device and all that was on it are gone. Ask again to get a new one.";
   return { reason, message: `Lease ${leaseId} has ended (${reason}): ${WHY[reason]}.`, hint };
 }
 
+/** The next seat of that name has nothing to learn from the last one's exit. */
 export function isVoluntary(reason: string): boolean {
-  return reason === "released" || reason === "cancelled";
+  return ["released", "cancelled", "seat_exited"].includes(reason);
 }

@@ -7,7 +7,7 @@ import type { Credentials } from "./credentials.ts";
 import { type Ending, endingOf, isVoluntary } from "./endings.ts";
 import type { Gate } from "./gate.ts";
 import { type DaemonStore, type LeaseRecord, laneKeyOf } from "./store.ts";
-import { isoTime, leaseView, refusedOutcome, rejection } from "./views.ts";
+import { heavyView, isoTime, leaseView, refusedOutcome, rejection } from "./views.ts";
 import type { World } from "./world.ts";
 
 type JournalParts = { world: World; store: DaemonStore; activity: Activity; credentials: Credentials; gate: Gate };
@@ -44,7 +44,9 @@ export class Journal {
     const doubt =
       withheldReason &&
       `A deploy may have disturbed this device (${withheldReason}) The lease is still yours; release it and ask again for a sound one.`;
-    const notice = [this.#gate.notice(), doubt].filter(Boolean).join(" ");
+    const notice = [lease.seat ? lease.stalled && `Its boot failed: ${lease.stalled}` : this.#gate.notice(), doubt]
+      .filter(Boolean)
+      .join(" ");
     return { ...leaseView(this.#activity.applyTo(lease)), notice: (!lease.ended && notice) || undefined };
   }
 
@@ -99,7 +101,7 @@ export class Journal {
   /** Fences the lease. Teardown follows in its lane. */
   end(lease: LeaseRecord, reason: Ending, alongside?: () => void): LeaseRecord {
     if (lease.ended) return lease;
-    const ended = endingOf(lease.id, reason);
+    const ended = endingOf(lease.id, reason, Boolean(lease.seat));
     if (lease.acquiredAt === undefined) return this.refuse(lease, ended, alongside);
     return this.write(
       { ...this.#activity.applyTo(lease), state: "ending", ended, untold: !isVoluntary(reason) },
@@ -136,7 +138,13 @@ export class Journal {
     const holders = (refusal.holders ?? []).flatMap((id) => this.#store.leases.get(id) ?? []);
     return refusedOutcome(
       refusal,
-      holders.map((holder) => this.view(holder)),
+      {
+        leases: holders.map((holder) => this.view(holder)),
+        heavy: this.#store.heavy
+          .live()
+          .filter(({ state }) => state === "running")
+          .map(heavyView),
+      },
       eventsAfter,
       this.#clock.now(),
     );

@@ -5,6 +5,8 @@ import { withDeadline } from "../system/clock.ts";
 import type { Artifacts } from "./artifacts.ts";
 import { FIRST_ALLOCATION_MS, TEARDOWN_MS } from "./horizon.ts";
 import type { Parts } from "./parts.ts";
+import { livenessOf } from "./seats/registry.ts";
+import { attribute } from "./seats/scanner.ts";
 import { type LeaseRecord, laneKeyOf } from "./store.ts";
 
 const ENGINE_START_MS = 60_000;
@@ -45,8 +47,15 @@ export class Lanes {
     const { world, store, journal } = this.#parts;
     const { id: key, request: shape, supersedes } = lease;
     try {
-      const request = { key, lane: laneKeyOf(lease), shape, ttlMs: FIRST_ALLOCATION_MS, supersedes };
-      this.#apply(lease, await world.allocator.call("acquire", request));
+      const request = {
+        key,
+        lane: laneKeyOf(lease),
+        shape,
+        ttlMs: FIRST_ALLOCATION_MS,
+        supersedes,
+        seat: lease.seat && { exact: lease.seat.exact },
+      };
+      this.#apply(lease, await this.#withHolders(await world.allocator.call("acquire", request)));
     } catch (error) {
       if (!hasReason(error, "lane_busy", "stale_generation", "version_skew")) throw error;
       journal.refuse(store.reread(lease), toProblem(error));
@@ -54,7 +63,24 @@ export class Lanes {
   }
 
   async #follow(lease: LeaseRecord): Promise<void> {
-    this.#apply(lease, await this.#parts.world.allocator.call("lookup", { key: lease.id }));
+    const attempt = await this.#parts.world.allocator.call("lookup", { key: lease.id });
+    this.#apply(lease, attempt && (await this.#withHolders(attempt)));
+    if (attempt?.state === "pending" && !attempt.stalled) await this.#permit(lease);
+  }
+
+  async #withHolders(attempt: Attempt): Promise<Attempt> {
+    const { refusal } = attempt;
+    return refusal?.external
+      ? { ...attempt, refusal: { ...refusal, external: await attribute(this.#parts, refusal.external) } }
+      : attempt;
+  }
+
+  /** A seat's simulator is created or booted only just after its process and its credential have been checked. */
+  async #permit(lease: LeaseRecord): Promise<void> {
+    const { world, store, journal } = this.#parts;
+    const seat = lease.seat && store.seats.get(lease.seat.id);
+    if (!seat || (await livenessOf(world, seat.processes)) !== "live" || journal.current(lease).ended) return;
+    await world.allocator.call("permit", { key: lease.id });
   }
 
   /** Brings the journal in line with the allocator, which alone knows what became of an attempt. */
@@ -65,15 +91,17 @@ export class Lanes {
     horizon.note(before.id, attempt);
     if (!attempt) return void journal.end(before, "allocation_lost");
 
-    const { generation, shape, deviceId, access, refusal, endReason } = attempt;
-    const lease = { ...before, generation, shape, deviceId, access };
+    const { generation, shape, deviceId, access, refusal, endReason, stalled } = attempt;
+    const seat = before.seat && { ...before.seat, ...attempt.seat };
+    const lease = { ...before, generation, shape, deviceId, access, seat, stalled };
     if (refusal && deviceId === undefined) journal.turnAway(lease, refusal, () => this.#noteSuperseded(lease));
     else if (refusal) journal.refuse(lease, refusal);
     else if (endReason) journal.end(lease, endReason);
     else if (lease.state === "active") journal.noteWithheld(lease, attempt.withheldReason);
     else {
       const state = attempt.state === "granted" ? "publishing" : "allocating";
-      if (state !== lease.state) journal.write({ ...lease, state }, () => this.#noteSuperseded(lease));
+      if (state !== lease.state || stalled !== before.stalled)
+        journal.write({ ...lease, state }, () => this.#noteSuperseded(lease));
     }
   }
 
@@ -90,7 +118,8 @@ export class Lanes {
     const ended = new AbortController();
     const stopWatching = store.changes.listen(() => store.reread(lease).ended && ended.abort());
     try {
-      await this.#startEngine(lease.id, claims.require(lease), ended.signal);
+      const access = claims.require(lease);
+      if (!lease.seat) await this.#startEngine(lease.id, access, ended.signal);
     } catch (error) {
       // If the device has gone meanwhile, that is the real reason.
       if (!ended.signal.aborted) await this.#follow(lease);
@@ -121,6 +150,7 @@ export class Lanes {
   async #tearDown(lease: LeaseRecord): Promise<void> {
     const { world, store, journal, activity, horizon } = this.#parts;
     await activity.drain(lease.id, lease.ended && SimhostError.from(lease.ended), DRAIN_MS);
+    if (lease.seat) return void journal.write({ ...store.reread(lease), state: "releasing" });
     // A deploy is gathering evidence of this device and its engine. The end of its hold wakes the lane.
     if (lease.acquiredAt !== undefined && this.#parts.gate.isHeldForUpdate()) return;
     await this.#keepRecording(lease).catch((err: unknown) =>

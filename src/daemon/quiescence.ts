@@ -20,9 +20,9 @@ export class Quiescence {
   /** Ends every lease, and throws unless all of them and every engine are then gone. It is safe to repeat. */
   static async prove({ world, store, journal, gate }: Parts, epoch: number): Promise<Quiescence> {
     gate.closeToEverything(epoch);
-    for (const lease of store.leases.live()) journal.end(lease, "maintenance");
-    if (!(await store.changes.until(() => store.leases.live().length === 0, TEARDOWN_WAIT_MS))) {
-      const ids = store.leases.live().map(({ id }) => id);
+    for (const lease of store.leasesThatMaintenanceEnds()) journal.end(lease, "maintenance");
+    if (!(await store.changes.until(() => store.leasesThatMaintenanceEnds().length === 0, TEARDOWN_WAIT_MS))) {
+      const ids = store.leasesThatMaintenanceEnds().map(({ id }) => id);
       throw new SimhostError("not_quiescent", `These leases are still being torn down: ${ids.join(", ")}.`);
     }
     for (const leaseId of world.engines.leaseIds()) {

@@ -3,12 +3,14 @@ import { type HostEvent, hostEventSchema, refusedOutcomeSchema } from "../contra
 import type { EpochFence } from "../contract/device.ts";
 import { deviceAccessSchema, epochFenceSchema } from "../contract/device.ts";
 import { artifactSchema } from "../contract/history.ts";
+import { leaseSeatSchema } from "../contract/seats.ts";
 import { problemSchema, resolvedShapeSchema, shapeRequestSchema } from "../contract/shape.ts";
 import { Changes } from "../system/changes.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Database, Migration } from "../system/database.ts";
 import { EVENT_LOG_SQL, EventLog } from "../system/event-log.ts";
 import { FACTS_SQL, Fact } from "../system/facts.ts";
+import { processIdentitySchema } from "../system/processes.ts";
 import { RecordTable, recordTableSql } from "../system/record-table.ts";
 import { AUDIT_SQL } from "./audit.ts";
 
@@ -26,6 +28,10 @@ const leaseRecordSchema = z.object({
   /** The stock client's `close` releases only what the stock client allocated. */
   origin: z.enum(["api", "stock"]),
   request: shapeRequestSchema,
+  /** Set for a simulator of the default set, which gets no engine. */
+  seat: leaseSeatSchema.extend({ id: z.string(), exact: z.boolean() }).optional(),
+  /** Why a seat's boot failed. Its next request resumes it. */
+  stalled: z.string().optional(),
 
   supersedes: z.number().optional(),
   generation: z.number().optional(),
@@ -106,6 +112,29 @@ const artifactRecordSchema = artifactSchema.extend({
 });
 export type ArtifactRecord = z.infer<typeof artifactRecordSchema>;
 
+const seatRecordSchema = z.object({
+  id: z.string(),
+  name: z.string(),
+  processes: z.array(processIdentitySchema),
+  lead: z.string().optional(),
+  createdAt: z.number(),
+  finishedAt: z.number().optional(),
+});
+export type SeatRecord = z.infer<typeof seatRecordSchema>;
+
+/** A heavy command's place in the queue. Its arguments are never stored. */
+const heavyTicketSchema = z.object({
+  id: z.string(),
+  state: z.enum(["waiting", "running"]),
+  /** The runner, and then its command. */
+  processes: z.array(processIdentitySchema),
+  executable: z.string(),
+  seat: z.string().optional(),
+  since: z.number(),
+  finishedAt: z.number().optional(),
+});
+export type HeavyTicket = z.infer<typeof heavyTicketSchema>;
+
 export const DAEMON_MIGRATIONS: readonly Migration[] = [
   `${recordTableSql("leases", { owner: "ownerUserId", lane: "lane", ended: "ended", untold: "untold" })}
    CREATE UNIQUE INDEX one_lease_per_lane ON leases (owner, lane) WHERE ended IS NULL;
@@ -118,6 +147,7 @@ export const DAEMON_MIGRATIONS: readonly Migration[] = [
    ${AUDIT_SQL}
    ${EVENT_LOG_SQL}
    ${FACTS_SQL}`,
+  { additive: `${recordTableSql("seats")} ${recordTableSql("heavy")}` },
 ];
 
 export class DaemonStore {
@@ -127,6 +157,10 @@ export class DaemonStore {
   readonly credentials: RecordTable<z.infer<typeof credentialSchema>>;
   readonly uploads: RecordTable<Upload>;
   readonly artifacts: RecordTable<ArtifactRecord>;
+  readonly seats: RecordTable<SeatRecord>;
+  readonly heavy: RecordTable<HeavyTicket>;
+  /** The hand-booted devices that a seat's lead has been told of. */
+  readonly toldLeads: Fact<{ udid: string; seat: string }[]>;
   readonly events: EventLog<HostEvent>;
   readonly allocatorCursor: Fact<number>;
   readonly epoch: Fact<EpochFence>;
@@ -144,6 +178,9 @@ export class DaemonStore {
     this.credentials = new RecordTable(database, "credentials", credentialSchema, ({ id }) => id);
     this.uploads = new RecordTable(database, "uploads", uploadSchema, ({ id }) => id);
     this.artifacts = new RecordTable(database, "artifacts", artifactRecordSchema, ({ id }) => id);
+    this.seats = new RecordTable(database, "seats", seatRecordSchema, ({ id }) => id);
+    this.heavy = new RecordTable(database, "heavy", heavyTicketSchema, ({ id }) => id);
+    this.toldLeads = new Fact(database, "toldLeads", z.array(z.object({ udid: z.string(), seat: z.string() })));
     this.events = new EventLog(database, hostEventSchema, this.changes);
     this.allocatorCursor = new Fact(database, "allocatorCursor", z.number());
     this.epoch = new Fact(database, "epoch", epochFenceSchema);
@@ -153,8 +190,17 @@ export class DaemonStore {
   /** The only way to write. */
   commit<T>(work: () => T): T {
     const result = this.#database.transaction(work, () => {
-      for (const table of [this.leases, this.claims, this.credentials, this.uploads, this.artifacts]) table.reload();
-      for (const fact of [this.allocatorCursor, this.epoch, this.heldForDeploy]) fact.reload();
+      for (const table of [
+        this.leases,
+        this.claims,
+        this.credentials,
+        this.uploads,
+        this.artifacts,
+        this.seats,
+        this.heavy,
+      ])
+        table.reload();
+      for (const fact of [this.allocatorCursor, this.epoch, this.heldForDeploy, this.toldLeads]) fact.reload();
     });
     this.changes.notify();
     return result;
@@ -170,13 +216,27 @@ export class DaemonStore {
     return this.leases.live().filter((lease) => laneKeyOf(lease) === laneKey);
   }
 
+  /** Maintenance leaves seats alone. */
+  leasesThatMaintenanceEnds(): LeaseRecord[] {
+    return this.leases.live().filter(({ seat }) => !seat);
+  }
+
   untoldIn(ownerUserId: string, lane: string): LeaseRecord | undefined {
     return this.leases.where("owner = ? AND lane = ? AND untold = 1", ownerUserId, lane)[0];
   }
 
   prune(now: number): void {
     this.commit(() => {
-      for (const table of [this.leases, this.attemptKeys, this.claims, this.uploads, this.artifacts]) table.prune(now);
+      for (const table of [
+        this.leases,
+        this.attemptKeys,
+        this.claims,
+        this.uploads,
+        this.artifacts,
+        this.seats,
+        this.heavy,
+      ])
+        table.prune(now);
       this.events.prune();
     });
   }

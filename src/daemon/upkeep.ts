@@ -12,6 +12,7 @@ import { laneKeyOf } from "./store.ts";
 import { isoTime } from "./views.ts";
 
 type UpkeepMethod =
+  | "awaitOpen"
   | "latestEpoch"
   | "fenceEpoch"
   | "drainCommands"
@@ -58,7 +59,7 @@ export function upkeepHandlers(parts: Parts): Pick<Handlers<DaemonProtocol>, Upk
   };
 
   const handlers: Pick<Handlers<DaemonProtocol>, UpkeepMethod> = {
-    latestEpoch: () => ({ fence: store.epoch.get(), liveLeases: store.leases.live().length }),
+    latestEpoch: () => ({ fence: store.epoch.get(), liveLeases: store.leasesThatMaintenanceEnds().length }),
     fenceEpoch: (fence) => {
       gate.fence(fence);
       return {};
@@ -75,6 +76,9 @@ export function upkeepHandlers(parts: Parts): Pick<Handlers<DaemonProtocol>, Upk
       return {};
     },
 
+    awaitOpen: async (_input, signal) => ({
+      isOpen: await store.changes.until(() => !gate.isHeldForUpdate(), 5000, signal),
+    }),
     holdForDeploy: ({ deployId, waitMs }, signal) => {
       store.commit(() => store.heldForDeploy.set(deployId));
       return stillBusy(waitMs, signal);
@@ -88,7 +92,7 @@ export function upkeepHandlers(parts: Parts): Pick<Handlers<DaemonProtocol>, Upk
       for (const earlier of store.leases.live()) {
         const lease = store.reread(earlier);
         const isWaitingToEnd = lease.state === "ending" && lease.acquiredAt !== undefined && gate.isHeldForUpdate();
-        if (lease.state !== "active" && !(evenIfEnding && isWaitingToEnd)) continue;
+        if (lease.seat || (lease.state !== "active" && !(evenIfEnding && isWaitingToEnd))) continue;
         await refreshEngine(parts, lease).catch((error: unknown) =>
           problems.push(`The engine of ${lease.id} did not start: ${messageOf(error)}`),
         );

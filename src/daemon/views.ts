@@ -1,11 +1,13 @@
 /** Records as users see them. */
 
 import type { Device, Refusal } from "../contract/allocator-protocol.ts";
-import type { Lease, PublicDevice, RefusedOutcome, Rejected, Status } from "../contract/api.ts";
+import type { Lease, PublicDevice, RefusedOutcome, Rejected, Status, Waiting } from "../contract/api.ts";
 import type { EpochFence, Maintenance } from "../contract/device.ts";
+import type { HeavyCommand, Seat } from "../contract/seats.ts";
+import { describeExternal, describeProcess, leaseSeatSchema } from "../contract/seats.ts";
 import { describeShape, publicShape } from "../contract/shape.ts";
 import { formatDuration } from "../contract/text.ts";
-import type { LeaseRecord } from "./store.ts";
+import type { HeavyTicket, LeaseRecord, SeatRecord } from "./store.ts";
 
 const WAITING_REASONS = ["simulator_capacity", "pressure"];
 
@@ -22,6 +24,7 @@ export function leaseView(record: LeaseRecord): Lease {
     label,
     shape: publicShape(record.shape ?? record.request),
     device: access && acquiredAt !== undefined ? { id: access.id } : undefined,
+    seat: record.seat && leaseSeatSchema.parse(record.seat),
     state: ended ? "ended" : record.state === "active" ? "active" : "booting",
     ttlMs,
     tethered: record.tethered,
@@ -58,24 +61,52 @@ export function rejection(refusal: Refusal): Rejected {
 function describeHolder(lease: Lease, now: number): string {
   const label = lease.label ? ` "${lease.label}"` : "";
   const age = formatDuration(now - Date.parse(lease.createdAt));
+  if (lease.seat) {
+    const { name, holder } = lease.seat;
+    const udid = lease.device ? ` ${lease.device.id}` : ", still booting,";
+    return `seat ${name}${holder ? ` (${holder})` : ""}${label} has had ${describeShape(lease.shape)}${udid} for ${age}`;
+  }
   return `${lease.ownerUserId}${label} has had ${describeShape(lease.shape)} for ${age} in lane ${lease.lane}`;
 }
 
 /** What time can cure is `waiting`, and names its cause. The rest is `rejected`. */
-export function refusedOutcome(refusal: Refusal, holders: Lease[], eventsAfter: number, now: number): RefusedOutcome {
+export function refusedOutcome(
+  refusal: Refusal,
+  { leases: holders, heavy }: Pick<Waiting["blockers"], "leases" | "heavy">,
+  eventsAfter: number,
+  now: number,
+): RefusedOutcome {
   const { reason, message, retryAfterMs = 0, external = [], pressure } = refusal;
   if (!WAITING_REASONS.includes(reason)) return rejection(refusal);
   const who = [
     ...holders.map((lease) => describeHolder(lease, now)),
-    ...external.map(({ name, udid }) => `${name} (${udid}) was booted outside simhost`),
+    ...external.map(describeExternal),
+    // A build takes no device's slot, but it may be the load.
+    ...(pressure ? heavy : []).map(
+      (command) =>
+        `${describeProcess(command)} has been building for ${formatDuration(now - Date.parse(command.since))}`,
+    ),
   ];
-  const advice = who.length > 0 ? `${who.join("; ")}. Ask one of them to release, or wait` : "Wait";
+  const adopt =
+    external.length > 0
+      ? "If one that was booted by hand is yours, shut it down, or adopt a simulator with `simhost simulator acquire --udid`. "
+      : "";
+  const advice =
+    who.length > 0 ? `${who.join("; ")}. ${adopt}Ask one of them to ${pressure ? "stop" : "release"}, or wait` : "Wait";
   return {
     outcome: "waiting",
     reason,
     retryAfterMs,
     hint: `${message} ${advice} with \`--wait SECONDS\`.`,
-    blockers: { leases: holders, external, heavy: [], pressure },
+    blockers: { leases: holders, external, heavy, pressure },
     eventsAfter,
   };
+}
+
+export function seatView({ name, processes, lead, createdAt }: SeatRecord): Seat {
+  return { name, pid: processes.at(-1)?.pid ?? 0, lead, since: isoTime(createdAt) };
+}
+
+export function heavyView({ processes, executable, seat, state, since }: HeavyTicket): HeavyCommand {
+  return { pid: processes.at(-1)?.pid ?? 0, executable, seatId: seat, state, since: isoTime(since) };
 }

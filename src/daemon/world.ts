@@ -8,6 +8,8 @@ import type { Check } from "../contract/upkeep.ts";
 import type { Clock } from "../system/clock.ts";
 import type { NewId } from "../system/ids.ts";
 import type { Log } from "../system/log.ts";
+import type { ProcessRow } from "../system/process-table.ts";
+import type { ProcessIdentity } from "../system/processes.ts";
 
 export type EngineFile = { type: string; fileName: string; sizeBytes: number; content: Readable };
 
@@ -47,9 +49,15 @@ export type World = {
   newId: NewId;
   log: Log;
   allocator: Caller<AllocatorProtocol>;
-  /** For the one admin call that is ours to make: the drain that follows proven quiescence. */
+  /** For the two admin calls that are ours to make: the drain that follows proven quiescence, and a seat's tidy. */
   allocatorAdmin: Caller<AllocatorProtocol>;
   engines: Engines;
   peerClaims: PeerClaims;
+  /** A look that fails throws. */
+  processes: {
+    identify: (pid: number) => Promise<ProcessIdentity | undefined>;
+    isAlive: (identity: ProcessIdentity) => Promise<boolean>;
+    list: () => Promise<ProcessRow[]>;
+  };
   config: () => HostConfig;
 };

@@ -31,6 +31,28 @@ export class DiskLow extends SimhostError {
 /** A running device that somebody else booted. */
 export type Borrowed = { shape: ResolvedShape; access: DeviceAccess };
 
+/** A simulator of the default device set. `state` is in simctl's words. */
+export type SeatSimulator = {
+  udid: string;
+  name: string;
+  state: string;
+  isAvailable: boolean;
+  modelId: string;
+  runtimeId: string;
+  hasBooted: boolean;
+};
+
+export interface SeatDriver {
+  list(signal: AbortSignal): Promise<SeatSimulator[]>;
+  /** Returns the UDID. Unless the reason of a failure is `timeout`, nothing was made. */
+  create(name: string, shape: ResolvedShape, signal: AbortSignal): Promise<string>;
+  boot(udid: string, signal: AbortSignal): Promise<DeviceAccess>;
+  accessTo(udid: string): DeviceAccess;
+  /** Returns only once it has been seen shut down, or gone. */
+  shutDown(udid: string, signal: AbortSignal): Promise<void>;
+  delete(udid: string, signal: AbortSignal): Promise<void>;
+}
+
 export type Downloader = {
   /** The disk space that a runtime may take. */
   bytes: number;
@@ -85,4 +107,5 @@ export interface Driver {
   /** Present where a system service runs the devices. Returns why, if it was left alone. */
   restartService?(signal: AbortSignal): Promise<string | undefined>;
   readonly downloader?: Downloader;
+  readonly seats?: SeatDriver;
 }

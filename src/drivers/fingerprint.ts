@@ -1,10 +1,16 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import { readIfPresent } from "../system/files.ts";
-import { sha256 } from "../system/ids.ts";
+import { randomId, sha256 } from "../system/ids.ts";
 
-/** An erase takes the marker with it, and makes the folder anew. Ordinary use changes neither. */
-export function fingerprintOf(dataDir: string, markerName: string): string {
+/**
+ * An erase takes the marker with it, and makes the folder anew. Ordinary use changes neither. Data that is gone, or has
+ * lost a marker that it is known to have had, gets a fingerprint that equals no other: it can never be proven again.
+ */
+export function fingerprintOf(dataDir: string, markerName: string, wasMarked: boolean): string {
   const inode = statSync(dataDir, { throwIfNoEntry: false, bigint: true })?.ino;
-  return sha256(`${inode ?? "gone"}:${readIfPresent(join(dataDir, markerName)) ?? ""}`);
+  const marker = readIfPresent(join(dataDir, markerName));
+  return inode === undefined || (wasMarked && marker === undefined)
+    ? randomId("erased")
+    : sha256(`${inode}:${marker ?? ""}`);
 }

@@ -8,7 +8,7 @@ import { connectDaemon, relayTo } from "../daemon/client.ts";
 import { readHostConfig, readInstallId } from "../system/config-files.ts";
 import { copyDatabase, SqliteDatabase } from "../system/database.ts";
 import { concealing, concealPathsOf } from "../system/host-paths.ts";
-import { runService } from "../system/service.ts";
+import { runService, stepAside } from "../system/service.ts";
 import { listenAddressOf, urlsOf } from "./addresses.ts";
 import { createServer } from "./server.ts";
 import { DAEMON_RESTART_MS } from "./stock-routes.ts";
@@ -16,6 +16,8 @@ import { ensureTls } from "./tls.ts";
 import { type NewToken, TokenAdmin } from "./token-admin.ts";
 import { FRONTEND_MIGRATIONS, TokenRegistry } from "./tokens.ts";
 
+/** Longer than any command may take, scripts aside. */
+const RETIRE_WITHIN_MS = 30 * 60_000;
 const RESUME_EVERY_MS = 2000;
 const CHECK_CERTIFICATE_EVERY_MS = 12 * 3_600_000;
 
@@ -24,7 +26,9 @@ await runService("frontend", async ({ home, log, serve }) => {
   const database = new SqliteDatabase(home.database("frontend"), FRONTEND_MIGRATIONS);
   const tokens = new TokenRegistry(database, readInstallId(home.hostConfig));
   const admin = new TokenAdmin(tokens, connectDaemon(home, "admin", DAEMON_RESTART_MS), home.ownerToken);
+  let isRetired = false;
   const resume = (): void => {
+    if (isRetired) return;
     admin
       .resume()
       .catch((err: unknown) => log.warn({ err }, "a token change is still pending"))
@@ -60,6 +64,14 @@ await runService("frontend", async ({ home, log, serve }) => {
   });
   await serve(frontendProtocol, {
     endpoint: () => endpoint,
+    retire: () => {
+      isRetired = true;
+      stepAside(home, "frontend");
+      app.server.close(() => setTimeout(() => process.exit(0), 100));
+      setInterval(() => app.server.closeIdleConnections(), 100);
+      setTimeout(() => process.exit(0), RETIRE_WITHIN_MS);
+      return {};
+    },
     listTokens: () => tokens.list(),
     createToken: async ({ userId }) => invite(await admin.create(userId)),
     copyState: ({ path }) => copyDatabase(database, path),

@@ -84,6 +84,6 @@ export async function createServer(
   });
   app.get("/health", { schema: { summary: "Whether the host answers", security: [] } }, () => STOCK_HEALTH);
   addApiRoutes(app, daemon);
-  await app.register(async (scope: App) => addStockRoutes(scope, openRelay, onUnexpected));
+  await app.register(async (scope: App) => addStockRoutes(scope, { daemon, openRelay }, onUnexpected));
   return app;
 }

@@ -2,9 +2,12 @@
 
 import type { IncomingMessage } from "node:http";
 import type { FastifyReply, FastifyRequest } from "fastify";
+import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
+import { RELAY_HEADERS } from "../contract/daemon-protocol.ts";
 import { SimhostError } from "../contract/errors.ts";
+import type { Caller } from "../contract/protocol.ts";
 import { completeTicket, isPublicRpc, type OpenRelay, STOCK_ROUTES, stockErrorReply } from "../daemon/client.ts";
-import { sleep, systemClock } from "../system/clock.ts";
+import { poll, sleep, systemClock } from "../system/clock.ts";
 import { errorCode } from "../system/files.ts";
 import { abandonedSignal, type Body, readBody, send } from "../system/http.ts";
 import { serviceUnreachable } from "../system/rpc-client.ts";
@@ -13,6 +16,7 @@ import { LIMITS } from "./limits.ts";
 import { problemOf } from "./problems.ts";
 
 export const DAEMON_RESTART_MS = 5000;
+const UPDATE_WAIT_MS = 75_000;
 const REPLY_HEADERS = ["content-type", "content-length", "content-disposition", "x-upload-offset"];
 
 /** Built from the matched route, so nothing else in the client's URL travels on. */
@@ -42,7 +46,32 @@ async function relay(
   }
 }
 
-export function addStockRoutes(app: App, openRelay: OpenRelay, onUnexpected: (error: unknown) => void): void {
+/** The stock client never retries, so a call that an update turns away waits here, for as long as the client would. */
+async function relayWhenOpen(
+  daemon: Caller<DaemonProtocol>,
+  send: () => Promise<IncomingMessage>,
+  signal: AbortSignal,
+): Promise<IncomingMessage> {
+  const patience = AbortSignal.timeout(UPDATE_WAIT_MS);
+  const isOpen = (): Promise<true | undefined> =>
+    daemon.call("awaitOpen", {}, { signal }).then(
+      (answer) => answer.isOpen || undefined,
+      () => undefined,
+    );
+  for (;;) {
+    const answer = await send();
+    if (!answer.headers[RELAY_HEADERS.held] || patience.aborted) return answer;
+    answer.resume();
+    await poll(AbortSignal.any([signal, patience]), 50, isOpen).catch(() => undefined);
+    signal.throwIfAborted();
+  }
+}
+
+export function addStockRoutes(
+  app: App,
+  { daemon, openRelay }: { daemon: Caller<DaemonProtocol>; openRelay: OpenRelay },
+  onUnexpected: (error: unknown) => void,
+): void {
   app.addContentTypeParser("*", (_request, _payload, done) => done(null));
   app.setErrorHandler((error, _request, reply) => {
     const { status, body } = stockErrorReply(null, problemOf(error, onUnexpected));
@@ -55,7 +84,8 @@ export function addStockRoutes(app: App, openRelay: OpenRelay, onUnexpected: (er
       throw new SimhostError("forbidden", "That is not a JSON-RPC call of a public method.");
     }
     const body = request.method === "PUT" ? request.raw : JSON.stringify(request.body);
-    const answer = await relay(openRelay, request, body, abandonedSignal(reply.raw));
+    const signal = abandonedSignal(reply.raw);
+    const answer = await relayWhenOpen(daemon, () => relay(openRelay, request, body, signal), signal);
     if (request.routeOptions.url === "/upload/preflight") {
       const ticket = completeTicket(
         JSON.parse(await readBody(answer, 2 ** 16)),

@@ -34,6 +34,7 @@ function takeCensus(home: Home): Inspection["census"] {
     devices: allocator.devices.live().map(({ id }) => id),
     "credential fences": daemon.credentials.live().flatMap(({ id, revoked }) => (revoked ? [id] : [])),
     tokens: tokens.list().map(({ credentialId, state }) => `${credentialId} (${state})`),
+    seats: daemon.seats.live().map(({ id }) => id),
     artifacts: daemon.artifacts.live().map(({ id }) => id),
     epochs: supervisor.epochs.live().map(({ epoch }) => String(epoch)),
   };

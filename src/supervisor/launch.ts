@@ -17,7 +17,7 @@ import { CHILDREN } from "./services.ts";
 import type { Foreground } from "./succession.ts";
 import { supervise } from "./succession.ts";
 import { Supervisor } from "./supervisor.ts";
-import { preflightStopped } from "./updates/preflight.ts";
+import { preflightUnsupervised } from "./updates/preflight.ts";
 import { requirePrevious } from "./updates/releases.ts";
 
 async function takeOver(home: Home): Promise<Log> {
@@ -44,16 +44,16 @@ export async function stopUnsupervised(home: Home, release: boolean): Promise<St
   return new Supervisor(home, await takeOver(home)).stopUnsupervised(release);
 }
 
-/** The way back from a release that no longer starts. It stops whatever still runs, and leaves the host stopped. */
+/** The way back from a release that no longer starts. Unless it is refused, it leaves the host stopped. */
 export async function rollBackUnsupervised(home: Home): Promise<Release> {
   const pin = requirePrevious(home);
   await takeOver(home);
+  await preflightUnsupervised(home, pin);
   leaveStopMark(home);
   for (const service of CHILDREN) {
     const running = await runningProcess(home, service);
     if (running) await terminate(running, 5000);
   }
-  await preflightStopped(home, pin);
   writePin(home, { ...pin, current: pin.previous, previous: pin.current });
   return pin.previous;
 }

@@ -8,11 +8,11 @@ import { connectDaemon } from "../daemon/client.ts";
 import { connectFrontend } from "../frontend/client.ts";
 import { readHostConfig, setSetting } from "../system/config-files.ts";
 import type { Home } from "../system/home.ts";
-import { RELEASE_ROOT } from "../system/release.ts";
 import type { RpcClient } from "../system/rpc-client.ts";
 import { runningProcess } from "../system/service-record.ts";
 import type { Supervision } from "./supervised.ts";
 import { Supervised } from "./supervised.ts";
+import { ownRoot } from "./updates/own-release.ts";
 
 const RESTART_WAIT_MS = 5000;
 const START_MS = 60_000;
@@ -28,11 +28,12 @@ export class Services {
   readonly frontend: RpcClient<FrontendProtocol>;
   readonly #home: Home;
   readonly #each: Record<Child, Supervised>;
-  #root = RELEASE_ROOT;
+  /** Set while they are of another release than ours. */
+  #root: string | undefined;
 
   constructor(given: Omit<Supervision, "root" | "startMs">) {
     const { home } = given;
-    const supervision = { ...given, startMs: START_MS, root: (): string => this.#root };
+    const supervision = { ...given, startMs: START_MS, root: (): string => this.#root ?? ownRoot(home) };
     this.#home = home;
     this.allocator = connectAllocator(home, "admin", RESTART_WAIT_MS);
     this.daemon = connectDaemon(home, "admin", RESTART_WAIT_MS);
@@ -84,10 +85,21 @@ export class Services {
     await service.ensureRunning().finally(() => void service.watch());
   }
 
-  /** Replaces all three with those of the release at `root`. Their devices and engines stay. */
-  async switchTo(root: string): Promise<void> {
-    await this.stop();
+  /** Replaces all three with those of the release at `root`, or of ours. Their devices and engines stay. */
+  async switchTo(root: string | undefined): Promise<void> {
+    const { allocator, daemon, frontend } = this.#each;
+    await Promise.all([allocator.stop(), daemon.stop(), frontend.unwatch()]);
     this.#root = root;
+    // The front end goes on accepting requests meanwhile, and holds them. It stays until it has answered those.
+    const starts = [allocator, daemon].map((service) => service.startAfresh());
+    await Promise.allSettled(starts);
+    await Promise.all(starts);
+    await connectFrontend(this.#home)
+      .call("retire", {}, { timeoutMs: RESTART_WAIT_MS })
+      .catch(() => undefined);
+    this.frontend.close();
+    await frontend.stop();
+    await frontend.startAfresh();
     await this.start();
   }
 

@@ -26,7 +26,7 @@ export type Supervision = {
   isWanted?: () => boolean;
 };
 
-type Pingable = { ping(timeoutMs: number): Promise<AbortSignal> };
+type Pingable = { ping(timeoutMs: number): Promise<AbortSignal>; close(): void };
 
 /** Keeps one service running. It watches the service's socket, so an adopted process is no different from a child. */
 export class Supervised {
@@ -58,6 +58,13 @@ export class Supervised {
     }
   }
 
+  /** What answers first may be of another release, started by a supervisor that was killed a moment ago. */
+  async startAfresh(): Promise<void> {
+    if ((await this.ensureRunning()) === "started") return;
+    await this.stop();
+    await this.ensureRunning();
+  }
+
   /** Restarts the service whenever it dies or hangs. The promise is for the end of that. */
   watch(): Promise<void> {
     this.#watching.controller.abort();
@@ -73,6 +80,7 @@ export class Supervised {
 
   async stop(): Promise<void> {
     await this.unwatch();
+    this.#client.close();
     const running = await runningProcess(this.#supervision.home, this.#service);
     if (running) await terminate(running, STOP_GRACE_MS);
   }

@@ -14,6 +14,7 @@ import { serviceUnreachable } from "../system/rpc-client.ts";
 import type { RpcServer } from "../system/rpc-server.ts";
 import { serveRpc } from "../system/rpc-server.ts";
 import { credentialsOf } from "../system/service.ts";
+import { alertOfFailedStart } from "./alerts/failed-start.ts";
 import { Outbox } from "./alerts/outbox.ts";
 import { watchForAlerts } from "./alerts/watch.ts";
 import { install } from "./install.ts";
@@ -24,7 +25,7 @@ import type { Parts } from "./parts.ts";
 import { Services } from "./services.ts";
 import { SUPERVISOR_MIGRATIONS, SupervisorStore } from "./store.ts";
 import { Deploys } from "./updates/deploys.ts";
-import { ownRelease } from "./updates/releases.ts";
+import { ownRelease } from "./updates/own-release.ts";
 
 /** How a supervisor's work ends: with the host stopped, or with another release's supervisor due to take over. */
 export type Ending = { stopped: StopReport } | { successorRoot: string };
@@ -44,6 +45,7 @@ export class Supervisor {
   #server: RpcServer | undefined;
 
   constructor(home: Home, log: Log) {
+    ownRelease();
     install(home);
     readAllocatorConfig(home);
     this.#config = readHostConfig(home);
@@ -81,7 +83,10 @@ export class Supervisor {
     const { home, services, outbox } = this.#parts;
     rmSync(home.stopMark, { force: true });
     await this.#deploys.decideInterrupted(successorFailure);
-    const endpoint = await services.start(listen);
+    const endpoint = await services.start(listen).catch(async (error: unknown) => {
+      await alertOfFailedStart(this.#parts, error);
+      throw error;
+    });
     await this.#serve();
     await this.#deploys.finishTakingOver();
     for (const part of [outbox, this.#deploys, this.#epochs, this.#schedule]) part.start();

@@ -66,5 +66,10 @@ export function readRecord<T>(path: string, schema: z.ZodType<T>): T | undefined
 
 /** The last lines that a program logged, to quote when it fails. */
 export function logTail(path: string): string {
-  return (readIfPresent(path) ?? "").trim().split("\n").slice(-3).join(" | ").slice(-500);
+  const lines = (readIfPresent(path) ?? "").trim().split("\n");
+  // Node follows an uncaught error with its stack and its own version.
+  const thrown = lines.at(-1)?.startsWith("Node.js v")
+    ? lines.slice(-40).findLast((line) => /^\w*Error\b/.test(line))
+    : undefined;
+  return (thrown ?? lines.slice(-3).join(" | ")).slice(-500);
 }

@@ -10,6 +10,9 @@ import type { Home } from "./home.ts";
 import { programPath, RELEASE_ROOT } from "./release.ts";
 import { readTypedJson } from "./typed-json.ts";
 
+/** The variable in which the installed copy of the CLI tells the pinned one where it is. */
+export const INSTALLED_ROOT = "SIMHOST_INSTALLED_ROOT";
+
 export function readPin(home: Home): Pin | undefined {
   if (!existsSync(home.pin)) return undefined;
   const pin = pinSchema.safeParse(readTypedJson(home.pin, "invalid_config"));

@@ -1,6 +1,7 @@
 /** What the four processes share: one instance for each home, a report of how the start went, and a way to fail. */
+
 import type { ChildProcess } from "node:child_process";
-import { closeSync, constants, openSync, writeSync } from "node:fs";
+import { closeSync, constants, openSync, rmSync, writeSync } from "node:fs";
 import { dirname } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import * as z from "zod";
@@ -50,6 +51,12 @@ export async function becomeOnlyInstance(home: Home, service: Service): Promise<
 export function releaseInstance(home: Home, service: Service): void {
   heldLocks.get(home.runFile(service, "lock"))?.close();
   heldLocks.delete(home.runFile(service, "lock"));
+}
+
+/** For a process that lingers while another takes its place: nobody finds it, stops it or connects to it any more. */
+export function stepAside(home: Home, service: Service): void {
+  for (const extension of ["pid", "sock"] as const) rmSync(home.runFile(service, extension), { force: true });
+  releaseInstance(home, service);
 }
 
 export function credentialsOf(home: Home, service: Service): Record<string, string> {

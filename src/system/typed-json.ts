@@ -57,7 +57,7 @@ function describeSyntaxError(error: unknown, text: string): string {
   const cause = messageOf(error)
     .replace(/, (\.\.\.)?".*/s, "")
     .replace(/^".*/s, "Unexpected text");
-  if (/^\s*(\/\/|\/\*|#)/m.test(text)) return `${cause}. JSON has no comments`;
+  if (/^[ \t]*(\/\/|\/\*|#)/m.test(text)) return `${cause}. JSON has no comments`;
   if (/[“”]/.test(text)) return `${cause}. Curly quotes must be plain ones`;
   return /,\s*[}\]]/.test(text) ? `${cause}. JSON allows no comma before a closing bracket` : cause;
 }

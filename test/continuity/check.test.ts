@@ -80,6 +80,7 @@ test.each(
     [Buffer.from([0x7b, 0xe9, 0x7d]), "neither UTF-8 nor UTF-16"],
     [[], "--after (after.json): it must hold one JSON object"],
     [{ responsive: "true", activeWork: false }, "--after (after.json): responsive: must be true or false"],
+    [`${"\n".repeat(2 ** 20 - 1)}x`, "is not valid JSON"],
     [" ".repeat(2 ** 20 + 1), "larger than 1 MiB"],
   ].map(([after, message]) => ({ after, message })),
 )("bad input: $message", ({ after, message }) => {

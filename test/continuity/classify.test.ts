@@ -206,6 +206,10 @@ describe("redaction", () => {
       "52810",
       hostname(),
       "other-mac.local",
+      "ci7.acme.co.uk",
+      "fe80::1c2:9ff:fe4a:77b1",
+      "~somebody/agents",
+      UDID.replaceAll("-", ""),
     ];
     const fields = [
       "processSupervisor",

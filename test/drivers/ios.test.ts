@@ -149,6 +149,8 @@ test("each missing prerequisite has its fix, and the catalog needs only simctl's
     "iPhone 17",
     "iPhone 16",
     "iPhone Xs",
+    "iPad Air 11-inch (M4)",
+    "iPad Air 11-inch (M3)",
   ]);
   rig.tools.fail("xcrun", "no-xcode", { always: true });
   await expect(rig.driver.catalog(rig.signal)).rejects.toMatchObject({ reason: "platform_unavailable" });

@@ -99,6 +99,13 @@ test("a process that hangs is restarted, and one that keeps dying shows as a cra
 
   writeFileSync(configFile, config);
   await expect.poll(async () => (await host.json("status")).warnings).toEqual([expect.stringContaining("crash loop")]);
+
+  await host.cli("stop", "--release");
+  writeFileSync(new Home(host.home).database("frontend"), "");
+  for (let tries = 0; tries < 2; tries++) await host.cli("start", "--detach");
+  expect(receiver.ofType("host.start_failed")).toMatchObject([
+    { data: { message: expect.stringContaining("frontend.db is damaged") } },
+  ]);
 });
 
 test("logs rotate, and are followed across that", async () => {

@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { succeeded } from "../support/commands.ts";
@@ -34,8 +34,8 @@ test("an update judges each leased device, and takes those that were disturbed o
   await host.start();
   const alice = await host.user("alice");
   const lease = async (lane, shape) => (await alice.acquire({ lane, shape })).lease;
-  const [kept, killed, released] = await Promise.all(
-    ["kept", "killed", "released"].map((lane) => lease(lane, PIXEL_SHAPE)),
+  const [kept, killed, released, wiped] = await Promise.all(
+    ["kept", "killed", "released", "wiped"].map((lane) => lease(lane, PIXEL_SHAPE)),
   );
   const [rebooted, erased] = [await lease("rebooted", IPHONE), await lease("erased", IPHONE)];
   await saveName(alice, "kept", site.url, "kept");
@@ -44,6 +44,8 @@ test("an update judges each leased device, and takes those that were disturbed o
   const updating = host.launch("update", "--to", packer.pack("9.0.0"), "--json");
   const thaw = await crashes.frozen();
   process.kill(host.browserPid(killed.device.id), "SIGKILL");
+  const siteData = join(host.home, "allocator/devices/web", wiped.device.id, "profile/Default");
+  renameSync(siteData, `${siteData}.wiped`);
   void alice.http("DELETE", `/v1/leases/${released.id}`).catch(() => {});
   const simctl = (...args) => host.tools.simctl("--set", join(host.home, "allocator/devices/ios-instances"), ...args);
   for (const { device } of [rebooted, erased]) simctl("shutdown", device.id);
@@ -61,6 +63,7 @@ test("an update judges each leased device, and takes those that were disturbed o
       [kept.id]: "same-device-continuity",
       [released.id]: "same-device-continuity",
       [killed.id]: "shutdown",
+      [wiped.id]: "orphaned-or-erased-state",
       [rebooted.id]: "boot-recovery",
       [erased.id]: "orphaned-or-erased-state",
     },
@@ -71,6 +74,8 @@ test("an update judges each leased device, and takes those that were disturbed o
     expect(JSON.stringify([stored.evidence, stored.baseline])).not.toContain(secret);
   expect(await alice.pageText("kept")).toContain("memory: kept");
 
+  await host.cli("release", wiped.id, "--force");
+
   // The holder of the one that rebooted is told and keeps it, and neither a restart nor a listing clears it.
   await host.kill("allocator");
   await host.set({ "health.intervalSeconds": 0.5 });
@@ -80,8 +85,10 @@ test("an update judges each leased device, and takes those that were disturbed o
     { state: "active", notice: expect.stringContaining("boot-recovery") },
     { state: "maintenance" },
   ]);
-  expect(receiver.ofType("device.maintenance")).toHaveLength(3);
-  expect((await host.json("continuity", "replace", rebooted.id)).message).toContain("it is leased");
+  expect(receiver.ofType("device.maintenance")).toHaveLength(4);
+  await expect
+    .poll(async () => (await host.json("continuity", "replace", rebooted.id)).message)
+    .toContain("it is leased");
 
   // Once it is idle, it is replaced.
   await alice.http("DELETE", `/v1/leases/${rebooted.id}`);
@@ -117,6 +124,19 @@ test("an operator's own verdict withholds a device until a new pair proves it, a
   writeFileSync(earlier[3], intact);
   expect((await host.json("continuity", "apply", ...earlier)).reason).toBe("stale_evidence");
   const fresh = await pairAround(host, lease.device.id);
+  const { capturedAt } = JSON.parse(readFileSync(fresh[3]));
+  const variant = (name, value) => {
+    writeFileSync(join(host.scratch, name), JSON.stringify(value));
+    return join(host.scratch, name);
+  };
+  const applied = async (before, after, deploy) =>
+    (await host.json("continuity", "apply", "--before", before, "--after", after, "--deploy", deploy)).message;
+  const foreign = variant("foreign.json", { ...JSON.parse(readFileSync(fresh[3])), hostIdentity: "another-host" });
+  expect(
+    await applied(fresh[3], fresh[3], variant("instant.json", { startedAt: capturedAt, completedAt: capturedAt })),
+  ).toContain("not two captures");
+  expect(await applied(foreign, foreign, fresh[5])).toContain("another host");
+  expect(await applied(fresh[1], fresh[3], variant("slip.json", {}))).toContain("deploy.startedAt is missing");
   await succeeded(host.cli("continuity", "apply", ...fresh));
   await expect
     .poll(async () => [(await alice.lease(lease.id)).notice, (await deviceOf(alice, lease.device.id)).state])

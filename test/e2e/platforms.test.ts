@@ -2,9 +2,11 @@ import { spawn, spawnSync } from "node:child_process";
 import { mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { connectAllocator } from "../../src/allocator/client.ts";
 import { privateServerEnvironment } from "../../src/drivers/android/adb.ts";
 import { freePort } from "../../src/drivers/android/ports.ts";
 import { HOST_ABI } from "../../src/drivers/android/sdk.ts";
+import { Home } from "../../src/system/home.ts";
 import { AGENT_DEVICE, launch, processesNaming } from "../support/commands.ts";
 import { TestHost } from "../support/host.ts";
 
@@ -152,10 +154,16 @@ test("a simulator booted by hand is counted and named, and lent only with leave,
   expect(host.tools.calls(new RegExp(udid))).toEqual(callsBefore);
 
   const next = await bob.acquire({ shape: { platform: "ios", udid } });
+  const allocator = connectAllocator(new Home(host.home), "admin");
+  const [{ name: deviceId }] = (await bob.status()).devices;
+  await allocator.call("withhold", { deviceId, reason: "boot-recovery" });
   host.tools.simctl("shutdown", udid);
   await expect
     .poll(async () => (await bob.http("GET", `/v1/leases/${next.lease.id}`)).body.ended?.reason)
     .toBe("device_died");
+  // Its death does not end its maintenance.
+  expect((await bob.status()).devices).toMatchObject([{ id: udid, state: "maintenance" }]);
+  await host.cli("quarantine", "forget", deviceId);
   expect((await bob.json(...byUdid)).message).toContain("is running");
   expect(host.tools.simulators()).toMatchObject([{ udid, state: "Shutdown" }]);
 });

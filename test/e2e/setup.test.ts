@@ -230,6 +230,9 @@ describe("each failure names the next step", () => {
   test("help says what clean means on each platform", async () => {
     const { stdout } = await TestHost.forTest().cli("run", "--help");
     expect(stdout).toMatch(/ios +a new identity[\s\S]*android +clean reuse[\s\S]*web +a new Chromium/);
+    expect((await TestHost.forTest().cli("simulator", "run", "--help")).stdout).toContain(
+      "keeps the apps and data of whoever used it before",
+    );
   });
 
   test("bad usage exits 2, with one line of JSON if asked", async () => {

@@ -1,13 +1,13 @@
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { readdirSync, readFileSync, rmSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { Home } from "../../src/system/home.ts";
 import { readPin } from "../../src/system/pin.ts";
 import { readManifest } from "../../src/system/release.ts";
-import { processesNaming, succeeded } from "../support/commands.ts";
+import { launch, processesNaming, ROOT, succeeded } from "../support/commands.ts";
 import { Crashes } from "../support/crashes.ts";
 import { TestHost } from "../support/host.ts";
 import { offlineNpm, Packer, withMigration } from "../support/releases.ts";
@@ -53,7 +53,13 @@ test("a page's state survives two updates and a rollback, and nothing older is p
   const engine = host.enginePid(lease.id);
   expect((await host.json("rollback")).reason).toBe("no_previous_release");
 
-  await succeeded(host.cli("update", "--to", "9.0.0"));
+  // A job that sends one command after another only waits.
+  let isUpdating = true;
+  const job = (async () => {
+    while (isUpdating) expect(await alice.pageText("work")).toContain("memory: kept");
+  })();
+  await succeeded(host.cli("update", "--to", "9.0.0")).finally(() => (isUpdating = false));
+  await job;
   await expectRunning("9.0.0");
   expect([host.enginePid(lease.id), (await host.cli("--version")).stdout]).toEqual([engine, "9.0.0\n"]);
 
@@ -141,16 +147,16 @@ test("an update that is cut off at any step is undone or completed at the next s
     prepared: crashes,
   } = await hostWithPage((unstarted) => new Crashes(offlineNpm(unstarted)));
   const isHeld = async () =>
-    (await alice.command("work", "snapshot")).error?.data.details.reason === "service_restarting";
+    (await alice.acquire({ shape: { platform: "web", deviceType: "None" } })).reason === "service_restarting";
   const cuts = [
     [["after stage"], "refused"],
-    [["after preflight"], "refused"],
     [["after keep"], "refused"],
+    [["after preflight"], "refused"],
     [["after drain", "after undoing reopen"], "refused"],
     [["after capture-before"], "refused"],
     [["after switch", "after undoing switch-back", "after undoing engines"], "undone"],
     [["before hand-over"], "undone"],
-    [["after hand-over", "after engines", "after judge", "after reopen", "after tidy"], "switched"],
+    [["after hand-over", "after engines", "after judge", "after enforce", "after reopen", "after tidy"], "switched"],
   ];
 
   for (const [points, outcome] of cuts) {
@@ -160,11 +166,30 @@ test("an update that is cut off at any step is undone or completed at the next s
       await crashes.at(point);
       updating.child.kill();
       if (!point.includes("switch-back"))
-        expect(await isHeld(), point).toBe(/drain|capture|switch|hand-over|engines|judge/.test(point));
+        expect(await isHeld(), point).toBe(/drain|capture|switch|hand-over|engines|judge|enforce/.test(point));
       await host.cli("start", "--detach");
     }
     await expect.poll(() => host.records("supervisor", "deploys")).toEqual([]);
     expect((await host.json("deploys")).deploys.at(-1).outcome, points[0]).toBe(outcome);
     await expectRunning(outcome === "switched" ? "9.0.0" : VERSION);
   }
+});
+
+test("the way back is the release that was running, even if its files have since been replaced", async () => {
+  const host = offlineNpm(TestHost.forTest());
+  const checkout = join(host.scratch, "package");
+  execFileSync("tar", ["-xzf", next, "-C", host.scratch]);
+  symlinkSync(join(ROOT, "node_modules"), join(checkout, "node_modules"));
+  const cli = (...args) => launch(join(checkout, "bin/simhost.js"), [...args, "--json"], { env: host.env }).finished;
+  await succeeded(cli("start", "--detach"));
+
+  const broken = packer.pack("9.0.1", { programs: { daemon: 'throw new Error("broken on purpose");' } });
+  execFileSync("tar", ["-xzf", broken, "-C", host.scratch]);
+
+  expect((await cli("update", "--to", broken)).json.message).toMatch(
+    /undone, and the host runs 9.0.0 again.*Error: broken on purpose/,
+  );
+  await succeeded(cli("stop"));
+  await succeeded(cli("start", "--detach"));
+  expect((await cli("status")).json.release.version).toBe("9.0.0");
 });

@@ -21,18 +21,24 @@ export class Checker {
     if (!holds) this.violations.push(`${promise} (at ${this.#rig.time.elapsed} ms) ${JSON.stringify(details)}`);
   }
 
+  isLeased(udid) {
+    return [...this.#live.values()].some(({ state, access }) => state === "granted" && access.id === udid);
+  }
+
   afterCommit() {
     const live = this.#rig.records("attempts");
     for (const field of ["lane", "deviceId"]) {
       const values = live.map((attempt) => attempt[field]);
       this.require(new Set(values).size === values.length, `At most one live attempt for each ${field}`, live);
     }
+    const udids = live.flatMap(({ access }) => access?.id ?? []);
+    this.require(new Set(udids).size === udids.length, "No simulator has two holders", udids);
     if (this.#rig.epochPhase() === "drained") {
       const unfinished = this.#rig
         .records("devices")
-        .filter(({ state, problem }) => state !== "quarantined" && !problem?.includes("appeared"));
+        .filter(({ state, problem, seat }) => !seat && state !== "quarantined" && !problem?.includes("appeared"));
       this.require(
-        live.length + unfinished.length === 0,
+        live.filter(({ seat }) => !seat).length + unfinished.length === 0,
         "Drained means that only quarantine and stragglers remain",
         unfinished,
       );
@@ -53,7 +59,16 @@ export class Checker {
     for (const key of before.keys()) if (!this.#live.has(key)) this.#checkEnd(this.#rig.record("attempts", key));
   }
 
-  #checkGrant({ key, deviceId, shape }, admittedAt) {
+  #checkGrant({ key, deviceId, shape, seat }, admittedAt) {
+    if (seat) {
+      const simulator = this.#rig.machine.defaultSet.simulators.get(shape.udid);
+      this.require(
+        simulator?.asked || seat.origin === "adopted",
+        "No hand-booted simulator is adopted unasked",
+        simulator,
+      );
+      return void Object.assign(simulator ?? {}, { ours: true });
+    }
     const device = this.#rig.machine.devices.get(deviceId);
     this.require(device && device.usedBy === undefined, "No missing or dirty device is granted", {
       key,
@@ -71,7 +86,8 @@ export class Checker {
     if (device) device.usedBy = key;
   }
 
-  #checkEnd({ key, lane, generation, deviceId, endReason, expiresAt, finishedAt }) {
+  #checkEnd({ key, lane, generation, deviceId, endReason, expiresAt, finishedAt, seat }) {
+    this.require(!seat || endReason !== "maintenance", "Maintenance leaves seats alone", key);
     const device = this.#rig.machine.devices.get(deviceId);
     if (endReason === "expired") this.require(finishedAt >= expiresAt, "No lease expires early", key);
     if (endReason === "device_died")

@@ -57,6 +57,7 @@ export class HostRig extends Rig {
       clock,
       config: () => config,
       allocator: this.#connection(process, clock),
+      processes: { list: async () => [] },
       allocatorAdmin: this.#connection(process, clock),
       ...this.#devicesFor(process, clock),
     };

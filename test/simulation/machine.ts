@@ -4,6 +4,8 @@
  * A driver call may fail before or after its effect, or hang. One that is interrupted, by a timeout or a crash, may
  * still take effect within the driver's `settleMs`. A "straggler" create breaks even that promise.
  */
+import { SimulatedDefaultSet } from "./default-set.ts";
+
 export const GIB = 2 ** 30;
 export const TIMING = { startMs: 8000, callMs: 3000, settleMs: 4000, inspectEveryMs: 2000 };
 export const MODELS = ["Phone", "Tablet"];
@@ -32,6 +34,7 @@ export class SimulatedMachine {
     this.#time = time;
     this.#random = random;
     this.#observer = observer;
+    this.defaultSet = new SimulatedDefaultSet(observer);
   }
 
   ours(platform) {
@@ -54,6 +57,7 @@ export class SimulatedMachine {
 
   reboot() {
     this.bootId += "+";
+    for (const simulator of this.defaultSet.booted()) simulator.state = "Shutdown";
     for (const device of this.devices.values()) if (!device.foreign) device.running = false;
   }
 
@@ -106,7 +110,9 @@ export class SimulatedMachine {
       this.#call(process, { operation: "dropStaleTemplates" }, signal, () => {
         this.staleTemplateBytes = 0;
       });
-    return { ...driver, ...{ android: { reset }, ios: { dropStaleTemplates }, web: {} }[platform] };
+    const call = (operation, signal, effect) => this.#call(process, { operation }, signal, effect);
+    const forSeats = this.defaultSet.driver(call, (udid) => this.#observer.isLeased(udid));
+    return { ...driver, ...{ android: { reset }, ios: { dropStaleTemplates, ...forSeats }, web: {} }[platform] };
   }
 
   #listing(platform) {
@@ -117,7 +123,11 @@ export class SimulatedMachine {
       id,
       this.#random.chance(this.faults.fail) ? "unknown" : healthOf(device),
     ]);
-    return { devices: new Map(devices), external: [...this.external[platform]] };
+    const booted = platform === "ios" ? this.defaultSet.booted() : [];
+    return {
+      devices: new Map(devices),
+      external: [...this.external[platform], ...booted.map(({ udid, name }) => ({ udid, name, holders: [] }))],
+    };
   }
 
   #fate(operation) {

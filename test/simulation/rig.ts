@@ -19,6 +19,7 @@ export class Rig {
   checker = new Checker(this);
   database = new SqliteDatabase(":memory:", ALLOCATOR_MIGRATIONS);
   crashes = 0;
+  givesPermits = true;
   random;
   machine;
   config;
@@ -111,10 +112,17 @@ export class Rig {
     return this.call("activate", { deviceId: id, fence, conflict });
   }
 
+  /** Vouches for every seat that is waiting for its simulator, as the daemon would. */
+  permit() {
+    for (const { key, seat, state } of this.records("attempts"))
+      if (seat && state === "pending") void this.call("permit", { key });
+  }
+
   /** Lets time pass, with a daemon that answers every request for a claim. */
   async run(ms, stepMs = 100) {
     for (let left = ms; left > 0; left -= stepMs) {
       for (const device of this.records("devices")) if (device.state === "claiming") void this.claim(device);
+      if (this.givesPermits) this.permit();
       await this.time.advance(Math.min(stepMs, left));
     }
   }

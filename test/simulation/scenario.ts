@@ -74,6 +74,7 @@ class Storm {
             maintain: 2,
             retryQuarantined: 1,
           },
+          ...(this.#platforms.includes("ios") && { seat: 6, resumeSeat: 2, useDefaultSet: 2, tidy: 1 }),
           ...{ killDevice: 2, bootByHand: 1, changeDisk: 2, changePressure: 1, jumpClock: 1, crash: 1, reboot: 0.3 },
         }).map(([name, weight]) => [name, sometimes(weight)]),
       ),
@@ -97,6 +98,39 @@ class Storm {
 
   acquire() {
     this.#rig.call("acquire", this.#newRequest(this.#random.pick(LANES)));
+  }
+
+  #someSimulator() {
+    return this.#random.pick([...this.#rig.machine.defaultSet.simulators.values()]);
+  }
+
+  seat() {
+    const request = this.#newRequest(this.#random.pick(LANES));
+    const udid = this.#random.chance(0.3) ? this.#someSimulator()?.udid : undefined;
+    request.shape = { platform: "ios", ...(udid ? { udid } : { deviceType: request.shape.deviceType }) };
+    this.#rig.call("acquire", Object.assign(request, { seat: { exact: this.#random.chance(0.3) } }));
+  }
+
+  resumeSeat() {
+    const live = this.#someLive();
+    if (live) this.#rig.call("resumeSimulator", { key: live.key });
+  }
+
+  /** A person boots a simulator that no seat has asked for, or shuts any down. */
+  useDefaultSet() {
+    const { defaultSet } = this.#rig.machine;
+    const simulator = this.#someSimulator() ?? defaultSet.add(MODELS[0]);
+    const isClaimed = this.#rig
+      .records("devices")
+      .some(({ shape, seat }) => shape.udid === simulator.udid && seat.started);
+    if (simulator.state === "Booted") Object.assign(simulator, { state: "Shutdown" });
+    else if (!isClaimed && this.#rig.machine.callsInFlight().length === 0)
+      defaultSet.bootByHand(Object.assign(simulator, { asked: false }));
+  }
+
+  tidy() {
+    const { udid } = this.#someSimulator() ?? {};
+    if (udid && this.#rig.machine.defaultSet.tidied.add(udid)) this.#rig.call("tidySimulator", { udid });
   }
 
   supersede() {
@@ -148,6 +182,7 @@ class Storm {
 
   claim() {
     for (const device of this.#claiming()) this.#rig.claim(device);
+    this.#rig.permit();
   }
 
   conflictingClaim() {
@@ -229,6 +264,11 @@ class Storm {
     if (!rig.alive) rig.start();
     // Long enough for every straggler to land and be listed, and for every hung call to time out.
     await rig.run(60_000, 2000);
+    // The owner resolves uncertain creates, and people shut down what they booted.
+    for (const { id, seat } of rig.records("devices"))
+      if (seat?.uncertain) rig.call("forgetQuarantined", { deviceId: id });
+    for (const simulator of machine.defaultSet.booted()) if (!simulator.ours) simulator.state = "Shutdown";
+    await rig.run(4000, 2000);
     const reopened = () => {
       if (rig.epochPhase() === "drained") rig.call("resumeMaintenance", { epoch: this.#epoch });
       return !rig.epochPhase();
@@ -286,6 +326,11 @@ async function checkLiveness(rig, platform) {
   rig.call("windDown");
   const nothingLeft = () => machine.ours().length === 0 && rig.records("devices").length === 0;
   checker.require(await rig.runUntil(nothingLeft, 60_000, 500), "Nothing is leaked", [...machine.devices]);
+  checker.require(
+    machine.defaultSet.booted().length === 0,
+    "No seat's simulator is left running",
+    machine.defaultSet.booted(),
+  );
   checker.require(machine.devices.has("stranger"), "No foreign device is deleted");
 }
 
@@ -317,6 +362,9 @@ export async function simulate(seed, trace = () => {}) {
   const happened = rig.database.all("SELECT event ->> 'type' AS type, event ->> 'reason' AS reason FROM events");
   const seen = happened.map(({ type, reason }) => (type.startsWith("attempt.") && reason ? reason : type));
   seen.push(
+    ...rig.database
+      .all("SELECT record ->> '$.seat.origin' AS origin FROM attempts WHERE record ->> '$.access' IS NOT NULL")
+      .flatMap(({ origin }) => (origin ? [`seat ${origin}`] : [])),
     ...Array(rig.crashes).fill("crash"),
     ...machine.calls.filter(({ late, landed }) => late && landed).map(() => "late effect"),
   );

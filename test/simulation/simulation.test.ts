@@ -29,6 +29,7 @@ const OF_THE_ALLOCATOR = [
     "service_restarting",
   ],
   ...["device.ready", "device.resetting", "device.quarantined", "maintenance.complete", "crash", "late effect"],
+  ...["seat existing", "seat created", "seat adopted", "create_uncertain"],
 ];
 
 // Together, about a minute on two cores. `npm run simulate` runs more.

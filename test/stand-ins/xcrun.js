@@ -11,6 +11,8 @@ const TRANSITION_MS = 60;
 /** The installer answers only this long after `bootstatus` says that the boot has finished. */
 const INSTALLER_LAG_MS = 250;
 
+// Its caller may be killed while it waits.
+process.stdout.on("error", () => {});
 const args = process.argv.slice(2);
 logCall("xcrun", args);
 if (args.shift() !== "simctl" || takeFault("xcrun") === "no-xcode") {
@@ -48,13 +50,14 @@ function list() {
   for (const udid of existsSync(set) ? readdirSync(set) : []) {
     const device = readJson(plistOf(udid));
     if (!device) continue;
-    const { name, deviceTypeIdentifier, runtime } = device;
+    const { name, deviceTypeIdentifier, runtime, lastUsedAt } = device;
     devices[runtime] ??= [];
     devices[runtime].push({
       udid,
       name,
       deviceTypeIdentifier,
       state: stateOf(device),
+      lastUsedAt,
       isAvailable: true,
       dataPath: join(set, udid, "data"),
     });
@@ -113,7 +116,11 @@ function boot(device) {
     stdio: "ignore",
     env: { PATH: "/usr/bin:/bin" },
   }).unref();
-  move(Object.assign(device, { installerAt: Number.MAX_SAFE_INTEGER }), "Booting", "Booted");
+  move(
+    Object.assign(device, { installerAt: Number.MAX_SAFE_INTEGER, lastUsedAt: new Date().toISOString() }),
+    "Booting",
+    "Booted",
+  );
 }
 
 async function bootstatus(device) {
@@ -189,5 +196,6 @@ if (fault === "late") {
   }).unref();
   await pause(120_000);
 }
+if (verb === "list" || verb === "create") await whileHeld(verb);
 if (process.env.STAND_IN_LATE) await whileHeld("late");
 await (VERBS[verb] ?? (() => exit(1, `Unrecognized subcommand: ${verb}`)))();

@@ -4,14 +4,13 @@ import type { Command } from "commander";
 import { InvalidArgumentError } from "commander";
 import { connectAllocator } from "../../allocator/client.ts";
 import { RESTART_WAIT_MS } from "../../client/local-host.ts";
+import { reinstatingSince, requireAbout, subjectOf } from "../../continuity/applying.ts";
 import type { Evidence, Side } from "../../continuity/evidence.ts";
 import { describeFile, readEvidence, requireApartFromInputs, writeOut } from "../../continuity/files.ts";
 import { judge } from "../../continuity/judge.ts";
 import { describeResult, describeVerdict } from "../../continuity/summary.ts";
-import { instantOf } from "../../continuity/timestamps.ts";
-import type { Capture, EvidenceRecord, Snapshot } from "../../contract/continuity.ts";
+import type { Capture, EvidenceRecord } from "../../contract/continuity.ts";
 import { SimhostError } from "../../contract/errors.ts";
-import { sameUdid } from "../../contract/shape.ts";
 import { connectDaemon } from "../../daemon/client.ts";
 import { describeFileError } from "../../system/typed-json.ts";
 import type { Action, Context } from "../context.ts";
@@ -83,48 +82,21 @@ async function capture(context: Context, device: string | undefined, options: { 
   return void out.result({ files }, files.join("\n") || "The host has no device that is ready.");
 }
 
-/** Evidence brings a device back only if it is dated, and is of the very boot that is running now. */
-function evidenceFrom({ before, after }: Evidence, current: Snapshot): number {
-  const capturedAt = instantOf(before.capturedAt);
-  const isCurrent =
-    instantOf(after.bootedSince) === instantOf(current.bootedSince) &&
-    after.dataFingerprint === current.dataFingerprint &&
-    after.bootId === current.bootId;
-  if (capturedAt !== undefined && isCurrent && current.responsive) return capturedAt;
-  throw new SimhostError(
-    "stale_evidence",
-    "The pair is proven, but is not of the device as it is now.",
-    "Make a new pair with `simhost continuity capture`.",
-  );
-}
-
 async function apply(context: Context, options: CheckOptions): Promise<number> {
   const allocator = connectAllocator(await context.runningHome(), "admin", RESTART_WAIT_MS);
   const { evidence, record } = judgeFiles(options);
-  const { before, after, deploy } = evidence;
   const { result } = record;
-  const { devices } = await allocator.call("status", {});
-  const named = result.proven || deploy.plannedReplacement ? [after.udid ?? before.udid] : [before.udid, after.udid];
-  const concerned = devices.filter(({ access }) => named.some((udid) => udid && sameUdid(udid, access?.id)));
-  if (concerned.length === 0) {
-    throw new SimhostError(
-      "not_found",
-      `The verdict is ${result.verdict}, but the host has no device with that udid.`,
-      "`simhost continuity check` needs none.",
-    );
-  }
+  const udid = subjectOf(evidence, result);
+  const { name: deviceId, snapshot: current } = await captureOne(context, udid);
+  requireAbout(evidence, current);
 
-  for (const { id: deviceId, withheld } of concerned) {
-    if (!result.proven) await allocator.call("withhold", { deviceId, reason: describeVerdict(result) });
-    else if (withheld)
-      await allocator.call("reinstate", {
-        deviceId,
-        evidenceFrom: evidenceFrom(evidence, (await captureOne(context, deviceId)).snapshot),
-      });
+  if (!result.proven) await allocator.call("withhold", { deviceId, reason: describeVerdict(result) });
+  else if ((await allocator.call("device", { deviceId }))?.withheld) {
+    await allocator.call("reinstate", { deviceId, evidenceFrom: reinstatingSince(evidence, result, current) });
   }
   context.out.result(
     record,
-    `${describeResult(result)}\nThe device is ${result.proven ? "available" : "now in maintenance"}.`,
+    `${describeResult(result)}\nThe device is ${result.proven ? "not in maintenance" : "now in maintenance, unless it has gone"}.`,
   );
   return result.proven ? EXIT.done : EXIT.refused;
 }

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import type { Command } from "commander";
 import { connectAllocator, diagnoseWhileStopped } from "../../allocator/client.ts";
 import type { Status } from "../../contract/api.ts";
+import { describeExternal } from "../../contract/seats.ts";
 import { formatBytes } from "../../contract/text.ts";
 import type { Check, Diagnosis } from "../../contract/upkeep.ts";
 import { checkEnginePackages, runnerCacheDir } from "../../daemon/client.ts";
@@ -112,7 +113,7 @@ async function doctor(context: Context, options: { exercise?: boolean }): Promis
     ...platforms.map(describePlatform),
     describeChecks("host:", host, "FAIL"),
     describeDisk(disk),
-    ...external.map(({ name, udid }) => `${name} (${udid}) was booted outside simhost, and takes a slot.`),
+    ...external.map((device) => `${describeExternal(device)}. It takes a slot.`),
     ...problems.map((problem) => `Problem: ${problem}`),
     ...(status ? [] : ["The host is not running, so its devices were not checked."]),
   ];

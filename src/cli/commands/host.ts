@@ -7,12 +7,13 @@ import { parseInput } from "../../contract/parse.ts";
 import type { StopReport } from "../../contract/supervisor-protocol.ts";
 import { connectSupervisor } from "../../supervisor/client.ts";
 import { wakeService } from "../../supervisor/service/manager.ts";
-import { waitForExit } from "../../system/processes.ts";
+import { terminate, waitForExit } from "../../system/processes.ts";
 import { runningProcess } from "../../system/service-record.ts";
 import type { Action, Context } from "../context.ts";
 import { launcher } from "../context.ts";
 
 const STOP_MS = 300_000;
+const HUNG_AFTER_MS = 20_000;
 
 export function describeStop({ keptLeases, warnings }: StopReport): string {
   const kept = ` Leased devices kept for the next start: ${keptLeases}. \`simhost stop --release\` removes them.`;
@@ -40,7 +41,18 @@ async function start(context: Context, options: { listen?: string; detach?: bool
 export async function stopHost(context: Context, release: boolean): Promise<StopReport | undefined> {
   const home = context.ownerHome();
   const supervisor = await runningProcess(home, "supervisor");
-  if (supervisor) {
+  const answers =
+    supervisor &&
+    (await connectSupervisor(home, HUNG_AFTER_MS)
+      .ping(HUNG_AFTER_MS)
+      .then(
+        () => true,
+        () => false,
+      ));
+  if (supervisor && !answers) {
+    context.out.note(`The supervisor (pid ${supervisor.pid}) does not answer, so it is killed.`);
+    await terminate(supervisor, 0);
+  } else if (supervisor) {
     const report = await connectSupervisor(home, 4 * RESTART_WAIT_MS).call("stop", { release }, { timeoutMs: STOP_MS });
     await waitForExit(supervisor, AbortSignal.timeout(RESTART_WAIT_MS));
     return report;

@@ -34,7 +34,7 @@ export async function followDeploy(
   const unproven = evidence.filter(({ result }) => !result.proven);
   const doubts = unproven.map(
     ({ leaseId, result }) =>
-      `The ${leaseId ? `device of ${leaseId}` : "new device"} is in maintenance. ${describeVerdict(result)}`,
+      `The ${leaseId ? `device of ${leaseId}` : "new device"} is not proven, and is out of the pool. ${describeVerdict(result)}`,
   );
   if (failure) {
     const undone =

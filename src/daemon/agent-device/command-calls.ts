@@ -75,7 +75,7 @@ function requireOwnDevice(lease: LeaseRecord, { flags }: StockCommand): void {
 }
 
 function sessionsOf({ daemon, principal }: Call): object[] {
-  const leases = daemon.leases.live().filter(({ ownerUserId }) => ownerUserId === principal.userId);
+  const leases = daemon.leases.live().filter(({ ownerUserId, seat }) => ownerUserId === principal.userId && !seat);
   return leases.map((lease) => {
     const { name: device, platform, target, id } = stockDevice(stockIdOf(lease), lease.shape ?? lease.request);
     return { name: lease.lane, platform, target, device, id, createdAt: lease.createdAt };

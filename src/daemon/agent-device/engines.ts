@@ -98,7 +98,7 @@ export class StockEngines implements Engines {
 
   async report(leaseId: string): Promise<EngineReport> {
     const engine = readRecord(this.#recordFile(leaseId), engineSchema);
-    if (!engine || !(await isAlive(engine.process))) return { status: "lost" };
+    if (!engine || !(await isAlive(engine.process))) return { status: "lost", pid: engine?.process.pid };
     const signal = AbortSignal.timeout(REPORT_MS);
     const status = await this.get(leaseId, "/health", signal).then(
       ({ response }) => response.resume() && ("reporting" as const),

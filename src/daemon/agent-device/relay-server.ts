@@ -57,6 +57,17 @@ function sendJson(out: ServerResponse, { status, body }: Answer): void {
 async function serveRpc(base: Call, request: IncomingMessage, out: ServerResponse): Promise<void> {
   const envelope = tryParseJson(await readBody(request, MAX_RPC_BYTES));
   const { id = null, method: name, params } = parseInput(envelopeSchema, envelope, "JSON-RPC request");
+  if (base.daemon.admission.isHeldForUpdate()) {
+    out.setHeader(RELAY_HEADERS.held, "1");
+    return sendJson(
+      out,
+      failure(
+        base,
+        id,
+        new SimhostError("service_restarting", "The host is being updated.", "Nothing was done. Try again shortly."),
+      ),
+    );
+  }
   const streams = isRecord(params.meta) && Boolean(params.meta.requestProgress);
   if (streams) out.setHeader("content-type", "application/x-ndjson");
   const progress = (event: unknown): void => {

@@ -1,25 +1,9 @@
 import { rm } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { poll } from "../../system/clock.ts";
-import type { ToolResult } from "../../system/exec.ts";
 import type { OwnedRoot } from "../../system/owned-root.ts";
-import { migrationFailed, parseSimulators, type Simulator, udidSchema } from "./listings.ts";
-import { simctl, simctlFailure } from "./xcode.ts";
-
-const CALL_MS = 60_000;
-/** Killing a create or clone would not stop it, so it gets longer than it should ever need. */
-const MAKE_MS = 180_000;
-/** A first boot on a loaded Mac has taken over four minutes. */
-const BOOT_MS = 600_000;
-const POLL_MS = 500;
-const ALREADY_BOOTED = /current state: Boot(ed|ing)/;
-
-export class MigrationFailed extends Error {
-  constructor() {
-    super("its data migration failed");
-  }
-}
+import { type Simulator, udidSchema } from "./listings.ts";
+import { SimulatorSet } from "./simulator-set.ts";
 
 export function logFolderOf(udid: string): string {
   return join(homedir(), "Library", "Logs", "CoreSimulator", udidSchema.parse(udid));
@@ -32,88 +16,37 @@ async function removeLeftovers(udid: string): Promise<void> {
 }
 
 /** A private CoreSimulator device set. Every command first checks that the folder is still ours. */
-export class DeviceSet {
+export class DeviceSet extends SimulatorSet {
   readonly root: OwnedRoot;
 
   constructor(root: OwnedRoot) {
+    super(() => {
+      root.verify();
+      return ["--set", root.path];
+    });
     this.root = root;
   }
 
-  async list(signal: AbortSignal): Promise<Simulator[]> {
-    if (!this.root.exists()) return [];
-    return parseSimulators((await this.#require(["list", "-j", "devices"], signal)).stdout);
+  override async list(signal: AbortSignal): Promise<Simulator[]> {
+    return this.root.exists() ? super.list(signal) : [];
   }
 
-  create(name: string, deviceTypeId: string, runtimeId: string, signal: AbortSignal): Promise<string> {
+  override create(name: string, deviceTypeId: string, runtimeId: string, signal: AbortSignal): Promise<string> {
     this.root.ensure();
-    return this.#make(["create", name, deviceTypeId, runtimeId], this, signal);
+    return super.create(name, deviceTypeId, runtimeId, signal);
   }
 
   cloneInto(destination: DeviceSet, udid: string, name: string, signal: AbortSignal): Promise<string> {
     destination.root.ensure();
-    return this.#make(["clone", udid, name, destination.root.path], destination, signal);
-  }
-
-  /** "Booted" comes minutes before a device is usable. Ready means that its app installer answers. */
-  async bootUntilReady(udid: string, signal: AbortSignal): Promise<void> {
-    await this.#untilSteady(udid, signal, ["Creating", "Shutting Down"]);
-    await this.#require(["boot", udid], signal, BOOT_MS, ALREADY_BOOTED);
-    const { stdout, stderr } = await this.#require(["bootstatus", udid, "-b"], signal, BOOT_MS, ALREADY_BOOTED);
-    if (migrationFailed(stdout + stderr)) throw new MigrationFailed();
-    await poll(signal, POLL_MS, async () => {
-      const state = await this.#untilSteady(udid, signal, ["Booting"]);
-      if (state !== "Booted") throw new Error(`it was ${state ?? "gone"} after its boot`);
-      return (await this.installerAnswers(udid, signal)) || undefined;
-    });
-  }
-
-  async installerAnswers(udid: string, signal: AbortSignal): Promise<boolean> {
-    return (await this.#run(["listapps", udid], signal, CALL_MS)).exitCode === 0;
-  }
-
-  async shutDown(udid: string, signal: AbortSignal): Promise<void> {
-    const state = await this.#untilSteady(udid, signal, ["Creating", "Shutting Down"]);
-    if (state === undefined || state === "Shutdown") return;
-    await this.#require(["shutdown", udid], signal, CALL_MS, /current state: Shut|Invalid device/);
-    await this.#untilSteady(udid, signal, ["Booted", "Booting", "Shutting Down"]);
+    return this.make(["clone", udid, name, destination.root.path], destination, signal);
   }
 
   /** Leftovers go first as well as last: once the device is unlisted, a crash would lose its UDID. */
   async delete(udid: string, signal: AbortSignal): Promise<void> {
     await this.shutDown(udid, signal);
     await removeLeftovers(udid);
-    await this.#require(["delete", udid], signal, CALL_MS, /Invalid device/);
-    if ((await this.list(signal)).some((simulator) => simulator.udid === udid))
-      throw new Error(`${udid} is still listed`);
+    await this.deleteStopped(udid, signal);
     await this.root.remove(udid);
     await removeLeftovers(udid);
-  }
-
-  async #make(args: string[], destination: DeviceSet, signal: AbortSignal): Promise<string> {
-    const { stdout } = await this.#require(args, signal, MAKE_MS);
-    const udid = udidSchema.safeParse(stdout.trim().split("\n").at(-1)).data;
-    if (!udid) throw new Error(`simctl ${args[0]} printed no UDID`);
-    await destination.#untilSteady(udid, signal, ["Creating"]);
-    return udid;
-  }
-
-  /** The device's state once it is none of `passing`, or undefined if it is not listed. */
-  async #untilSteady(udid: string, signal: AbortSignal, passing: string[]): Promise<string | undefined> {
-    const { state } = await poll(signal, POLL_MS, async () => {
-      const listed = (await this.list(signal)).find((simulator) => simulator.udid === udid);
-      return listed && passing.includes(listed.state) ? undefined : { state: listed?.state };
-    });
-    return state;
-  }
-
-  #run(args: string[], signal: AbortSignal, timeoutMs: number): Promise<ToolResult> {
-    this.root.verify();
-    return simctl(["--set", this.root.path, ...args], { timeoutMs, signal });
-  }
-
-  async #require(args: string[], signal: AbortSignal, timeoutMs = CALL_MS, harmless?: RegExp): Promise<ToolResult> {
-    const result = await this.#run(args, signal, timeoutMs);
-    if (result.exitCode === 0 || harmless?.test(result.stdout + result.stderr)) return result;
-    throw simctlFailure(args[0] ?? "", result);
   }
 }

@@ -1,5 +1,4 @@
 import { existsSync } from "node:fs";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import type { Probe } from "../../contract/continuity.ts";
 import type { DeviceAccess } from "../../contract/device.ts";
@@ -15,6 +14,7 @@ import { DeviceSet } from "./device-set.ts";
 import { parseCatalog, parseSimulators, type Simulator, splitBuild } from "./listings.ts";
 import { probeSimulator } from "./probe.ts";
 import { RuntimeDownloader } from "./runtime-downloader.ts";
+import { defaultSetPath, IosSeatDriver } from "./seat-driver.ts";
 import { restartSimulatorService } from "./simulator-service.ts";
 import { Templates } from "./templates.ts";
 import { checkXcode, hasXcrun, readXcodeBuild, simctl, simctlFailure } from "./xcode.ts";
@@ -37,6 +37,7 @@ export class IosDriver implements Driver {
   /** A first create makes the template too, and a clone is charged in full since it may be a real copy. */
   readonly deviceBytes = 4 * 2 ** 30;
   readonly downloader: Downloader;
+  readonly seats = new IosSeatDriver();
   readonly #set: DeviceSet;
   readonly #templates: Templates;
   readonly #log: Log;
@@ -84,7 +85,12 @@ export class IosDriver implements Driver {
       if (bootedAt !== undefined) inventory.bootedAt.set(id, bootedAt);
     }
     const running = others.filter(({ state }) => TAKES_A_SLOT.includes(state));
-    return { ...inventory, external: running.map(({ udid, name }) => ({ udid, name, holders: [] })) };
+    const lookalikesOf = ({ udid, name }: Simulator): string[] =>
+      others.filter((other) => other.udid !== udid && other.name.includes(name)).map((other) => other.name);
+    return {
+      ...inventory,
+      external: running.map((one) => ({ udid: one.udid, name: one.name, holders: [], lookalikes: lookalikesOf(one) })),
+    };
   }
 
   async create(device: DeviceRef, signal: AbortSignal): Promise<void> {
@@ -144,7 +150,7 @@ export class IosDriver implements Driver {
     const { runtimeId, name, deviceTypeIdentifier: modelId } = simulator;
     const runtime = (await this.catalog(signal)).runtimes.find(({ id }) => id === runtimeId);
     if (!runtime) return undefined;
-    const deviceSet = join(homedir(), "Library", "Developer", "CoreSimulator", "Devices");
+    const deviceSet = defaultSetPath();
     return {
       shape: {
         platform: "ios",

@@ -39,6 +39,8 @@ const simulatorSchema = z.object({
   state: z.string(),
   isAvailable: z.boolean().default(true),
   deviceTypeIdentifier: z.string().default(""),
+  lastUsedAt: z.unknown().optional(),
+  lastBootedAt: z.unknown().optional(),
 });
 export type Simulator = z.infer<typeof simulatorSchema> & { runtimeId: string };
 

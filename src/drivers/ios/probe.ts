@@ -1,5 +1,6 @@
 /** Continuity evidence of a simulator in any device set. */
 
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Probe } from "../../contract/continuity.ts";
 import type { ToolResult } from "../../system/exec.ts";
@@ -37,7 +38,7 @@ export async function probeSimulator(
     responsive: isBooted && (await run("listapps", udid))?.exitCode === 0,
     bootedAt: isBooted ? parseBootTime(await listLaunchdSims(signal), udid, Date.now()) : undefined,
     dataRoot,
-    dataFingerprint: fingerprintOf(dataRoot, markerName),
+    dataFingerprint: fingerprintOf(dataRoot, markerName, existsSync(join(deviceSet, udid, markerName))),
     servicePid: await simulatorServicePid(),
   };
 }

@@ -31,6 +31,8 @@ import { browserArguments, browserVersion, findBrowser } from "./browser.ts";
 import { DESKTOP, modelIdOf, WEB_MODELS } from "./models.ts";
 
 const RUNTIME_ID = "chromium";
+/** The folder of a profile that holds cookies and storage. */
+const SITE_DATA = "Default";
 const PROFILE_MARKER = "simhost-device";
 const PROBE_MS = 10_000;
 /** Chromium puts `org.chromium.Chromium.XXXXXX/SingletonSocket` in TMPDIR. */
@@ -40,6 +42,7 @@ const bootRecordSchema = z.object({
   port: z.number(),
   path: z.string(),
   allowLoopback: z.boolean(),
+  isMarked: z.boolean().optional(),
   processes: z.array(processIdentitySchema),
 });
 type BootRecord = z.infer<typeof bootRecordSchema>;
@@ -152,9 +155,12 @@ export class WebDriver implements Driver {
     const [port, path] = await announcement(browser, portFile, /^(\d+)\n(\S+\/[\w-]{36})/, logFile, signal);
     await poll(signal, 10, async () => (await hasPage(Number(port), signal)) || undefined);
 
-    writePrivateFile(join(profileDir, PROFILE_MARKER), id);
+    writePrivateFile(join(profileDir, SITE_DATA, PROFILE_MARKER), id);
     const processes = await Promise.all(children.map((child) => identify(child.pid)));
-    writeJsonFile(this.#recordFile(id), bootRecordSchema.parse({ port: Number(port), path, allowLoopback, processes }));
+    writeJsonFile(
+      this.#recordFile(id),
+      bootRecordSchema.parse({ port: Number(port), path, allowLoopback, isMarked: true, processes }),
+    );
     return { platform: "web", id, cdpUrl: `ws://127.0.0.1:${port}${path}` };
   }
 
@@ -167,7 +173,11 @@ export class WebDriver implements Driver {
 
   async probe({ id }: DeviceRef, _access: DeviceAccess, signal: AbortSignal): Promise<Probe> {
     const [record, dataRoot] = [this.#record(id), join(this.#root.pathOf(id), "profile")];
-    const known = { dataRoot, dataFingerprint: fingerprintOf(dataRoot, PROFILE_MARKER), servicePid: process.pid };
+    const known = {
+      dataRoot,
+      dataFingerprint: fingerprintOf(join(dataRoot, SITE_DATA), PROFILE_MARKER, record?.isMarked ?? false),
+      servicePid: process.pid,
+    };
     const browser = record?.processes.at(-1);
     if (!record || !browser) return { ...known, lifecycleState: "unknown", responsive: false };
     if (!(await isAlive(browser))) return { ...known, lifecycleState: "shutdown", responsive: false };

@@ -10,9 +10,17 @@ const LONG_POLL_MS = 20_000;
 const RETRY_MS = 1000;
 const DEVICE_FAILURES = ["provisioning_failed", "device_died", "device_erased", "allocation_lost"];
 
-function alertFor({ type, device, lease, reason = "" }: HostEvent): [type: string, data: AlertData] | undefined {
+function alertFor({
+  type,
+  device,
+  lease,
+  seat,
+  external,
+  reason = "",
+}: HostEvent): [type: string, data: AlertData] | undefined {
   if (type === "device.quarantined") return [type, { device, message: `${device?.name} is in quarantine. ${reason}` }];
   if (type === "device.maintenance") return [type, { device, message: `${device?.name} is in maintenance. ${reason}` }];
+  if (type === "seat.external_device") return [type, { seat, external, message: `For ${seat?.lead}: ${reason}` }];
   if (!type.startsWith("lease.") || !DEVICE_FAILURES.includes(reason)) return undefined;
   return ["lease.failed", { lease, reason, message: lease?.ended?.message ?? reason }];
 }

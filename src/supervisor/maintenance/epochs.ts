@@ -77,9 +77,9 @@ export class Epochs {
   pause(pauseReason: string): Promise<Epoch> {
     return this.#inTurn(async () => {
       const active = this.#runner.active();
-      // Its fence may be down already.
-      if (active?.todo[0] === "reopen" && !active.pauseReason) {
-        throw new SimhostError("service_restarting", "Maintenance is just ending.", "Try again in a few seconds.");
+      // Its devices may be coming back already.
+      if (active && !active.pauseReason && active.todo.indexOf("resume-allocator") < 1) {
+        throw new SimhostError("service_restarting", "Maintenance is just ending.", "Pause once it has.");
       }
       const epoch = active
         ? this.#runner.save({ ...active, pauseReason, graceEndsAt: undefined })
@@ -95,7 +95,9 @@ export class Epochs {
       if (!active) return this.#adoptStrayFence();
       if (!active.pauseReason) return active;
       // While leases are still finishing, nothing has been drained and they simply carry on.
-      const todo = active.todo.includes("grace") ? ["fence", "reopen"] : active.todo;
+      const todo = active.todo.includes("grace")
+        ? active.todo.filter((step) => ["fence", "doctor", "reopen"].includes(step))
+        : active.todo;
       return this.#runner.save({ ...active, todo, pauseReason: undefined });
     });
   }

@@ -8,6 +8,7 @@ import { findOnPath, runTool, saidBy } from "../../system/exec.ts";
 import { makePrivateDir, readIfPresent, writePrivateFile } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import { sha256 } from "../../system/ids.ts";
+import { INSTALLED_ROOT } from "../../system/pin.ts";
 import { RELEASE_ROOT } from "../../system/release.ts";
 import type { ServiceDefinition } from "./files.ts";
 import { launchAgent, launcherScript, systemdUnit } from "./files.ts";
@@ -130,7 +131,7 @@ export async function installService(home: Home): Promise<InstalledService> {
   // launchd would make the log readable by everyone.
   makePrivateDir(dirname(definition.logFile));
   appendFileSync(definition.logFile, "", { mode: 0o600 });
-  writePrivateFile(home.launcher, launcherScript(RELEASE_ROOT));
+  writePrivateFile(home.launcher, launcherScript(process.env[INSTALLED_ROOT] ?? RELEASE_ROOT));
   writePrivateFile(file, chosen.text(definition));
   try {
     return { manager, label, file, warnings: await chosen.load() };

@@ -1,7 +1,10 @@
 /** The steps that gather evidence around a deploy or a replacement, and act on the verdict. */
+
+import { classify } from "../../continuity/classify.ts";
 import { judge } from "../../continuity/judge.ts";
 import { describeVerdict } from "../../continuity/summary.ts";
-import type { Capture, EvidenceRecord, Snapshot } from "../../contract/continuity.ts";
+import { isWithheldIdle } from "../../contract/allocator-protocol.ts";
+import type { Capture, Snapshot } from "../../contract/continuity.ts";
 import { hasReason, SimhostError } from "../../contract/errors.ts";
 import type { Deploy } from "../../contract/operations.ts";
 import type { Parts } from "../parts.ts";
@@ -28,17 +31,17 @@ const NO_EVIDENCE: Snapshot = {
   activeWork: false,
 };
 
-async function enforce(
-  { services: { allocator } }: Parts,
-  deviceId: string,
-  { result }: EvidenceRecord,
-  evidenceFrom: number,
-): Promise<void> {
-  if (!result.proven) return void (await allocator.call("withhold", { deviceId, reason: describeVerdict(result) }));
-  await allocator.call("reinstate", { deviceId, evidenceFrom }).catch((error: unknown) => {
-    // An earlier try of this step found the device wanting, and that stands.
+async function reinstate({ services }: Parts, deviceId: string, evidenceFrom: number): Promise<void> {
+  await services.allocator.call("reinstate", { deviceId, evidenceFrom }).catch((error: unknown) => {
+    // The owner has withheld it meanwhile, and that stands.
     if (!hasReason(error, "stale_evidence")) throw error;
   });
+}
+
+/** Whether a healthy successor could be proven from it. */
+function isSoundBaseline({ snapshot }: Capture): boolean {
+  const deploy = { startedAt: snapshot.capturedAt, completedAt: snapshot.capturedAt, plannedReplacement: true };
+  return classify({ before: snapshot, after: snapshot, deploy }).proven;
 }
 
 function summary(evidence: NonNullable<Deploy["evidence"]>): string | undefined {
@@ -52,7 +55,7 @@ export function continuitySteps(parts: Parts): Record<string, DeployStep> {
     "capture-before": async () => {
       const { leases, devices } = await daemon.call("status", asSupervisor(parts));
       const deviceIds = devices
-        .filter(({ leaseId }) => leases.some(({ id, state }) => id === leaseId && state === "active"))
+        .filter(({ leaseId }) => leases.some(({ id, state, seat }) => id === leaseId && state === "active" && !seat))
         .map(({ name }) => name);
       await allocator.call("holdDevices", { deviceIds });
       // An engine that had died earlier is no fault of this deploy.
@@ -64,48 +67,59 @@ export function continuitySteps(parts: Parts): Record<string, DeployStep> {
     judge: async ({ baseline, replacement, kind }) => {
       if (!baseline) return {};
       const deploy = { startedAt: baseline.startedAt, completedAt: now(), plannedReplacement: kind === "replacement" };
-      const later = await capture(
-        parts,
-        baseline.captures.map(({ name }) => replacement ?? name),
-      );
-      const evidence: NonNullable<Deploy["evidence"]> = [];
-      for (const { name, leaseId, snapshot: before } of baseline.captures) {
+      const names = baseline.captures.map(({ name }) => replacement ?? name);
+      // A release that cannot give evidence has proven nothing, and must not keep the host closed by that.
+      const later = await capture(parts, names)
+        .catch(() => capture(parts, names))
+        .catch(() => []);
+      parts.signal.throwIfAborted();
+      const evidence = baseline.captures.map(({ leaseId, snapshot: before }, index) => {
+        const after = later.find(({ name }) => name === names[index])?.snapshot ?? NO_EVIDENCE;
+        return { leaseId, ...judge({ before, after, deploy }) };
+      });
+      return { changes: { evidence }, note: summary(evidence) };
+    },
+
+    // A step of its own, so that a crash repeats the verdict's effect and never the verdict.
+    enforce: async ({ baseline, replacement, evidence = [] }) => {
+      for (const [index, { name }] of (baseline?.captures ?? []).entries()) {
+        const { result, before, deploy } = evidence[index] ?? {};
         const deviceId = replacement ?? name;
-        const record = judge({
-          before,
-          after: later.find((one) => one.name === deviceId)?.snapshot ?? NO_EVIDENCE,
-          deploy,
-        });
-        await enforce(
-          parts,
-          deviceId,
-          record,
-          Date.parse(replacement ? deploy.completedAt : (before.capturedAt ?? "")),
-        );
-        evidence.push({ leaseId, ...record });
+        if (result && !result.proven) await allocator.call("withhold", { deviceId, reason: describeVerdict(result) });
+        else
+          await reinstate(parts, deviceId, Date.parse((replacement ? deploy?.completedAt : before?.capturedAt) ?? ""));
       }
       // Only the redacted evidence is kept.
-      return { changes: { baseline: undefined, evidence }, note: summary(evidence) };
+      return { changes: { baseline: undefined } };
     },
 
     "take-idle": async ({ source: deviceId }) => {
       await allocator.call("withholdIdle", { deviceId });
-      const captures = await capture(parts, [deviceId]);
+      const first = await capture(parts, [deviceId]);
+      const captures = first.every(isSoundBaseline) ? first : await capture(parts, [deviceId]);
       const [before] = captures;
       if (before?.snapshot.activeWork)
         throw new SimhostError("device_busy", `${deviceId} cannot be replaced: its lease is still being torn down.`);
-      if (before?.snapshot.responsive) return { changes: { baseline: { captures, startedAt: now() } } };
+      if (before && isSoundBaseline(before)) return { changes: { baseline: { captures, startedAt: now() } } };
       await allocator.call("retryQuarantined", { deviceId });
       throw new SimhostError(
         "device_unhealthy",
-        `${deviceId} does not answer, so no replacement of it could be proven. It is being removed, which frees its slot.`,
+        `${deviceId} is not healthy, so no replacement of it could be proven. It is being removed, which frees its slot.`,
       );
     },
 
     replace: async ({ source: deviceId }) => {
-      const { id, state, problem } = await allocator.call("replace", { deviceId });
-      if (!["quarantined", "removing", "removed"].includes(state)) return { againInMs: POLL_MS };
-      return { changes: { replacement: id, outcome: "replaced" }, note: state === "quarantined" ? undefined : problem };
+      const successor = await allocator.call("replace", { deviceId });
+      if (!successor.withheld) {
+        throw new SimhostError(
+          "provisioning_failed",
+          `${deviceId} was removed, and its successor did not start. ${successor.problem ?? ""}`.trim(),
+          "Its slot is free.",
+        );
+      }
+      return isWithheldIdle(successor)
+        ? { changes: { replacement: successor.id, outcome: "replaced" } }
+        : { againInMs: POLL_MS };
     },
   };
   return steps;

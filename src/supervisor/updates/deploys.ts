@@ -26,12 +26,14 @@ import type { Procedure } from "../step-runner.ts";
 import { StepRunner } from "../step-runner.ts";
 import { KEEP_RECORDS_MS } from "../store.ts";
 import { continuitySteps } from "./continuity-steps.ts";
-import { ownRelease, requirePrevious } from "./releases.ts";
+import { ownRelease } from "./own-release.ts";
+import { requirePrevious } from "./releases.ts";
 import { deploySteps, requireHealthy, targetOf } from "./steps.ts";
 
-const UNTIL_HAND_OVER = ["preflight", "keep", "drain", "capture-before", "switch", "hand-over"];
-const AFTER_EITHER = ["engines", "judge", "reopen", "tidy"];
+const UNTIL_HAND_OVER = ["keep", "preflight", "drain", "capture-before", "switch", "hand-over"];
+const AFTER_EITHER = ["engines", "judge", "enforce", "reopen", "tidy"];
 const RETRY_REPLACEMENT_MS = 15_000;
+const FAILURES_BEFORE_ALERT = 3;
 const VERSION = /^v?\d+\.\d+\.\d+(-[\w.-]+)?$/;
 
 function undoing(deploy: Deploy, failure: Problem): Deploy {
@@ -58,11 +60,7 @@ export class Deploys {
       table: parts.store.deploys,
       run: (step, deploy) =>
         steps[step]?.(deploy) ?? Promise.resolve({ note: "Skipped: this release has no such step." }),
-      // Until there is an outcome, any failure undoes the deploy. After that a step is retried.
-      failed: (deploy, error) =>
-        deploy.outcome || (deploy.kind === "replacement" && hasReason(error, "service_restarting", "timeout"))
-          ? { ...deploy, problem: messageOf(error) }
-          : undoing(deploy, failureOf(error)),
+      failed: (deploy, error, failures) => this.#failed(deploy, error, failures),
       finished: ({ id, kind, source, outcome, failure, evidence = [] }) => {
         if (failure)
           parts.outbox.add("update.failed", {
@@ -152,9 +150,8 @@ export class Deploys {
       new SimhostError("update_interrupted", "The supervisor ended before it was done.", "Run it again.");
     const undone = deploy.failure ? deploy : this.#runner.save(undoing(deploy, failureOf(cause)));
     if (undone.todo[0] !== "switch-back") return;
-    // The start that follows does the rest of that step.
     writePin(home, undone.pinBefore);
-    await services.stop();
+    await services.switchTo(undefined);
     this.#runner.save(this.#runner.advanced(undone));
   }
 
@@ -177,6 +174,30 @@ export class Deploys {
     this.#runner.save(this.#runner.advanced({ ...deploy, outcome: "switched", todo: ["hand-over", ...AFTER_EITHER] }));
   }
 
+  /** Until there is an outcome, a failure undoes the deploy. After that the step is retried, and the owner told. */
+  #failed(deploy: Deploy, error: unknown, failures: number): Deploy {
+    const {
+      id,
+      kind,
+      outcome,
+      todo: [step = "", ...rest],
+    } = deploy;
+    const isPassing = kind === "replacement" && hasReason(error, "service_restarting", "timeout");
+    if (!outcome && !isPassing) return undoing(deploy, failureOf(error));
+
+    const problem = messageOf(error);
+    if (failures === FAILURES_BEFORE_ALERT)
+      this.#parts.outbox.add("update.failed", { id, message: `The ${kind} is stuck at ${step}: ${problem}` });
+    // An engine is started again by its lease's next command, so that is no reason to keep the host closed.
+    if (failures < FAILURES_BEFORE_ALERT || step !== "engines") return { ...deploy, problem };
+    return {
+      ...deploy,
+      todo: rest,
+      done: [...deploy.done, { step, at: Date.now(), note: problem, failed: true }],
+      problem: undefined,
+    };
+  }
+
   #beginReplacement({ id }: Device): Deploy {
     if (this.#parts.store.epochs.live().length > 0) {
       throw new SimhostError(
@@ -185,7 +206,7 @@ export class Deploys {
         "Try again once it is open.",
       );
     }
-    return this.#begin({ kind: "replacement", source: id, todo: ["take-idle", "replace", "judge"] });
+    return this.#begin({ kind: "replacement", source: id, todo: ["take-idle", "replace", "judge", "enforce"] });
   }
 
   #begin(asked: Pick<Deploy, "kind" | "source" | "to" | "todo">): Deploy {
@@ -195,7 +216,7 @@ export class Deploys {
       throw new SimhostError(
         "update_in_progress",
         `The host is in the middle of its ${active.kind}.`,
-        "Wait for that to end.",
+        "Wait for that to end. If it is stuck, run `simhost stop`, `simhost rollback` and `simhost start --detach`.",
       );
     if (store.epochs.live().some(({ pauseReason }) => !pauseReason)) {
       throw new SimhostError(

@@ -2,15 +2,20 @@
 
 import { cpSync, existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
+import { connectAllocator } from "../../allocator/client.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import type { Inspection, Pin, Release } from "../../contract/operations.ts";
 import { inspectionSchema } from "../../contract/operations.ts";
 import { tryParseJson } from "../../contract/parse.ts";
+import { connectDaemon } from "../../daemon/client.ts";
+import { connectFrontend } from "../../frontend/client.ts";
 import type { Database } from "../../system/database.ts";
 import { copyDatabase } from "../../system/database.ts";
 import { runTool, saidBy } from "../../system/exec.ts";
+import type { Service } from "../../system/home.ts";
 import { Home, SERVICES } from "../../system/home.ts";
 import { programPath } from "../../system/release.ts";
+import { runningProcess } from "../../system/service-record.ts";
 import type { Parts } from "../parts.ts";
 import { Releases } from "./releases.ts";
 
@@ -110,15 +115,26 @@ export async function preflight(
   }
 }
 
-/** With no process running, the files themselves can be copied. The current release may be past inspecting. */
-export async function preflightStopped(home: Home, { current, previous }: Pin): Promise<void> {
+async function copyStateOf(home: Home, service: Service, path: string): Promise<void> {
+  if (service !== "supervisor" && (await runningProcess(home, service))) {
+    const client =
+      service === "frontend"
+        ? connectFrontend(home)
+        : service === "daemon"
+          ? connectDaemon(home, "admin")
+          : connectAllocator(home, "admin");
+    const caller: { call(method: "copyState", input: { path: string }): Promise<unknown> } = client;
+    return void (await caller.call("copyState", { path }));
+  }
+  for (const suffix of ["", "-wal"])
+    if (existsSync(home.database(service) + suffix)) cpSync(home.database(service) + suffix, path + suffix);
+}
+
+/** The current release may be past inspecting. */
+export async function preflightUnsupervised(home: Home, { current, previous }: Pin): Promise<void> {
   const copy = copyConfig(home, new Releases(home).newFolder());
   try {
-    for (const service of SERVICES) {
-      for (const file of ["", "-wal"].filter((suffix) => existsSync(home.database(service) + suffix))) {
-        cpSync(home.database(service) + file, copy.database(service) + file);
-      }
-    }
+    for (const service of SERVICES) await copyStateOf(home, service, copy.database(service));
     const ours = await inspect(current, copy).catch(() => undefined);
     const theirs = await inspect(previous, copy);
     requireUsable(previous, theirs);

@@ -17,13 +17,11 @@ import { readPin } from "../../system/pin.ts";
 import { listProcesses } from "../../system/process-table.ts";
 import { ProcessFamily } from "../../system/processes.ts";
 import { RELEASE_ROOT, readManifest } from "../../system/release.ts";
+import { ownRelease, writeOwnFiles } from "./own-release.ts";
 
+const PACKAGE_NAME = "simhost";
 const INSTALL_MS = 15 * 60_000;
 const NEEDED_BYTES = 2 ** 30;
-
-export function ownRelease(): Release {
-  return { version: readManifest().version, root: RELEASE_ROOT };
-}
 
 export function requirePrevious(home: Home): Pin {
   const pin = readPin(home);
@@ -71,7 +69,7 @@ export class Releases {
         "Free some space.",
       );
     }
-    const [dir, { name }] = [this.newFolder(), readManifest()];
+    const [dir, name] = [this.newFolder(), PACKAGE_NAME];
     const npm = findOnPath("npm") ?? findOnPath("npm", dirname(process.execPath));
     if (!npm) throw new SimhostError("update_failed", "An update needs npm, which is not on the host's PATH.");
     // npm would read marks such as # in the tarball's own path.
@@ -123,9 +121,8 @@ export class Releases {
     const own = ownRelease();
     if (this.#root.entries().some((entry) => own.root.includes(entry))) return own;
     const packages = join(this.newFolder(), "node_modules");
-    const root = join(packages, readManifest().name);
-    const options = { recursive: true, dereference: true };
-    for (const part of ["package.json", "bin", "dist"]) await cp(join(own.root, part), join(root, part), options);
+    const root = join(packages, PACKAGE_NAME);
+    writeOwnFiles(root);
     // The programs are bundled, so they need no other package.
     for (const name of Object.keys(ENGINE_PACKAGES))
       await linkOrCopy(realpathSync(packageDir(name)), join(packages, name));

@@ -1,15 +1,15 @@
 import type { Principal } from "../../contract/api.ts";
 import { OWNER_USER_ID } from "../../contract/api.ts";
 import { messageOf, SimhostError } from "../../contract/errors.ts";
-import type { Deploy, Release } from "../../contract/operations.ts";
+import type { Deploy, Pin, Release } from "../../contract/operations.ts";
 import { formatDuration } from "../../contract/text.ts";
 import { readInstallId } from "../../system/config-files.ts";
 import type { Database } from "../../system/database.ts";
 import { writePin } from "../../system/pin.ts";
 import { ProcessFamily } from "../../system/processes.ts";
-import { RELEASE_ROOT } from "../../system/release.ts";
 import type { Parts } from "../parts.ts";
 import type { StepResult } from "../step-runner.ts";
+import { hasChangedOnDisk } from "./own-release.ts";
 import { preflight } from "./preflight.ts";
 import { Releases } from "./releases.ts";
 
@@ -45,9 +45,21 @@ export function deploySteps(
       return { changes: { to }, note: `Release ${to.version}.` };
     },
 
-    preflight: async (deploy) => ({ note: await preflight(parts, ownDatabase, deploy.from, targetOf(deploy)) }),
+    preflight: async (deploy) => ({
+      note: await preflight(parts, ownDatabase, deploy.kept ?? deploy.from, targetOf(deploy)),
+    }),
 
-    keep: async () => ({ changes: { kept: await releases.keepOwn() } }),
+    keep: async ({ pinBefore }) => {
+      const kept = await releases.keepOwn();
+      if (!hasChangedOnDisk()) return { changes: { kept } };
+      // From here on, even a refused update must not leave the host to whatever is in the installed copy now.
+      const pin: Pin = { version: 1, current: kept, previous: pinBefore?.previous ?? kept };
+      writePin(home, pin);
+      return {
+        changes: { kept, pinBefore: pin },
+        note: "The installed copy has changed since the host started, so the host is pinned to this one.",
+      };
+    },
 
     drain: async ({ id: deployId }) => {
       const waitMs = config().updates.drainSeconds * 1000;
@@ -78,11 +90,10 @@ export function deploySteps(
 
     "switch-back": async ({ pinBefore }) => {
       writePin(home, pinBefore);
-      await services.switchTo(RELEASE_ROOT);
+      await services.switchTo(undefined);
       return {};
     },
 
-    // An engine that does not start is tried again by its lease's next command, so it must not keep the host closed.
     engines: () =>
       services.daemon
         .call("refreshEngines", { evenIfEnding: true }, { timeoutMs: ENGINES_MS, signal })

@@ -1,0 +1,251 @@
+import type { Command } from "commander";
+import * as z from "zod";
+import { connectAllocator } from "../../allocator/client.ts";
+import { acquire } from "../../client/acquire.ts";
+import { RESTART_WAIT_MS } from "../../client/local-host.ts";
+import { SeatHost } from "../../client/seat-host.ts";
+import type { AcquireRequest, Lease } from "../../contract/api.ts";
+import { acquireRequestSchema, TETHER_MS } from "../../contract/api.ts";
+import { hasReason } from "../../contract/errors.ts";
+import { parseInput } from "../../contract/parse.ts";
+import type { SeatChoice, SeatRef } from "../../contract/seats.ts";
+import { laneOfSeat } from "../../contract/seats.ts";
+import type { ShapeRequest } from "../../contract/shape.ts";
+import { describeShape, udidSchema } from "../../contract/shape.ts";
+import { formatDuration } from "../../contract/text.ts";
+import type { Action, Context } from "../context.ts";
+import { secondsFrom } from "../lease-options.ts";
+import { runWithLease } from "../leased-run.ts";
+import { EXIT } from "../output.ts";
+import { describeStatus, progressReporter, reportOutcome, timeLeft } from "../render.ts";
+import type { SeatOptions, SimulatorOptions } from "../seat-options.ts";
+import {
+  localHost,
+  requireSeat,
+  seatFrom,
+  simulatorRequestFrom,
+  withSeatOptions,
+  withSimulatorOptions,
+} from "../seat-options.ts";
+
+/** The plan only advises, so it may take little of a request's 20 seconds. */
+const PLAN_MS = 3000;
+const RUN_WAIT_MS = 3_600_000;
+
+const KEEPS_DATA = `
+A seat's simulator is not clean: it keeps the apps and data of whoever used it before, and of you.
+For a new one each time, use \`simhost run --platform ios\`.`;
+
+type AcquireOptions = SimulatorOptions & { label?: string; ttl?: number; wait?: number };
+
+function describeChoice(
+  { origin, simulatorName, hasBooted, requestedDeviceType }: Partial<SeatChoice>,
+  shape: ShapeRequest,
+): string[] {
+  return [
+    ...(requestedDeviceType
+      ? [`${shape.deviceType} stands in for ${requestedDeviceType}, to save a first boot. --exact forbids that.`]
+      : []),
+    ...(origin === "created"
+      ? ["No idle simulator fits, so one is created. Its first boot takes minutes, and loads the machine."]
+      : []),
+    ...(origin === "existing" && !hasBooted
+      ? [`${simulatorName} is not known to have booted before. A first boot takes minutes.`]
+      : []),
+    ...(origin === "adopted"
+      ? [`${simulatorName} was booted by hand. It is adopted, and is shut down at its release.`]
+      : []),
+  ];
+}
+
+function describeIdleLimit(idleMs: number): string {
+  return `It is shut down after ${formatDuration(idleMs)} without \`simhost simulator touch\`.`;
+}
+
+async function plan(context: Context, options: SimulatorOptions): Promise<number | undefined> {
+  const request = simulatorRequestFrom(options);
+  const { daemon, as } = await localHost(context);
+  const planned = await daemon.call("planSimulator", { ...as, who: seatFrom(options), request });
+  if (planned.outcome === "rejected") return context.out.failure(planned);
+  if (planned.outcome === "held")
+    return void context.out.result(planned, `The seat already holds ${describeShape(planned.lease.shape)}.`);
+  const which = planned.udid ? `${planned.simulatorName} (${planned.udid})` : "a new simulator";
+  const lines = [
+    `You would get ${which}: ${describeShape(planned.shape)}.`,
+    ...describeChoice(planned, planned.shape),
+    describeIdleLimit(planned.idleMs),
+  ];
+  return void context.out.result(planned, lines.join("\n"));
+}
+
+/** Warns of what a request will cost before it has any effect. */
+async function advisedHost(
+  context: Context,
+  who: SeatRef,
+  options: AcquireOptions,
+  statesIdleLimit: boolean,
+): Promise<SeatHost> {
+  const request = simulatorRequestFrom(options);
+  const host = new SeatHost(context.home, who, request.exact);
+  const planned = await host.daemon
+    .call("planSimulator", { ...host.as, who, request }, { timeoutMs: PLAN_MS })
+    .catch(() => undefined);
+  if (planned?.outcome === "planned") {
+    for (const line of describeChoice(planned, planned.shape)) context.out.note(line);
+    if (statesIdleLimit) context.out.note(describeIdleLimit(options.ttl ?? planned.idleMs));
+  }
+  host.answerWithinMs -= Math.min(performance.now(), 2 * PLAN_MS);
+  return host;
+}
+
+function requestOf(who: SeatRef, options: AcquireOptions): AcquireRequest & { lane: string } {
+  const label = parseInput(acquireRequestSchema.shape.label, options.label, "label");
+  return { shape: simulatorRequestFrom(options).shape, lane: laneOfSeat(who), label, ttlMs: options.ttl };
+}
+
+async function acquireSimulator(context: Context, options: AcquireOptions): Promise<number> {
+  const { out } = context;
+  await localHost(context);
+  const who = requireSeat(options);
+  const host = await advisedHost(context, who, options, true);
+  process.once("SIGINT", () => {
+    out.note(
+      "Stopped waiting. If a simulator was booting, it stays the seat's: `simhost simulator release` gives it up.",
+    );
+    process.exit(130);
+  });
+  const outcome = await acquire(host, requestOf(who, options), {
+    waitMs: options.wait,
+    onProgress: progressReporter(out),
+  });
+  if (outcome.outcome === "rejected" || outcome.outcome === "waiting") return reportOutcome(out, outcome);
+  const { id, shape, device, seat } = outcome.lease;
+  const standIn = seat?.requestedDeviceType ? `, in place of ${seat.requestedDeviceType},` : "";
+  const readable = device
+    ? `Acquired ${describeShape(shape)}${standIn} as lease ${id}.\n  UDID:        ${device.id}\n  Release it:  simhost simulator release`
+    : `Booting ${describeShape(shape)}${standIn} as lease ${id}. Ask again, or use --wait.`;
+  out.result(outcome, readable);
+  return device ? EXIT.done : EXIT.stillWaiting;
+}
+
+async function run(context: Context, argv: string[], options: AcquireOptions): Promise<number> {
+  const { daemon } = await localHost(context);
+  const named = seatFrom(options);
+  const who = named ?? requireSeat({ ...options, seat: `run-${process.pid}` });
+  // A name that is no seat yet becomes one for as long as we live.
+  await daemon.call("addSeat", { name: who.seat, pids: [process.pid] }).catch((error: unknown) => {
+    if (!hasReason(error, "seat_taken")) throw error;
+  });
+  const host = await advisedHost(context, who, options, false);
+  const request = { ...requestOf(who, options), tethered: true, ttlMs: options.ttl ?? TETHER_MS };
+  const environment = async ({ id, device }: Lease): Promise<NodeJS.ProcessEnv> => ({
+    ...process.env,
+    SIMHOST_SEAT: who.seat,
+    ...(who.holder && { SIMHOST_HOLDER: who.holder }),
+    SIMHOST_UDID: device?.id,
+    SIMHOST_LEASE_ID: id,
+  });
+  return runWithLease(context, host, {
+    request,
+    argv,
+    waitMs: options.wait ?? RUN_WAIT_MS,
+    ownsLane: !named,
+    environment,
+  });
+}
+
+async function seatHost(context: Context, options: SeatOptions): Promise<SeatHost> {
+  await localHost(context);
+  return new SeatHost(context.home, requireSeat(options));
+}
+
+async function touch(context: Context, options: SeatOptions): Promise<undefined> {
+  const lease = await (await seatHost(context, options)).touch();
+  context.out.result(lease, `Lease ${lease.id} may now sit idle for ${timeLeft(lease)}.`);
+}
+
+async function release(context: Context, options: SeatOptions): Promise<undefined> {
+  const lease = await (await seatHost(context, options)).cancel();
+  context.out.result(lease, `Released lease ${lease.id}. Its simulator is shut down, and kept.`);
+}
+
+async function tidy(context: Context, udids: string[], options: { udid?: string[] }): Promise<undefined> {
+  const wanted = parseInput(
+    z.array(udidSchema).min(1, "name each simulator to delete by its UDID"),
+    [...udids, ...(options.udid ?? [])],
+    "request",
+  );
+  const { daemon, as } = await localHost(context);
+  const deleted: object[] = [];
+  for (const udid of wanted) {
+    const simulator = await daemon.call("tidySimulator", { ...as, udid }, { timeoutMs: 160_000 });
+    context.out.progress(`Deleted ${simulator.name} (${simulator.udid}).`);
+    deleted.push(simulator);
+  }
+  context.out.result({ deleted }, `Simulators deleted: ${deleted.length}.`);
+}
+
+async function resolveClaim(context: Context, name: string): Promise<undefined> {
+  await localHost(context);
+  await connectAllocator(context.home, "admin", RESTART_WAIT_MS).call("forgetQuarantined", { deviceId: name });
+  context.out.result({ name }, "Its slot is free. If the simulator was created, it stays, and is used like any other.");
+}
+
+async function status(context: Context): Promise<undefined> {
+  const whole = await (await localHost(context)).status();
+  const leases = whole.leases.filter(({ shape }) => shape.platform === "ios");
+  const current = { ...whole, leases, devices: whole.devices.filter(({ shape }) => shape.platform === "ios") };
+  context.out.result(current, describeStatus(current));
+}
+
+export function addSimulatorCommands(program: Command, action: Action): void {
+  const simulator = program
+    .command("simulator")
+    .description("lease one of the simulators that Xcode sees, on the host's own machine")
+    .addHelpText("after", KEEPS_DATA);
+  const asking = (name: string, description: string, wait: string): Command =>
+    withSimulatorOptions(simulator.command(name).description(description))
+      .option("--label <text>", "shown to whoever waits for your slot")
+      .option("--ttl <seconds>", "how long the lease may sit idle", secondsFrom(1))
+      .option("--wait <seconds>", wait, secondsFrom(0))
+      .addHelpText("after", KEEPS_DATA);
+
+  asking(
+    "run",
+    "run a command with a simulator in SIMHOST_UDID, and release it afterwards",
+    "how long to wait for a slot (default: 3600)",
+  )
+    .usage("[options] -- <command...>")
+    .argument("<command...>", "the command, after --")
+    .addHelpText(
+      "after",
+      `\nExample:\n  simhost simulator run --device "iPhone 16" -- sh -c 'xcodebuild test -scheme App -destination id=$SIMHOST_UDID'`,
+    )
+    .action(action(run));
+  asking(
+    "acquire",
+    "get a simulator, or learn who holds the slots; asking again returns the same one",
+    "keep asking for this long",
+  ).action(action(acquireSimulator));
+  withSimulatorOptions(
+    simulator.command("plan").description("show which simulator you would get, and take nothing"),
+  ).action(action(plan));
+  withSeatOptions(simulator.command("touch").description("restart the lease's idle limit")).action(action(touch));
+  withSeatOptions(simulator.command("release").description("shut the seat's simulator down, and keep it")).action(
+    action(release),
+  );
+  withSeatOptions(
+    simulator.command("status").description("show seats, their leases, and simulators booted by hand"),
+  ).action(action(status));
+  simulator
+    .command("tidy")
+    .description("delete simulators that are shut down and not leased")
+    .argument("[udid...]")
+    .option("--udid <udid...>", "the same")
+    .action(action(tidy));
+  simulator
+    .command("resolve")
+    .description("free the slot of a create that simctl never confirmed")
+    .argument("<device>", "its name in `simhost simulator status`")
+    .action(action(resolveClaim));
+}

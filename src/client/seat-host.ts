@@ -1,0 +1,37 @@
+import type { AcquireRequest, Lease, Outcome } from "../contract/api.ts";
+import type { SeatRef } from "../contract/seats.ts";
+import type { Home } from "../system/home.ts";
+import { LocalHost } from "./local-host.ts";
+
+const ANSWER_WITHIN_MS = 17_000;
+
+/** A seat's view of the host on this machine. Asking, renewing and waiting then work as they do for any lease. */
+export class SeatHost extends LocalHost {
+  /** Shortened by whatever the caller has already spent of its 20 seconds. */
+  answerWithinMs = ANSWER_WITHIN_MS;
+  readonly #who: SeatRef;
+  readonly #exact: boolean;
+
+  constructor(home: Home, who: SeatRef, exact = false) {
+    super(home);
+    this.#who = who;
+    this.#exact = exact;
+  }
+
+  /** A seat's request is idempotent by itself, so it needs no lane and no key. */
+  override acquire({ shape, label, ttlMs, tethered }: AcquireRequest, signal?: AbortSignal): Promise<Outcome> {
+    const { answerWithinMs } = this;
+    this.answerWithinMs = ANSWER_WITHIN_MS;
+    const request = { shape: { ...shape, platform: "ios" as const }, exact: this.#exact };
+    const input = { ...this.as, who: this.#who, request, label, ttlMs, tethered, answerWithinMs };
+    return this.daemon.call("acquireSimulator", input, { signal, timeoutMs: answerWithinMs + 2000 });
+  }
+
+  override cancel(): Promise<Lease> {
+    return this.daemon.call("releaseSimulator", { ...this.as, who: this.#who });
+  }
+
+  touch(): Promise<Lease> {
+    return this.daemon.call("touchSimulator", { ...this.as, who: this.#who });
+  }
+}

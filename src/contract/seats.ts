@@ -1,0 +1,73 @@
+/** Seats: named processes on the host's own machine, which lease the simulators of the default device set. */
+
+import * as z from "zod";
+import { shapeRequestSchema } from "./shape.ts";
+
+export const seatNameSchema = z
+  .string()
+  .regex(/^[\p{L}\p{N}][\p{L}\p{M}\p{N}._@+-]{0,55}$/u, "must be 1 to 56 letters, digits or . _ @ + -");
+
+/** Sub-agents in one seat stay apart by their `holder`. */
+export const seatRefSchema = z.strictObject({ seat: seatNameSchema, holder: seatNameSchema.optional() });
+export type SeatRef = z.infer<typeof seatRefSchema>;
+
+export function laneOfSeat({ seat, holder }: SeatRef): string {
+  return `seat:${seat}${holder ? `:${holder}` : ""}`;
+}
+
+export const simulatorRequestSchema = z.strictObject({
+  shape: shapeRequestSchema.extend({ platform: z.literal("ios") }),
+  /** No other model may stand in. */
+  exact: z.boolean(),
+});
+export type SimulatorRequest = z.infer<typeof simulatorRequestSchema>;
+
+/** Which simulator a seat gets, and how. */
+export const seatChoiceSchema = z.object({
+  origin: z.enum(["existing", "created", "adopted"]),
+  simulatorName: z.string(),
+  hasBooted: z.boolean().describe("If not, its first boot takes minutes and loads the machine."),
+  requestedDeviceType: z.string().optional().describe("Set when another model stands in for this one."),
+});
+export type SeatChoice = z.infer<typeof seatChoiceSchema>;
+
+export const leaseSeatSchema = seatChoiceSchema.partial().extend({ name: z.string(), holder: z.string().optional() });
+
+export const seatSchema = z.object({
+  name: z.string(),
+  pid: z.number(),
+  lead: z.string().optional(),
+  since: z.string(),
+});
+export type Seat = z.infer<typeof seatSchema>;
+
+/** A process, as far as others may know it. Its arguments may hold secrets. */
+export const processHolderSchema = z.object({ pid: z.number(), executable: z.string(), seatId: z.string().optional() });
+export type ProcessHolder = z.infer<typeof processHolderSchema>;
+
+export const heavyCommandSchema = processHolderSchema.extend({
+  state: z.enum(["waiting", "running"]),
+  since: z.string(),
+});
+export type HeavyCommand = z.infer<typeof heavyCommandSchema>;
+
+export function describeProcess({ pid, executable, seatId }: ProcessHolder): string {
+  return `${seatId ? `seat ${seatId}'s ` : ""}${executable} (pid ${pid})`;
+}
+
+/** A device that was booted by hand, and who is using it. */
+export function describeExternal({
+  name,
+  udid,
+  holders,
+}: {
+  name: string;
+  udid: string;
+  holders: ProcessHolder[];
+}): string {
+  const users =
+    holders.length > 0
+      ? `is used by ${holders.slice(0, 4).map(describeProcess).join(", ")}`
+      : "no live process names it";
+  return `${name} (${udid}) was booted outside simhost, and ${users}`;
+}
