@@ -61,8 +61,7 @@ describe.each(subjects)("$platform", ({ platform, shape, target, screen, isFromE
     expect([await held(), host.enginePid(id)]).toMatchObject([{ id, device }, engine]);
 
     // A new engine is bound to the app that the session had open.
-    process.kill(engine, "SIGKILL");
-    await expect.poll(() => host.enginePid(id)).toBeUndefined();
+    await host.killEngine(id);
     expect(await alice.command(lane, "snapshot")).toSatisfy(isFromEngine);
     if (platform === "android") expect(host.tools.calls(/^guest .*am start.*com\.android\.settings/)).toHaveLength(2);
   });
@@ -71,6 +70,7 @@ describe.each(subjects)("$platform", ({ platform, shape, target, screen, isFromE
     const { id } = await held();
     expect(await alice.command(lane, "close")).toSatisfy(isFromEngine);
     expect((await alice.lease(id)).state).toBe("active");
+    expect(await alice.command(lane, "open", [target])).toSatisfy(isFromEngine);
   });
 
   test("contention from an allocator-aware daemon", async () => {

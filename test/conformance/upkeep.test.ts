@@ -76,7 +76,7 @@ test("maintenance death/restart", async () => {
     if (since(point, "after drain-allocator", "after resume-allocator")) {
       expect([maintenance, devices, host.remains()], point).toEqual([{ epoch: 1, phase: "drained" }, [], []]);
     }
-    await (index % 8 === 3 ? void host.cli("maintenance", "resume") : host.cli("start", "--detach"));
+    await (index % 8 === 3 ? void host.cli("maintenance", "resume") : crashes.restart());
   }
 
   await expect

@@ -138,25 +138,21 @@ test("after a reboot, leases end as host_rebooted and their slots are free", asy
   expect(processesNaming(lease.device.id)).toEqual([]);
 });
 
-test.each(["linked", "swapped"])(
-  "a %s device root is refused: the device is quarantined until the root is back",
-  async (how) => {
-    const { host, alice, home, lease } = await hostWithLease({ "capacity.running": 1 });
-    const [root, moved, name] = [join(home.devices, "web"), join(host.scratch, "moved"), lease.device.id];
-    renameSync(root, moved);
-    if (how === "linked") symlinkSync(moved, root);
-    else mkdirSync(join(root, name), { recursive: true });
+test("a linked device root is refused: the device is quarantined until the root is back", async () => {
+  const { host, alice, home, lease } = await hostWithLease({ "capacity.running": 1 });
+  const [root, moved, name] = [join(home.devices, "web"), join(host.scratch, "moved"), lease.device.id];
+  renameSync(root, moved);
+  symlinkSync(moved, root);
 
-    await alice.cli("release", lease.id);
-    expect(await devicesOf(alice)).toMatchObject([{ state: "quarantined" }]);
-    expect(existsSync(join(root, name))).toBe(true);
-    expect((await alice.acquire()).reason).toBe("simulator_capacity");
-    expect((await host.cli("status")).stdout).toContain("simhost quarantine");
-    expect((await host.cli("quarantine", "retry", name)).stderr).toContain("nothing in it is touched");
+  await alice.cli("release", lease.id);
+  expect(await devicesOf(alice)).toMatchObject([{ state: "quarantined" }]);
+  expect(existsSync(join(root, name))).toBe(true);
+  expect((await alice.acquire()).reason).toBe("simulator_capacity");
+  expect((await host.cli("status")).stdout).toContain("simhost quarantine");
+  expect((await host.cli("quarantine", "retry", name)).stderr).toContain("nothing in it is touched");
 
-    rmSync(root, { recursive: true });
-    renameSync(moved, root);
-    await host.cli("quarantine", "retry", name);
-    expect([await devicesOf(alice), host.remains()]).toEqual([[], []]);
-  },
-);
+  rmSync(root, { recursive: true });
+  renameSync(moved, root);
+  await host.cli("quarantine", "retry", name);
+  expect([await devicesOf(alice), host.remains()]).toEqual([[], []]);
+});

@@ -10,7 +10,7 @@ import { saveName, startSite } from "../support/site.ts";
 import { PIXEL, PIXEL_SHAPE, TestUser } from "../support/user.ts";
 
 const site = await startSite();
-const host = new TestHost().configure();
+const host = new TestHost().configure({ "capacity.running": 8 });
 afterAll(() => host.dispose());
 await host.start();
 const [home, watcher] = [new Home(host.home), await host.user("watcher")];

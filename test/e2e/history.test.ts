@@ -1,6 +1,7 @@
-import { readdirSync, readFileSync, renameSync } from "node:fs";
+import { readdirSync, readFileSync, renameSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { ROOT } from "../support/commands.ts";
 import { TestHost } from "../support/host.ts";
 import { startSite } from "../support/site.ts";
 
@@ -111,7 +112,10 @@ test("collection takes only expired, unpinned artifacts, and quotas and limits r
 });
 
 test("a recording that is still running when its lease ends is finished and kept, once", async () => {
-  const host = await TestHost.start();
+  const host = TestHost.forTest().configure();
+  symlinkSync(join(ROOT, "test/stand-ins/ffmpeg.sh"), join(host.scratch, "ffmpeg"));
+  host.env.PATH = `${host.scratch}:${process.env.PATH}`;
+  await host.start();
   const alice = await host.user("alice");
   const stock = alice.stock("work");
   const recordings = async () =>

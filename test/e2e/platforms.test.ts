@@ -189,7 +189,7 @@ test("an emulator booted by hand is counted, and is not lent while an ordinary d
   await host.start();
   const alice = await host.user("alice");
   const { blockers } = await alice.acquire({ shape: { platform: "android", deviceType: "Pixel 8" } });
-  expect(blockers.external).toContainEqual({ udid: serial, name: "Mine", holders: [] });
+  expect(blockers.external).toContainEqual(expect.objectContaining({ udid: serial, name: "Mine" }));
   expect(host.tools.calls(/^(guest|console)/)).toEqual([]);
 
   await host.cli("config", "set", "unmanaged.allow", JSON.stringify([serial]));

@@ -19,8 +19,7 @@ async function hostWithPage(settings, options) {
 
 test("after kill -9 of each process, the same lease drives the same page, in a home too deep for socket paths", async () => {
   const { host, alice, lease } = await hostWithPage({}, { home: `${"deep folder/".repeat(12)}home` });
-  process.kill(host.enginePid(lease.id), "SIGKILL");
-  await expect.poll(() => host.enginePid(lease.id)).toBeUndefined();
+  await host.killEngine(lease.id);
   for (const service of ["frontend", "daemon", "allocator", "supervisor", "daemon"]) {
     await host.kill(service);
     expect(await alice.pageText("work"), service).toContain("memory: kept");

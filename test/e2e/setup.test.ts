@@ -120,7 +120,7 @@ describe("tokens and login", () => {
   });
 
   test("login refuses a host with another CA, and half an invitation", async () => {
-    const host = await TestHost.start();
+    const host = await TestHost.start({}, { hasOwnAuthority: true });
     const { invitation } = await host.user("alice");
     const caFingerprint = new X509Certificate((await issueAuthority("other")).cert).fingerprint256;
     const colleague = colleagueOf(host);
@@ -136,10 +136,10 @@ describe("tokens and login", () => {
 
 describe("certificates", () => {
   test("the private CA stays, while the server's certificate follows the configured names", async () => {
-    const host = TestHost.forTest();
+    const host = TestHost.forTest({ hasOwnAuthority: true });
     const { caFile } = await host.json("install");
     const ca = readFileSync(caFile, "utf8");
-    await host.configure({ "tls.names": ["mac.example", "127.0.0.9"] }).start("--listen", "localhost:0");
+    await host.configure({ "tls.names": ["mac.example", "127.0.0.9"], listen: "localhost:0" }).start();
     const leaf = new X509Certificate(readFileSync(join(host.home, "tls/server.pem")));
     expect([leaf.checkHost("mac.example"), leaf.checkHost("localhost"), leaf.checkIP("127.0.0.9")]).toEqual([
       "mac.example",
@@ -151,7 +151,7 @@ describe("certificates", () => {
   });
 
   test("the operator's own certificate is served, and pinned by invitations", async () => {
-    const host = TestHost.forTest();
+    const host = TestHost.forTest({ hasOwnAuthority: true });
     const authority = await issueAuthority("company");
     const server = await issueServerCertificate(authority, ["localhost"]);
     const settings = {};

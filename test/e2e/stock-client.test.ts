@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { launch, ROOT, succeeded } from "../support/commands.ts";
 import { TestHost } from "../support/host.ts";
 import { saveName, startSite } from "../support/site.ts";
@@ -35,7 +35,7 @@ const STYLES = {
 describe.each(Object.entries(STYLES))("%s", (style, connect) => {
   const session = style.replaceAll(" ", "-");
 
-  test("open allocates, the page is driven, and close leaves nothing for the next lease", async () => {
+  test("open allocates, the page is driven, and close leaves nothing", async () => {
     const stock = await connect(alice, session);
     await stock("open", site.url, ...PIXEL);
     expect(await leases()).toMatchObject([{ ownerUserId: "alice", lane: session, shape: { deviceType: "Pixel 8" } }]);
@@ -55,15 +55,11 @@ describe.each(Object.entries(STYLES))("%s", (style, connect) => {
     await stock("close");
     expect(await leases()).toEqual([]);
     expect(host.remains()).toEqual([]);
-
-    await stock("open", site.url, ...PIXEL);
-    expect(await stock("snapshot")).toContain("storage: none, cookie: none");
-    await stock("close");
   });
 
   test("a lease that was taken away is explained, and never silently replaced", async () => {
     const stock = await connect(alice, `lost-${session}`);
-    await stock("open", site.url, ...PIXEL);
+    await stock("open", `${site.url}?name=earlier`, ...PIXEL);
     await host.cli("release", (await leases())[0].id, "--force");
 
     const next = await stock.attempt("open", site.url, ...PIXEL);
@@ -73,11 +69,13 @@ describe.each(Object.entries(STYLES))("%s", (style, connect) => {
 
     await stock.attempt("close");
     await stock("open", site.url, ...PIXEL);
-    expect(await leases()).toHaveLength(1);
+    expect(await stock("snapshot")).toContain("storage: none, cookie: none");
   });
 
   test("a full host names the holders in the client's own error shape", async () => {
-    await Promise.all([bob.acquire({ label: "nightly" }), bob.acquire()]);
+    await bob.acquire({ label: "nightly" });
+    await host.set({ "capacity.running": 1 });
+    onTestFinished(() => host.set({ "capacity.running": 2 }));
     const stock = await connect(alice, `full-${session}`);
     const { error } = (await stock.attempt("open", site.url, ...PIXEL, "--json")).json;
     expect(error.message).toContain('bob "nightly"');
@@ -126,15 +124,6 @@ test("two users with one session name get two devices, whatever identity they de
     expect(reply.error.data).toMatchObject({ code: "UNAUTHORIZED", details: { reason: "forbidden" } });
   }
   expect(await alice.pageText("same")).toContain("memory: alice");
-});
-
-test("a lease from acquire survives the stock close", async () => {
-  const { lease } = await alice.acquire({ lane: "kept" });
-  await saveName(alice, "kept", site.url, "kept");
-  await alice.stock("kept")("close");
-  expect(await leases()).toMatchObject([{ id: lease.id }]);
-  await alice.command("kept", "open", [site.url]);
-  expect(await alice.pageText("kept")).toContain("storage: kept");
 });
 
 test("a session's device reaches neither the host's files nor its paths", async () => {

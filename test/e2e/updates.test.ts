@@ -4,6 +4,7 @@ import { readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { connectSupervisor } from "../../src/supervisor/client.ts";
 import { Home } from "../../src/system/home.ts";
 import { readPin } from "../../src/system/pin.ts";
 import { readManifest } from "../../src/system/release.ts";
@@ -148,30 +149,31 @@ test("an update that is cut off at any step is undone or completed at the next s
   } = await hostWithPage((unstarted) => new Crashes(offlineNpm(unstarted)));
   const isHeld = async () =>
     (await alice.acquire({ shape: { platform: "web", deviceType: "None" } })).reason === "service_restarting";
+  // Once there is a release to go back to, a rollback takes the same steps as an update, and needs no npm.
   const cuts = [
-    [["after stage"], "refused"],
+    [["after stage"], "refused", VERSION],
+    [["after hand-over", "after engines", "after judge", "after enforce", "after reopen", "after tidy"], "switched"],
     [["after keep"], "refused"],
     [["after preflight"], "refused"],
     [["after drain", "after undoing reopen"], "refused"],
     [["after capture-before"], "refused"],
     [["after switch", "after undoing switch-back", "after undoing engines"], "undone"],
     [["before hand-over"], "undone"],
-    [["after hand-over", "after engines", "after judge", "after enforce", "after reopen", "after tidy"], "switched"],
   ];
 
-  for (const [points, outcome] of cuts) {
+  for (const [index, [points, outcome, version = "9.0.0"]] of cuts.entries()) {
     crashes.arm(points);
-    const updating = host.launch("update", "--to", next);
+    const asking = index < 2 ? host.launch("update", "--to", next) : host.launch("rollback");
     for (const point of points) {
       await crashes.at(point);
-      updating.child.kill();
+      asking.child.kill();
       if (!point.includes("switch-back"))
         expect(await isHeld(), point).toBe(/drain|capture|switch|hand-over|engines|judge|enforce/.test(point));
-      await host.cli("start", "--detach");
+      await crashes.restart();
     }
     await expect.poll(() => host.records("supervisor", "deploys")).toEqual([]);
-    expect((await host.json("deploys")).deploys.at(-1).outcome, points[0]).toBe(outcome);
-    await expectRunning(outcome === "switched" ? "9.0.0" : VERSION);
+    expect((await connectSupervisor(new Home(host.home)).call("deploys", {})).at(-1).outcome, points[0]).toBe(outcome);
+    await expectRunning(version);
   }
 });
 

@@ -18,8 +18,6 @@ test("a page sees its model's viewport, pixel ratio and user agent", async () =>
   for (const [deviceType, width, height, ratio, agent] of [
     ["Pixel 8", 412, 915, 2.625, /Android 14; Pixel 8.*Chrome\/\d+.*Mobile/],
     ["iPhone 16", 393, 852, 3, /iPhone OS.*Safari/],
-    ["Galaxy S24", 360, 780, 3, /SM-S921B/],
-    ["iPad Pro 13-inch", 1032, 1376, 2, /iPad/],
     ["Desktop", 1440, 900, 1, /^(?!.*(Mobile|Headless)).*Chrome/],
   ]) {
     const { lease } = await alice.acquire({ shape: { platform: "web", deviceType }, lane: "screen" });

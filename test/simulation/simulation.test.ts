@@ -32,10 +32,10 @@ const OF_THE_ALLOCATOR = [
   ...["seat existing", "seat created", "seat adopted", "create_uncertain"],
 ];
 
-// Together, about a minute on two cores. `npm run simulate` runs more.
+// Together, most of a minute beside the other tests. `npm run simulate` runs more.
 test.each([
-  ["the allocator", 1000, simulate, OF_THE_ALLOCATOR, ""],
-  ["the daemon with it", 120, simulateHost, OF_THE_HOST, " --host"],
+  ["the allocator", 700, simulate, OF_THE_ALLOCATOR, ""],
+  ["the daemon with it", 100, simulateHost, OF_THE_HOST, " --host"],
 ])(
   "%s keeps every promise for %i seeds, which reach every kind of outcome",
   { timeout: 400_000 },

@@ -10,6 +10,8 @@ export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const SIMHOST = join(ROOT, "bin/simhost.js");
 export const AGENT_DEVICE = join(ROOT, "node_modules/agent-device/bin/agent-device.mjs");
 
+export const BASE_ENV = { PATH: process.env.PATH, NODE_OPTIONS, NODE_COMPILE_CACHE: COMPILE_CACHE };
+
 export function scratchDir() {
   return realpathSync(mkdtempSync(join(tmpdir(), "simhost-test-")));
 }
@@ -17,7 +19,7 @@ export function scratchDir() {
 /** A Node program that is running. `stdout` and `stderr` fill as it prints. */
 export function launch(script, args, { env = {}, stdin = "", cwd = tmpdir() } = {}) {
   const child = spawn(process.execPath, [script, ...args], {
-    env: { PATH: process.env.PATH, NODE_OPTIONS, NODE_COMPILE_CACHE: COMPILE_CACHE, ...env },
+    env: { ...BASE_ENV, ...env },
     cwd,
     timeout: 170_000,
   });

@@ -37,6 +37,11 @@ export class Crashes {
     return () => process.kill(pid, "SIGCONT");
   }
 
+  /** Starts the next supervisor, which may reach its own point before it can say that it serves. */
+  restart() {
+    return this.#host.start().catch(() => undefined);
+  }
+
   /** Returns once the supervisor has died at that point. */
   async at(point) {
     await expect.poll(() => this.reached.at(-1), { interval: 20 }).toBe(point);

@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
-import { existsSync, readdirSync } from "node:fs";
+import { once } from "node:events";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { afterAll, afterEach, expect, onTestFinished, vi } from "vitest";
@@ -10,12 +11,16 @@ import { privateServerEnvironment } from "../../src/drivers/android/adb.ts";
 import { connectFrontend } from "../../src/frontend/client.ts";
 import { connectSupervisor } from "../../src/supervisor/client.ts";
 import { install } from "../../src/supervisor/install.ts";
+import { sleep, systemClock } from "../../src/system/clock.ts";
 import { setSetting } from "../../src/system/config-files.ts";
-import { readIfPresent } from "../../src/system/files.ts";
+import { spawnDetached } from "../../src/system/exec.ts";
+import { readIfPresent, writePrivateFile } from "../../src/system/files.ts";
 import { Home } from "../../src/system/home.ts";
-import { waitForExit } from "../../src/system/processes.ts";
+import { pinnedRoot } from "../../src/system/pin.ts";
+import { identify, waitForExit } from "../../src/system/processes.ts";
+import { programPath } from "../../src/system/release.ts";
 import { runningProcess } from "../../src/system/service-record.ts";
-import { AGENT_DEVICE, clearScratch, launch, processesNaming, SIMHOST, scratchDir, succeeded } from "./commands.ts";
+import { AGENT_DEVICE, BASE_ENV, clearScratch, launch, processesNaming, SIMHOST, scratchDir } from "./commands.ts";
 import { StandIns } from "./stand-ins.ts";
 import { TestUser } from "./user.ts";
 
@@ -29,6 +34,9 @@ const TEST_SETTINGS = {
   "web.allowLoopback": true,
 };
 
+/** Issuing them is slow, so hosts share the first one's, unless a test is about certificates. */
+let certificates = null;
+
 /** A real host in a folder of its own, driven through the built CLI. */
 export class TestHost {
   scratch = scratchDir();
@@ -38,7 +46,8 @@ export class TestHost {
   caFile;
   #simulatorService;
 
-  constructor({ home = "home", env = {} } = {}) {
+  constructor({ home = "home", env = {}, hasOwnAuthority = false } = {}) {
+    this.hasOwnAuthority = hasOwnAuthority;
     this.home = join(this.scratch, home);
     this.env = { SIMHOST_HOME: this.home, ...env };
   }
@@ -139,9 +148,34 @@ export class TestHost {
     return run(...args).finally(() => args[0] === "open" && run("daemon", "stop"));
   }
 
-  async start(...flags) {
-    Object.assign(this, (await succeeded(this.cli("start", "--detach", "--json", ...flags))).json);
-    return this;
+  /** As `start --detach` does it, without the CLI's start-up time. */
+  async start() {
+    const home = new Home(this.home);
+    if (!this.hasOwnAuthority && !existsSync(home.tls))
+      for (const [name, text] of certificates ?? []) writePrivateFile(join(home.tls, name), text);
+    const env = { ...BASE_ENV, ...this.env };
+    const child = spawnDetached(process.execPath, [programPath("supervisor", pinnedRoot(home)), home.root], {
+      env,
+      cwd: home.root,
+      logFile: home.log("supervisor"),
+      ipc: true,
+    });
+    child.channel.ref();
+    const [report] = await Promise.race([once(child, "message"), once(child, "disconnect")]);
+    if (!report || report.problem) throw new Error(report?.problem.message ?? "The supervisor ended as it started");
+    const frontend = connectFrontend(home, 5000);
+    const { url, caFile } = await frontend.call("endpoint", {}).finally(() => frontend.close());
+    if (!this.hasOwnAuthority && existsSync(home.tls))
+      certificates ??= readdirSync(home.tls).map((name) => [name, readFileSync(join(home.tls, name), "utf8")]);
+    return Object.assign(this, { url, caFile });
+  }
+
+  async killEngine(leaseId) {
+    const engine = await identify(this.enginePid(leaseId));
+    process.kill(engine.pid, "SIGKILL");
+    await waitForExit(engine, AbortSignal.timeout(30_000));
+    // The daemon hears of the closed connection a moment later.
+    await sleep(systemClock, 100);
   }
 
   launch(...args) {

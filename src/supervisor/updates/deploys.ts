@@ -62,6 +62,8 @@ export class Deploys {
         steps[step]?.(deploy) ?? Promise.resolve({ note: "Skipped: this release has no such step." }),
       failed: (deploy, error, failures) => this.#failed(deploy, error, failures),
       finished: ({ id, kind, source, outcome, failure, evidence = [] }) => {
+        // A device may have gone idle meanwhile. If this look fails, the next event brings another.
+        setImmediate(() => void this.replaceWhatIsDue().catch(() => undefined));
         if (failure)
           parts.outbox.add("update.failed", {
             id,
@@ -131,8 +133,8 @@ export class Deploys {
 
   /** Replaces one idle device that is in maintenance, if nothing else is going on. A failed replacement is left. */
   async replaceWhatIsDue(): Promise<void> {
-    const { services, store } = this.#parts;
-    const { devices } = await services.allocator.call("status", {});
+    const { services, store, signal } = this.#parts;
+    const { devices } = await services.allocator.call("status", {}, { signal });
     const due = devices.find((device) => isWithheldIdle(device) && !device.replaces && device.shape.udid === undefined);
     const { source, finishedAt = 0 } = this.recent().at(-1) ?? {};
     const hasJustFailed = source === due?.id && Date.now() - finishedAt < RETRY_REPLACEMENT_MS;
