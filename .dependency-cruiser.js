@@ -22,11 +22,13 @@ export default {
     mayImport("supervisor", [...ground, "continuity/", ...everyClient]),
     // It opens a copy of every process's state, as that process would.
     mayImport("preflight", [...ground, ...clientOf("daemon"), "\\w+/store\\.ts", "frontend/tokens\\.ts"]),
-    mayImport("client", [...ground, ...clientOf("daemon")]),
+    mayImport("client", [...ground, ...clientOf("daemon", "frontend")]),
+    mayImport("mcp", [...ground, "client/"]),
     // The CLI also installs a host and starts its supervisor, before there is any socket to call.
     mayImport("cli", [
       ...ground,
       "client/",
+      "mcp/",
       "continuity/",
       ...everyClient,
       "supervisor/(install|launch|service/manager)\\.ts",

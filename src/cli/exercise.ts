@@ -3,6 +3,7 @@ import { mkdtempSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { acquire } from "../client/acquire.ts";
+import { stockEnvironment } from "../client/device-environment.ts";
 import type { HostApi } from "../client/host-api.ts";
 import type { Lease } from "../contract/api.ts";
 import { messageOf } from "../contract/errors.ts";
@@ -11,7 +12,6 @@ import { stockCliModule } from "../daemon/client.ts";
 import { poll } from "../system/clock.ts";
 import { runTool, saidBy } from "../system/exec.ts";
 import type { Context } from "./context.ts";
-import { stockEnvironment } from "./device-environment.ts";
 
 const COMMAND_MS = 120_000;
 const CLEAN_UP_MS = 15 * 60_000;

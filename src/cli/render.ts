@@ -1,10 +1,11 @@
 /** How outcomes, status and the catalog read to a person. */
 
+import type { Processes } from "../client/connection.ts";
 import type { CatalogReply, Lease, Outcome, Status } from "../contract/api.ts";
 import { describeProcess } from "../contract/seats.ts";
 import { describeShape, type PlatformCatalog } from "../contract/shape.ts";
 import { formatDuration } from "../contract/text.ts";
-import type { Processes } from "./context.ts";
+
 import { EXIT, type Output, shellQuote, table } from "./output.ts";
 
 export function timeLeft({ expiresAt }: Lease): string {

@@ -1,27 +1,13 @@
 /** What the commands for seats share. */
 
 import type { Command } from "commander";
-import { LocalHost } from "../client/local-host.ts";
 import { SimhostError } from "../contract/errors.ts";
 import { parseInput } from "../contract/parse.ts";
 import type { SeatRef, SimulatorRequest } from "../contract/seats.ts";
 import { seatRefSchema, simulatorRequestSchema } from "../contract/seats.ts";
-import type { Context } from "./context.ts";
 
 export type SeatOptions = { seat?: string; holder?: string };
 export type SimulatorOptions = SeatOptions & { device?: string; os?: string; udid?: string; exact?: boolean };
-
-/** The host on this machine, as its owner. */
-export async function localHost(context: Context): Promise<LocalHost> {
-  const login = context.remoteLogin();
-  if (!login) return new LocalHost(await context.runningHome());
-  const hint = "Use `simhost acquire --platform ios` there, or add `--host local` for the host on this machine.";
-  throw new SimhostError(
-    "seat_not_local",
-    `Seats are processes on the host's own machine, and you are a remote user of ${login.url}.`,
-    hint,
-  );
-}
 
 export function withSeatOptions(command: Command): Command {
   return command

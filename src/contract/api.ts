@@ -156,6 +156,7 @@ export const statusSchema = z.object({
       pauseReason: z.string().optional().describe("Set while the owner has paused the host."),
     })
     .nullable(),
+  eventsAfter: z.number().optional().describe("Follow /v1/events from here to learn of every later change."),
   seats: z.array(seatSchema).optional(),
   heavy: z.array(heavyCommandSchema).optional(),
   warnings: z.array(z.string()),

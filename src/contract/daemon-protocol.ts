@@ -39,6 +39,7 @@ export const daemonProtocol = {
   versions: { min: 1, max: 1 },
   methods: {
     status: method("client", asUser, statusSchema),
+    metrics: method("client", asUser, z.object({ text: z.string() })),
     catalog: method("client", asUser, catalogReplySchema),
     plan: method("client", asUser.extend({ shape: askedShapeSchema }), planSchema),
     events: method("client", asUser.extend(eventQuerySchema.shape), eventPageSchema(hostEventSchema)),

@@ -93,7 +93,7 @@ export class Admission {
     const access = claims.require(lease);
 
     this.#parts.audit.recordSoon(principal, `command ${name}`, leaseId);
-    const fence = new AbortController();
+    const [fence, began] = [new AbortController(), world.clock.monotonic()];
     const end = activity.begin(leaseId, fence);
     try {
       const deadline = { ms: timeoutMs, what: name, signal: AbortSignal.any([signal, fence.signal]) };
@@ -102,6 +102,7 @@ export class Admission {
       throw fence.signal.aborted ? journal.tell(lease) : error;
     } finally {
       end();
+      this.#parts.metrics.noteCommand(access.platform, name, world.clock.monotonic() - began);
     }
   }
 }

@@ -96,6 +96,9 @@ export class Daemon {
     const bounded = { timeoutMs: ANSWER_WITHIN_MS };
     const handlers: Handlers<DaemonProtocol> = {
       status: () => this.#status(),
+      metrics: async () => ({
+        text: await this.#parts.metrics.render(await this.#status(), await world.allocator.call("disk", {}, bounded)),
+      }),
       catalog: async () => ({ platforms: await world.allocator.call("catalog", {}, bounded) }),
       plan: async ({ shape }) => {
         const resolution = await world.allocator.call("resolve", shape, bounded);
@@ -204,6 +207,7 @@ export class Daemon {
   }
 
   async #status(): Promise<Status> {
+    const eventsAfter = this.#parts.store.events.head();
     const { devices, warnings, latestEpoch, ...rest } = await this.#parts.world.allocator.call(
       "status",
       {},
@@ -211,6 +215,7 @@ export class Daemon {
     );
     return {
       ...rest,
+      eventsAfter,
       maintenance: maintenanceView(this.#parts.gate.activeEpoch(), latestEpoch ?? rest.maintenance),
       warnings: [...warnings, ...this.#stuckLanes()],
       external: await attribute(this.#parts, rest.external),

@@ -6,11 +6,19 @@ import type { Activity } from "./activity.ts";
 import type { Credentials } from "./credentials.ts";
 import { type Ending, endingOf, isVoluntary } from "./endings.ts";
 import type { Gate } from "./gate.ts";
+import type { Metrics } from "./metrics.ts";
 import { type DaemonStore, type LeaseRecord, laneKeyOf } from "./store.ts";
 import { heavyView, isoTime, leaseView, refusedOutcome, rejection } from "./views.ts";
 import type { World } from "./world.ts";
 
-type JournalParts = { world: World; store: DaemonStore; activity: Activity; credentials: Credentials; gate: Gate };
+type JournalParts = {
+  world: World;
+  store: DaemonStore;
+  activity: Activity;
+  credentials: Credentials;
+  gate: Gate;
+  metrics: Metrics;
+};
 
 export function boundedTtl(tethered: boolean, ttlMs: number): number {
   return tethered ? Math.min(ttlMs, TETHER_MS) : ttlMs;
@@ -22,15 +30,17 @@ export class Journal {
   readonly #activity: Activity;
   readonly #credentials: Credentials;
   readonly #gate: Gate;
+  readonly #metrics: Metrics;
   readonly #config: World["config"];
   readonly #clock: Clock;
   readonly #wakeLane: (laneKey: string) => void;
 
   constructor(
-    { world: { clock, config }, store, activity, credentials, gate }: JournalParts,
+    { world: { clock, config }, store, activity, credentials, gate, metrics }: JournalParts,
     wakeLane: (laneKey: string) => void,
   ) {
     this.#gate = gate;
+    this.#metrics = metrics;
     this.#store = store;
     this.#activity = activity;
     this.#credentials = credentials;
@@ -62,14 +72,15 @@ export class Journal {
 
   /** `alongside` runs in the same transaction. */
   write(lease: LeaseRecord, alongside?: () => void): LeaseRecord {
+    const before = this.#store.leases.get(lease.id);
     this.#store.commit(() => {
-      const before = this.#store.leases.get(lease.id);
       alongside?.();
       this.#store.leases.put(lease);
       const type = before?.state === lease.state ? undefined : eventTypeOf(lease);
       const at = isoTime(this.#clock.now());
       if (type) this.#store.events.append({ at, type, lease: this.view(lease), reason: lease.ended?.reason });
     });
+    this.#metrics.noteChange(before, lease);
     this.#wakeLane(laneKeyOf(lease));
     return lease;
   }

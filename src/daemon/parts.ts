@@ -6,6 +6,7 @@ import { Credentials } from "./credentials.ts";
 import { Gate } from "./gate.ts";
 import { Horizon } from "./horizon.ts";
 import { Journal } from "./journal.ts";
+import { Metrics } from "./metrics.ts";
 import { DaemonStore } from "./store.ts";
 import type { World } from "./world.ts";
 
@@ -20,6 +21,7 @@ export type Parts = {
   audit: Audit;
   credentials: Credentials;
   gate: Gate;
+  metrics: Metrics;
   wakeLane: (laneKey: string) => void;
 };
 
@@ -29,12 +31,14 @@ export function assembleParts(world: World, database: Database, wakeLane: (laneK
   const credentials = new Credentials(store, audit);
   const activity = new Activity(world.clock, store);
   const gate = new Gate(store, world.clock);
+  const metrics = new Metrics();
   return {
     world,
     store,
     activity,
-    journal: new Journal({ world, store, activity, credentials, gate }, wakeLane),
+    journal: new Journal({ world, store, activity, credentials, gate, metrics }, wakeLane),
     gate,
+    metrics,
     wakeLane,
     horizon: new Horizon(world),
     credentials,

@@ -39,6 +39,17 @@ export function deviceView({ id, access, shape }: Pick<Device, "id" | "access" |
   return { id: access?.id ?? id, name: id, shape: publicShape(shape) };
 }
 
+export const DEVICE_STATE_VIEWS = [
+  "booting",
+  "warm",
+  "idle",
+  "leased",
+  "resetting",
+  "removing",
+  "quarantined",
+  "maintenance",
+];
+
 export function deviceStateView({ state, reused, withheld }: Device): string {
   if (withheld) return "maintenance";
   if (state === "ready") return reused ? "idle" : "warm";

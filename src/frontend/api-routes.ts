@@ -168,5 +168,10 @@ export function addApiRoutes(app: App, daemon: Caller<DaemonProtocol>): void {
     ({ principal, params }) => daemon.call("deleteArtifact", { principal, artifactId: params.id }, BOUNDED),
   );
 
+  app.get("/metrics", { schema: { summary: "Metrics, in Prometheus's text format" } }, async ({ principal }, reply) => {
+    const { text } = await daemon.call("metrics", { principal }, BOUNDED);
+    return reply.type("text/plain; version=0.0.4; charset=utf-8").send(text);
+  });
+
   app.get("/v1/openapi.json", { schema: { hide: true } }, () => app.swagger());
 }

@@ -100,7 +100,8 @@ export class RpcClient<P extends Protocol> implements Caller<P> {
     this.#socket = socket;
     void this.#receive(socket);
     await this.#exchange(socket, HELLO_ID, { protocol: name, versions, credential: this.#target.credential });
-    return socket.setTimeout(0);
+    // A call has a deadline, which keeps the process alive. An idle connection does not.
+    return socket.setTimeout(0).unref();
   }
 
   #exchange(socket: Socket, id: number, message: object): Promise<unknown> {

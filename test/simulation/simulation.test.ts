@@ -34,8 +34,8 @@ const OF_THE_ALLOCATOR = [
 
 // Together, most of a minute beside the other tests. `npm run simulate` runs more.
 test.each([
-  ["the allocator", 700, simulate, OF_THE_ALLOCATOR, ""],
-  ["the daemon with it", 100, simulateHost, OF_THE_HOST, " --host"],
+  ["the allocator", 1200, simulate, OF_THE_ALLOCATOR, ""],
+  ["the daemon with it", 150, simulateHost, OF_THE_HOST, " --host"],
 ])(
   "%s keeps every promise for %i seeds, which reach every kind of outcome",
   { timeout: 400_000 },

@@ -8,6 +8,7 @@ import { connectAllocator } from "../../src/allocator/client.ts";
 import { LocalHost } from "../../src/client/local-host.ts";
 import { connectDaemon } from "../../src/daemon/client.ts";
 import { privateServerEnvironment } from "../../src/drivers/android/adb.ts";
+import { freePort } from "../../src/drivers/android/ports.ts";
 import { connectFrontend } from "../../src/frontend/client.ts";
 import { connectSupervisor } from "../../src/supervisor/client.ts";
 import { install } from "../../src/supervisor/install.ts";
@@ -140,8 +141,10 @@ export class TestHost {
   }
 
   /** The stock CLI with an ordinary daemon of the host's own OS user, which can reach the host's adb server. */
-  ordinaryDaemon(...args) {
-    const { port = 9 } = JSON.parse(readIfPresent(join(this.home, "allocator/devices/adb/server.json")) ?? "{}");
+  async ordinaryDaemon(...args) {
+    const { port = await freePort(0) } = JSON.parse(
+      readIfPresent(join(this.home, "allocator/devices/adb/server.json")) ?? "{}",
+    );
     const run = (...words) =>
       launch(AGENT_DEVICE, words, { env: { ...this.tools.env, ...privateServerEnvironment(port) }, cwd: this.scratch })
         .finished;

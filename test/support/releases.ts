@@ -58,8 +58,13 @@ export function withMigration(migration) {
 }
 
 /** Keeps a test host's npm off the network and out of the user's cache. */
-export function offlineNpm(host, registry = "http://127.0.0.1:9/") {
-  const settings = { registry, cache: join(host.scratch, "npm"), update_notifier: "false", fetch_retries: "0" };
+export function offlineNpm(host, registry) {
+  const settings = {
+    ...(registry ? { registry } : { offline: "true" }),
+    cache: join(host.scratch, "npm"),
+    update_notifier: "false",
+    fetch_retries: "0",
+  };
   for (const [name, value] of Object.entries(settings)) host.env[`npm_config_${name}`] = value;
   return host.configure({ "updates.probationSeconds": 0, ...host.settings });
 }

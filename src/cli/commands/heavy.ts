@@ -9,7 +9,7 @@ import { sleep, systemClock } from "../../system/clock.ts";
 import { ChildCommand, exitCodeOfSignal, FORWARDED_SIGNALS } from "../child-command.ts";
 import type { Action, Context } from "../context.ts";
 import type { SeatOptions } from "../seat-options.ts";
-import { localHost, seatFrom } from "../seat-options.ts";
+import { seatFrom } from "../seat-options.ts";
 
 /** How long the host may be away, as in an update, before a waiting command gives up. */
 const PATIENCE_MS = 60_000;
@@ -46,7 +46,7 @@ async function waitForTurn(
 }
 
 async function heavy(context: Context, argv: string[], options: SeatOptions): Promise<number> {
-  const { daemon } = await localHost(context);
+  const { daemon } = await context.localHost();
   const interrupt = new AbortController();
   let command: ChildCommand | undefined;
   for (const signal of FORWARDED_SIGNALS)

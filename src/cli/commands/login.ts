@@ -1,5 +1,7 @@
 import { createInterface } from "node:readline/promises";
 import type { Command } from "commander";
+import { stockEnvironment } from "../../client/device-environment.ts";
+import { loginNameSchema } from "../../client/logins.ts";
 import { fetchPinnedAuthority } from "../../client/pinned-authority.ts";
 import { RemoteHost } from "../../client/remote-host.ts";
 import { laneSchema } from "../../contract/api.ts";
@@ -8,8 +10,6 @@ import { parseInput } from "../../contract/parse.ts";
 import { decodeInvitation } from "../../contract/tokens.ts";
 import { readBody } from "../../system/http.ts";
 import type { Action, Context } from "../context.ts";
-import { stockEnvironment } from "../device-environment.ts";
-import { loginNameSchema } from "../logins.ts";
 import { shellQuote } from "../output.ts";
 
 async function askForInvitation(): Promise<string> {

@@ -5,7 +5,6 @@ import { parseInput } from "../../contract/parse.ts";
 import type { Seat } from "../../contract/seats.ts";
 import { ChildCommand, FORWARDED_SIGNALS } from "../child-command.ts";
 import type { Action, Context } from "../context.ts";
-import { localHost } from "../seat-options.ts";
 
 function pid(text: string): number {
   if (/^[1-9]\d{0,9}$/.test(text.trim())) return Number(text);
@@ -14,7 +13,7 @@ function pid(text: string): number {
 
 async function register(context: Context, name: string, pids: number[], lead: string | undefined): Promise<Seat> {
   const input = parseInput(daemonProtocol.methods.addSeat.input, { name, pids, lead }, "seat");
-  return (await localHost(context)).daemon.call("addSeat", input);
+  return (await context.localHost()).daemon.call("addSeat", input);
 }
 
 async function add(context: Context, name: string, options: { pid: number; lead?: string }): Promise<undefined> {

@@ -4,29 +4,20 @@ import { connectAllocator } from "../../allocator/client.ts";
 import { acquire } from "../../client/acquire.ts";
 import { RESTART_WAIT_MS } from "../../client/local-host.ts";
 import { SeatHost } from "../../client/seat-host.ts";
-import type { AcquireRequest, Lease } from "../../contract/api.ts";
-import { acquireRequestSchema, TETHER_MS } from "../../contract/api.ts";
-import { hasReason } from "../../contract/errors.ts";
+import { Simhost } from "../../client/simhost.ts";
+import { acquireRequestSchema } from "../../contract/api.ts";
 import { parseInput } from "../../contract/parse.ts";
 import type { SeatChoice, SeatRef } from "../../contract/seats.ts";
-import { laneOfSeat } from "../../contract/seats.ts";
 import type { ShapeRequest } from "../../contract/shape.ts";
 import { describeShape, udidSchema } from "../../contract/shape.ts";
 import { formatDuration } from "../../contract/text.ts";
 import type { Action, Context } from "../context.ts";
 import { secondsFrom } from "../lease-options.ts";
-import { runWithLease } from "../leased-run.ts";
+import { runWithDevice } from "../leased-run.ts";
 import { EXIT } from "../output.ts";
 import { describeStatus, progressReporter, reportOutcome, timeLeft } from "../render.ts";
 import type { SeatOptions, SimulatorOptions } from "../seat-options.ts";
-import {
-  localHost,
-  requireSeat,
-  seatFrom,
-  simulatorRequestFrom,
-  withSeatOptions,
-  withSimulatorOptions,
-} from "../seat-options.ts";
+import { requireSeat, seatFrom, simulatorRequestFrom, withSeatOptions, withSimulatorOptions } from "../seat-options.ts";
 
 /** The plan only advises, so it may take little of a request's 20 seconds. */
 const PLAN_MS = 3000;
@@ -64,7 +55,7 @@ function describeIdleLimit(idleMs: number): string {
 
 async function plan(context: Context, options: SimulatorOptions): Promise<number | undefined> {
   const request = simulatorRequestFrom(options);
-  const { daemon, as } = await localHost(context);
+  const { daemon, as } = await context.localHost();
   const planned = await daemon.call("planSimulator", { ...as, who: seatFrom(options), request });
   if (planned.outcome === "rejected") return context.out.failure(planned);
   if (planned.outcome === "held")
@@ -78,43 +69,42 @@ async function plan(context: Context, options: SimulatorOptions): Promise<number
   return void context.out.result(planned, lines.join("\n"));
 }
 
-/** Warns of what a request will cost before it has any effect. */
-async function advisedHost(
+/** Warns of what a request will cost, before it has any effect. Returns the host's idle limit, if there is a plan. */
+async function advise(
   context: Context,
-  who: SeatRef,
+  who: SeatRef | undefined,
   options: AcquireOptions,
-  statesIdleLimit: boolean,
-): Promise<SeatHost> {
-  const request = simulatorRequestFrom(options);
-  const host = new SeatHost(context.home, who, request.exact);
-  const planned = await host.daemon
-    .call("planSimulator", { ...host.as, who, request }, { timeoutMs: PLAN_MS })
+): Promise<number | undefined> {
+  const { daemon, as } = await context.localHost();
+  const planned = await daemon
+    .call("planSimulator", { ...as, who, request: simulatorRequestFrom(options) }, { timeoutMs: PLAN_MS })
     .catch(() => undefined);
-  if (planned?.outcome === "planned") {
-    for (const line of describeChoice(planned, planned.shape)) context.out.note(line);
-    if (statesIdleLimit) context.out.note(describeIdleLimit(options.ttl ?? planned.idleMs));
-  }
-  host.answerWithinMs -= Math.min(performance.now(), 2 * PLAN_MS);
-  return host;
+  if (planned?.outcome !== "planned") return undefined;
+  for (const line of describeChoice(planned, planned.shape)) context.out.note(line);
+  return planned.idleMs;
 }
 
-function requestOf(who: SeatRef, options: AcquireOptions): AcquireRequest & { lane: string } {
-  const label = parseInput(acquireRequestSchema.shape.label, options.label, "label");
-  return { shape: simulatorRequestFrom(options).shape, lane: laneOfSeat(who), label, ttlMs: options.ttl };
+function labelOf({ label }: AcquireOptions): string | undefined {
+  return parseInput(acquireRequestSchema.shape.label, label, "label");
 }
 
 async function acquireSimulator(context: Context, options: AcquireOptions): Promise<number> {
   const { out } = context;
-  await localHost(context);
+  await context.localHost();
   const who = requireSeat(options);
-  const host = await advisedHost(context, who, options, true);
+  const { shape: asked, exact } = simulatorRequestFrom(options);
+  const request = { shape: asked, label: labelOf(options), ttlMs: options.ttl };
+  const idleMs = await advise(context, who, options);
+  if (idleMs !== undefined) out.note(describeIdleLimit(options.ttl ?? idleMs));
+  const host = new SeatHost(context.home, who, exact);
+  host.answerWithinMs -= Math.min(performance.now(), 2 * PLAN_MS);
   process.once("SIGINT", () => {
     out.note(
       "Stopped waiting. If a simulator was booting, it stays the seat's: `simhost simulator release` gives it up.",
     );
     process.exit(130);
   });
-  const outcome = await acquire(host, requestOf(who, options), {
+  const outcome = await acquire(host, request, {
     waitMs: options.wait,
     onProgress: progressReporter(out),
   });
@@ -129,33 +119,23 @@ async function acquireSimulator(context: Context, options: AcquireOptions): Prom
 }
 
 async function run(context: Context, argv: string[], options: AcquireOptions): Promise<number> {
-  const { daemon } = await localHost(context);
-  const named = seatFrom(options);
-  const who = named ?? requireSeat({ ...options, seat: `run-${process.pid}` });
-  // A name that is no seat yet becomes one for as long as we live.
-  await daemon.call("addSeat", { name: who.seat, pids: [process.pid] }).catch((error: unknown) => {
-    if (!hasReason(error, "seat_taken")) throw error;
-  });
-  const host = await advisedHost(context, who, options, false);
-  const request = { ...requestOf(who, options), tethered: true, ttlMs: options.ttl ?? TETHER_MS };
-  const environment = async ({ id, device }: Lease): Promise<NodeJS.ProcessEnv> => ({
-    ...process.env,
-    SIMHOST_SEAT: who.seat,
-    ...(who.holder && { SIMHOST_HOLDER: who.holder }),
-    SIMHOST_UDID: device?.id,
-    SIMHOST_LEASE_ID: id,
-  });
-  return runWithLease(context, host, {
-    request,
-    argv,
+  const { shape, exact } = simulatorRequestFrom(options);
+  const who = seatFrom(options);
+  await advise(context, who, options);
+  const terms = {
+    holder: options.holder,
+    ...who,
+    label: labelOf(options),
+    ttlMs: options.ttl,
     waitMs: options.wait ?? RUN_WAIT_MS,
-    ownsLane: !named,
-    environment,
-  });
+  };
+  return runWithDevice(context, argv, (given) =>
+    new Simhost(context).tryAcquireSimulator({ ...shape, exact }, { ...terms, ...given }),
+  );
 }
 
 async function seatHost(context: Context, options: SeatOptions): Promise<SeatHost> {
-  await localHost(context);
+  await context.localHost();
   return new SeatHost(context.home, requireSeat(options));
 }
 
@@ -175,7 +155,7 @@ async function tidy(context: Context, udids: string[], options: { udid?: string[
     [...udids, ...(options.udid ?? [])],
     "request",
   );
-  const { daemon, as } = await localHost(context);
+  const { daemon, as } = await context.localHost();
   const deleted: object[] = [];
   for (const udid of wanted) {
     const simulator = await daemon.call("tidySimulator", { ...as, udid }, { timeoutMs: 160_000 });
@@ -186,13 +166,13 @@ async function tidy(context: Context, udids: string[], options: { udid?: string[
 }
 
 async function resolveClaim(context: Context, name: string): Promise<undefined> {
-  await localHost(context);
+  await context.localHost();
   await connectAllocator(context.home, "admin", RESTART_WAIT_MS).call("forgetQuarantined", { deviceId: name });
   context.out.result({ name }, "Its slot is free. If the simulator was created, it stays, and is used like any other.");
 }
 
 async function status(context: Context): Promise<undefined> {
-  const whole = await (await localHost(context)).status();
+  const whole = await (await context.localHost()).status();
   const leases = whole.leases.filter(({ shape }) => shape.platform === "ios");
   const current = { ...whole, leases, devices: whole.devices.filter(({ shape }) => shape.platform === "ios") };
   context.out.result(current, describeStatus(current));

@@ -1,0 +1,18 @@
+/** The package's export. */
+export type {
+  CatalogReply,
+  HostEvent,
+  Lease,
+  Outcome,
+  Plan,
+  RefusedOutcome,
+  Rejected,
+  SimulatorPlan,
+  Status,
+  Waiting,
+} from "../contract/api.ts";
+export { SimhostError } from "../contract/errors.ts";
+export type { Platform, Shape, ShapeRequest } from "../contract/shape.ts";
+export type { ConnectOptions } from "./connection.ts";
+export type { Device, Taken } from "./device.ts";
+export { type DeviceOptions, RefusedError, Simhost, type SimulatorOptions, type SimulatorWanted } from "./simhost.ts";

@@ -1,0 +1,160 @@
+import type {
+  AcquireRequest,
+  CatalogReply,
+  HostEvent,
+  Lease,
+  Plan,
+  RefusedOutcome,
+  SimulatorPlan,
+  Status,
+} from "../contract/api.ts";
+import { acquireRequestSchema } from "../contract/api.ts";
+import { hasReason, SimhostError } from "../contract/errors.ts";
+import { parseInput } from "../contract/parse.ts";
+import type { SeatRef, SimulatorRequest } from "../contract/seats.ts";
+import { laneOfSeat, seatRefSchema, simulatorRequestSchema } from "../contract/seats.ts";
+import type { ShapeRequest } from "../contract/shape.ts";
+import { stockClientPath } from "../daemon/client.ts";
+import { sleep, systemClock } from "../system/clock.ts";
+import { randomId } from "../system/ids.ts";
+import { withLane } from "./acquire.ts";
+import type { ConnectOptions } from "./connection.ts";
+import { Connection } from "./connection.ts";
+import type { Taken, TakeOptions } from "./device.ts";
+import { type Device, takeDevice } from "./device.ts";
+import { nativeEnvironment, stockEnvironment } from "./device-environment.ts";
+import { TRANSIENT } from "./host-api.ts";
+import { LocalHost } from "./local-host.ts";
+import { SeatHost } from "./seat-host.ts";
+
+const RECONNECT_MS = 500;
+
+export type DeviceOptions = TakeOptions & Pick<AcquireRequest, "lane" | "attemptKey" | "label" | "ttlMs">;
+
+export type SimulatorWanted = Pick<ShapeRequest, "deviceType" | "osVersion" | "udid"> & { exact?: boolean };
+
+export type SimulatorOptions = TakeOptions & Partial<SeatRef> & Pick<AcquireRequest, "label" | "ttlMs">;
+
+/** No device could be had. `outcome` names who holds the slots, or says what is wrong with the request. */
+export class RefusedError extends SimhostError {
+  readonly outcome: RefusedOutcome;
+
+  constructor(outcome: RefusedOutcome) {
+    super(
+      outcome.reason,
+      outcome.outcome === "waiting" ? outcome.hint : outcome.message,
+      outcome.outcome === "waiting" ? undefined : outcome.hint,
+    );
+    this.outcome = outcome;
+  }
+}
+
+function deviceOrThrow(taken: Taken): Device {
+  if (taken.outcome === "acquired") return taken.device;
+  throw new RefusedError(taken);
+}
+
+function simulatorRequest({ exact = false, ...shape }: SimulatorWanted): SimulatorRequest {
+  return parseInput(simulatorRequestSchema, { shape: { platform: "ios", ...shape }, exact }, "request");
+}
+
+/** A host, as one of its users sees it. Failures are `SimhostError`s. */
+export class Simhost {
+  readonly #connection: Connection;
+
+  /** With no options it is whom the CLI would be: the environment's user, the last login, or this machine's owner. */
+  constructor(options: ConnectOptions | Connection = {}) {
+    this.#connection = options instanceof Connection ? options : new Connection(options);
+  }
+
+  async status(): Promise<Status> {
+    return (await this.#connection.host()).status();
+  }
+
+  async catalog(): Promise<CatalogReply> {
+    return (await this.#connection.host()).catalog();
+  }
+
+  /** What a shape resolves to. It takes nothing. */
+  async plan(shape: ShapeRequest): Promise<Plan> {
+    return (await this.#connection.host()).plan(shape);
+  }
+
+  /** A clean, booted device, or a `RefusedError`. */
+  async acquire(shape: ShapeRequest, options?: DeviceOptions): Promise<Device> {
+    return deviceOrThrow(await this.tryAcquire(shape, options));
+  }
+
+  /** A request whose answer is lost is repeated under the same attempt key, so it never takes two devices. */
+  async tryAcquire(
+    shape: ShapeRequest,
+    { lane, attemptKey, label, ttlMs, ...options }: DeviceOptions = {},
+  ): Promise<Taken> {
+    const connection = this.#connection;
+    const request = withLane(parseInput(acquireRequestSchema, { shape, lane, attemptKey, label, ttlMs }, "request"));
+    const host = await connection.host();
+    const environment = async (lease: Lease): Promise<Record<string, string>> => ({
+      ...stockEnvironment(connection.home, await connection.httpsLogin(), lease.lane),
+      ...stockClientPath(process.env.PATH),
+      ...(host instanceof LocalHost && nativeEnvironment(await host.deviceAccess(lease.id))),
+    });
+    return takeDevice(host, { request, ownsLane: !lane && !attemptKey, environment }, options);
+  }
+
+  async planSimulator(wanted: SimulatorWanted = {}): Promise<SimulatorPlan> {
+    const { daemon, as } = await this.#connection.localHost();
+    return daemon.call("planSimulator", { ...as, request: simulatorRequest(wanted) });
+  }
+
+  /** On the host's own machine: a simulator that Xcode sees, and that keeps its earlier users' data. */
+  async acquireSimulator(wanted?: SimulatorWanted, options?: SimulatorOptions): Promise<Device> {
+    return deviceOrThrow(await this.tryAcquireSimulator(wanted, options));
+  }
+
+  /** A `seat` that does not exist yet becomes this process. Without one, each call is a holder of its own. */
+  async tryAcquireSimulator(
+    wanted: SimulatorWanted = {},
+    { seat, holder, label, ttlMs, ...options }: SimulatorOptions = {},
+  ): Promise<Taken> {
+    const { shape, exact } = simulatorRequest(wanted);
+    const madeUp = { seat: process.env.SIMHOST_SEAT || `run-${process.pid}`, holder: holder ?? randomId("run") };
+    const who = parseInput(seatRefSchema, seat === undefined ? madeUp : { seat, holder }, "seat");
+    await (await this.#connection.localHost()).daemon
+      .call("addSeat", { name: who.seat, pids: [process.pid] })
+      .catch((error: unknown) => {
+        if (!hasReason(error, "seat_taken")) throw error;
+      });
+    const environment = async ({ device }: Lease): Promise<Record<string, string>> => ({
+      SIMHOST_SEAT: who.seat,
+      ...(who.holder && { SIMHOST_HOLDER: who.holder }),
+      SIMHOST_UDID: device?.id ?? "",
+    });
+    const taking = { request: { shape, lane: laneOfSeat(who), label, ttlMs }, ownsLane: !seat && !holder, environment };
+    return takeDevice(new SeatHost(this.#connection.home, who, exact), taking, options);
+  }
+
+  /** Events after a sequence number, or from now, across restarts of the host, until `signal` aborts. */
+  async *events({ after, signal }: { after?: number; signal?: AbortSignal } = {}): AsyncGenerator<HostEvent> {
+    const done = new AbortController();
+    const either = AbortSignal.any(signal ? [done.signal, signal] : [done.signal]);
+    const host = await this.#connection.host();
+    try {
+      for (
+        let cursor = after ?? (await host.status()).eventsAfter;
+        !either.aborted;
+        await sleep(systemClock, RECONNECT_MS, either)
+      ) {
+        try {
+          for await (const event of host.events(cursor, either)) {
+            cursor = event.seq;
+            yield event;
+          }
+        } catch (error) {
+          if (!hasReason(error, ...TRANSIENT)) throw error;
+        }
+      }
+    } finally {
+      done.abort();
+    }
+  }
+}

@@ -1,0 +1,68 @@
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { expect, onTestFinished, test } from "vitest";
+import { connectDaemon } from "../../src/daemon/client.ts";
+import { Home } from "../../src/system/home.ts";
+import { BASE_ENV, SIMHOST } from "../support/commands.ts";
+import { TestHost } from "../support/host.ts";
+
+test("an agent gets a managed device and a seat simulator, hears what it lost, and leaves nothing behind", async () => {
+  const host = await TestHost.withStandIns({ "capacity.web.running": 1 }).start();
+  const alice = await host.user("alice");
+  const agent = new Client({ name: "agent", version: "1" });
+  await agent.connect(
+    new StdioClientTransport({ command: process.execPath, args: [SIMHOST, "mcp"], env: { ...BASE_ENV, ...host.env } }),
+  );
+  onTestFinished(() => agent.close());
+  const progress = [];
+  const call = async (name, input = {}) => {
+    const options = { onprogress: ({ message }) => progress.push(message), resetTimeoutOnProgress: true };
+    const { structuredContent, isError } = await agent.callTool({ name, arguments: input }, undefined, options);
+    return { isError, ...structuredContent };
+  };
+  const pixel = { platform: "web", device: "Pixel 8" };
+
+  expect((await agent.listTools()).tools.map(({ name }) => name)).toEqual([
+    "catalog",
+    "plan",
+    "acquire",
+    "status",
+    "release",
+  ]);
+  expect((await call("catalog")).platforms.map(({ platform }) => platform)).toContain("web");
+  expect([await call("plan", pixel), await call("plan", { platform: "ios", seat: true })]).toMatchObject([
+    { outcome: "planned" },
+    { choice: "create" },
+  ]);
+  expect(await call("acquire", { platform: "web" })).toMatchObject({ isError: true, reason: "invalid_request" });
+
+  const { lease, howToDrive } = await call("acquire", { ...pixel, label: "checkout" });
+  expect([howToDrive.includes(`--session ${lease.lane}`), howToDrive.includes("sht_")]).toEqual([true, false]);
+  expect(await call("acquire", { ...pixel, waitSeconds: 1 })).toMatchObject({
+    isError: true,
+    outcome: "waiting",
+    hint: expect.stringContaining("waitSeconds"),
+  });
+  expect(progress).toContainEqual(expect.stringContaining('owner "checkout"'));
+
+  await host.cli("release", lease.id, "--force");
+  await expect.poll(async () => (await call("status")).yours).toMatchObject([{ lost: { reason: "force_released" } }]);
+  expect([(await call("release", { leaseId: lease.id })).outcome, (await call("status")).yours]).toEqual([
+    "released",
+    [],
+  ]);
+
+  const seat = await call("acquire", { platform: "ios", seat: true });
+  expect(host.tools.simulators()).toMatchObject([{ udid: seat.lease.device.id, state: "Booted" }]);
+  await call("acquire", pixel);
+  const { eventsAfter } = await alice.status();
+  await agent.close();
+
+  // By a release, and not by running out.
+  const endings = async () =>
+    (await connectDaemon(new Home(host.home), "admin").call("follow", { after: eventsAfter, waitMs: 0 })).events.filter(
+      ({ type }) => type === "lease.ended",
+    );
+  await expect.poll(endings).toMatchObject([{ reason: "released" }, { reason: "released" }]);
+  await expect.poll(() => host.tools.simulators()).toMatchObject([{ state: "Shutdown" }]);
+});
