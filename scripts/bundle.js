@@ -51,3 +51,17 @@ for (const name of Object.keys(PROGRAMS)) {
   const lines = ['import { useCompileCache } from "../../bin/compile-cache.js";', "useCompileCache();"];
   writeFileSync(join(outdir, `${name}.js`), `${lines.join("\n")}\nawait import("./${name}.bundle.js");\n`);
 }
+
+await build({
+  absWorkingDir: root,
+  entryPoints: ["console/main.tsx", "console/console.css", "console/index.html"].map((file) => ({
+    in: file,
+    out: "console",
+  })),
+  outdir,
+  bundle: true,
+  minify: true,
+  format: "esm",
+  loader: { ".html": "copy" },
+  logLevel: "warning",
+});

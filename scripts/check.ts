@@ -5,6 +5,7 @@ import { fileURLToPath } from "node:url";
 const root = fileURLToPath(new URL("..", import.meta.url));
 const steps: [tool: string, ...args: string[]][] = [
   ["biome", "ci", "--error-on-warnings"],
+  ["tsc", "-p", "console"],
   ["depcruise", "src"],
   ["vitest", "run", ...process.argv.slice(2)],
 ];

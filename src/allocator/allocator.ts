@@ -13,6 +13,7 @@ import { Lifecycle } from "./lifecycle.ts";
 import { assembleParts, type Parts } from "./parts.ts";
 import { restartPlatformServices } from "./platform-services.ts";
 import { Preparations } from "./preparations.ts";
+import { Screens } from "./screens.ts";
 import { SeatPolicy } from "./seats/policy.ts";
 import { WarmPool } from "./warm.ts";
 import type { World } from "./world.ts";
@@ -62,7 +63,7 @@ export class Allocator {
 
   handlers(reloadConfig: () => void): Handlers<AllocatorProtocol> {
     const { world, store, catalogs, mode, monitor, defaultSet } = this.#parts;
-    const attempts = this.#attempts;
+    const [attempts, screens] = [this.#attempts, new Screens(this.#parts)];
     const handlers: Handlers<AllocatorProtocol> = {
       catalog: () => catalogs.all(),
       resolve: (request) => resolveRequest(this.#parts, request),
@@ -113,6 +114,7 @@ export class Allocator {
       },
       resumeSimulator: ({ key }) => this.#seats.resume(key).then(() => attempts.lookup(key)),
       tidySimulator: ({ udid }) => defaultSet.tidy(udid),
+      screen: async ({ deviceId }) => ({ pngBase64: (await screens.of(deviceId)).toString("base64") }),
       ...continuityHandlers(this.#parts),
       windDown: (_input, signal) => this.#windDown(signal),
       reopen: () => {

@@ -241,6 +241,7 @@ export const allocatorProtocol = {
       z.object({ udid: z.string(), name: z.string() }),
     ),
 
+    screen: method("client", deviceQuerySchema, z.object({ pngBase64: z.string() })),
     probe: method("client", deviceQuerySchema, probeSchema),
     /** Until the next call, these devices are neither judged dead nor removed, whatever else happens to them. */
     holdDevices: method("admin", z.strictObject({ deviceIds: z.array(z.string()) }), nothing),

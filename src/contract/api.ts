@@ -163,6 +163,19 @@ export const statusSchema = z.object({
 });
 export type Status = z.infer<typeof statusSchema>;
 
+export const usageSchema = z.object({
+  buckets: z
+    .array(
+      z.object({
+        at: z.string(),
+        leases: z.number().describe("The most that were held at once."),
+        refusals: z.number(),
+      }),
+    )
+    .describe("Each quarter of an hour of the last day."),
+});
+export type Usage = z.infer<typeof usageSchema>;
+
 export const hostEventSchema = z.object({
   seq: z.number(),
   at: z.string(),

@@ -13,6 +13,7 @@ import {
   simulatorPlanSchema,
   statusSchema,
   ttlSchema,
+  usageSchema,
 } from "./api.ts";
 import { captureSchema } from "./continuity.ts";
 import { deviceAccessSchema, epochFenceSchema, maintenanceSchema } from "./device.ts";
@@ -40,6 +41,8 @@ export const daemonProtocol = {
   methods: {
     status: method("client", asUser, statusSchema),
     metrics: method("client", asUser, z.object({ text: z.string() })),
+    usage: method("client", asUser, usageSchema),
+    screen: method("client", asUser.extend({ deviceId: z.string().max(200) }), z.object({ pngBase64: z.string() })),
     catalog: method("client", asUser, catalogReplySchema),
     plan: method("client", asUser.extend({ shape: askedShapeSchema }), planSchema),
     events: method("client", asUser.extend(eventQuerySchema.shape), eventPageSchema(hostEventSchema)),

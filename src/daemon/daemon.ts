@@ -25,6 +25,7 @@ import { Seats } from "./seats/seats.ts";
 import { type Claim, laneKeyOf } from "./store.ts";
 import { endHold, upkeepHandlers } from "./upkeep.ts";
 import { Uploads } from "./uploads.ts";
+import { UsageHistory } from "./usage.ts";
 import { deviceStateView, deviceView, heavyView, isoTime, maintenanceView, rejection, seatView } from "./views.ts";
 import type { World } from "./world.ts";
 
@@ -47,6 +48,7 @@ export class Daemon {
   readonly artifacts: Artifacts;
   readonly #parts: Parts;
   readonly #database: Database;
+  readonly #usage: UsageHistory;
   readonly #seats: Seats;
   readonly #captures: Captures;
   readonly #lanes: WorkQueue;
@@ -64,6 +66,7 @@ export class Daemon {
     this.artifacts = new Artifacts(parts, roots.artifacts);
     const lanes = new Lanes(parts, this.artifacts);
     this.#database = database;
+    this.#usage = new UsageHistory(database, world.clock);
     this.#captures = new Captures(parts);
     this.#parts = parts;
     this.#report = (err: unknown, about: string): void =>
@@ -99,6 +102,8 @@ export class Daemon {
       metrics: async () => ({
         text: await this.#parts.metrics.render(await this.#status(), await world.allocator.call("disk", {}, bounded)),
       }),
+      usage: () => this.#usage.read(),
+      screen: ({ deviceId }) => world.allocator.call("screen", { deviceId }, bounded),
       catalog: async () => ({ platforms: await world.allocator.call("catalog", {}, bounded) }),
       plan: async ({ shape }) => {
         const resolution = await world.allocator.call("resolve", shape, bounded);

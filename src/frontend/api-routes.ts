@@ -14,6 +14,7 @@ import {
   rejectedSchema,
   statusSchema,
   ttlSchema,
+  usageSchema,
 } from "../contract/api.ts";
 import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import { httpStatusOf } from "../contract/errors.ts";
@@ -166,6 +167,21 @@ export function addApiRoutes(app: App, daemon: Caller<DaemonProtocol>): void {
     "/v1/artifacts/:id",
     { schema: { summary: "Delete an artifact", params: idParams, response: replies(artifactSchema) } },
     ({ principal, params }) => daemon.call("deleteArtifact", { principal, artifactId: params.id }, BOUNDED),
+  );
+
+  app.get(
+    "/v1/usage",
+    { schema: { summary: "Leases and refusals over the last day", response: replies(usageSchema) } },
+    ({ principal }) => daemon.call("usage", { principal }, BOUNDED),
+  );
+
+  app.get(
+    "/v1/devices/:id/screen",
+    { schema: { summary: "A PNG of a device's screen, by its name. It renews no lease", params: idParams } },
+    async ({ principal, params }, reply) => {
+      const { pngBase64 } = await daemon.call("screen", { principal, deviceId: params.id }, BOUNDED);
+      return reply.type("image/png").header("cache-control", "no-store").send(Buffer.from(pngBase64, "base64"));
+    },
   );
 
   app.get("/metrics", { schema: { summary: "Metrics, in Prometheus's text format" } }, async ({ principal }, reply) => {

@@ -14,6 +14,7 @@ import { type OpenRelay, STOCK_HEALTH } from "../daemon/client.ts";
 import type { Log } from "../system/log.ts";
 import { addApiRoutes } from "./api-routes.ts";
 import type { App } from "./app.ts";
+import { addConsoleRoutes, CONSOLE_PATHS } from "./console-routes.ts";
 import { FailedLogins, LIMITS, requireShallow } from "./limits.ts";
 import { problemOf } from "./problems.ts";
 import { addStockRoutes } from "./stock-routes.ts";
@@ -53,7 +54,7 @@ export async function createServer(
   app.decorateRequest("principal");
   const failedLogins = new FailedLogins();
   app.addHook("onRequest", async (request, reply) => {
-    if (request.routeOptions.url === "/health") return;
+    if (["/health", ...CONSOLE_PATHS].includes(request.routeOptions.url ?? "")) return;
     try {
       request.principal = tokens.authenticate(request.headers.authorization);
     } catch (error) {
@@ -84,6 +85,7 @@ export async function createServer(
   });
   app.get("/health", { schema: { summary: "Whether the host answers", security: [] } }, () => STOCK_HEALTH);
   addApiRoutes(app, daemon);
+  addConsoleRoutes(app);
   await app.register(async (scope: App) => addStockRoutes(scope, { daemon, openRelay }, onUnexpected));
   return app;
 }

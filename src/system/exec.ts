@@ -10,6 +10,8 @@ export type ToolOptions = {
   signal?: AbortSignal;
   env?: NodeJS.ProcessEnv;
   cwd?: string;
+  /** With `latin1`, each character of the output is one of its bytes. */
+  encoding?: "latin1";
   /** Standard input is closed after this. */
   input?: string;
   /** Hears both streams as they come. */
@@ -29,7 +31,7 @@ export function runTool(file: string, args: string[], options: ToolOptions): Pro
     const child = spawn(file, args, { env, cwd, signal, killSignal: "SIGKILL" });
     const output = { stdout: "", stderr: "" };
     for (const name of ["stdout", "stderr"] as const) {
-      child[name].setEncoding("utf8").on("data", (text: string) => {
+      child[name].setEncoding(options.encoding ?? "utf8").on("data", (text: string) => {
         output[name] = (output[name] + text).slice(-MAX_OUTPUT_LENGTH);
         onOutput?.(text);
       });

@@ -41,6 +41,13 @@ describe.each(subjects)("$platform", ({ platform, shape, target, screen, isFromE
     if (screen) expect(JSON.stringify(reply)).toContain(screen);
   });
 
+  test("viewing", async () => {
+    const { id, lastActiveAt } = await held();
+    const [{ name }] = await devices();
+    const picture = Buffer.concat(await (await bob.open("GET", `/v1/devices/${name}/screen`)).toArray());
+    expect([picture.toString("latin1", 0, 4), (await alice.lease(id)).lastActiveAt]).toEqual(["\x89PNG", lastActiveAt]);
+  });
+
   test("renewal", async () => {
     const lease = await held();
     const { result } = await alice.rpc("lease.heartbeat", { leaseId: lease.id });

@@ -4,7 +4,7 @@ import { crc32, deflateSync } from "node:zlib";
 const HELPER = "com.callstack.agentdevice.snapshothelper";
 const [WIDTH, HEIGHT] = [1080, 2400];
 
-function png() {
+export function png() {
   const chunk = (type, data) => {
     const body = Buffer.concat([Buffer.from(type), data]);
     const framed = Buffer.concat([Buffer.alloc(4), body, Buffer.alloc(4)]);

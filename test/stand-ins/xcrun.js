@@ -1,9 +1,11 @@
 // Stands in for `xcrun simctl`. Devices are folders, and pass through the real transitional states as time goes by.
+
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { cpSync, existsSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
+import { png } from "./android-guest.js";
 import { DIR, exit, logCall, pause, readJson, takeFault, whileHeld, writeJson } from "./tool.js";
 import { DEVICE_TYPES, RUNTIMES } from "./xcode-state.js";
 
@@ -154,6 +156,10 @@ const VERBS = {
   shutdown: () => shutdown(find(rest[0])),
   rename: () => save({ ...find(rest[0]), name: rest[1] }),
   launch: () => requireState(find(rest.find((word) => !word.startsWith("-"))), "Booted", "lookup"),
+  io() {
+    requireState(find(rest[0]), "Booted", "take a screenshot");
+    writeFileSync(rest.at(-1), png());
+  },
   listapps() {
     const device = find(rest[0]);
     requireState(device, "Booted", "lookup");

@@ -56,6 +56,13 @@ export class Adb {
     return result.stdout.trim();
   }
 
+  /** `exec-out` passes bytes through; `shell` would rewrite the line ends in them. */
+  async screenshot(serial: string, signal: AbortSignal): Promise<Buffer> {
+    const result = await this.#run(["-s", serial, "exec-out", "screencap", "-p"], signal, CALL_MS, "latin1");
+    if (result.exitCode !== 0) throw new Error(`adb could not take a screenshot: ${result.stderr.trim()}`);
+    return Buffer.from(result.stdout, "latin1");
+  }
+
   async console(serial: string, words: string[], signal: AbortSignal, timeoutMs?: number): Promise<string[]> {
     const { stdout, stderr } = await this.#run(["-s", serial, "emu", ...words], signal, timeoutMs);
     return parseConsoleReply(stdout || stderr);
@@ -72,13 +79,14 @@ export class Adb {
   }
 
   /** Naming the host keeps older clients from starting a plain server of their own if ours has died. */
-  #run(args: string[], signal: AbortSignal, timeoutMs = CALL_MS): Promise<ToolResult> {
+  #run(args: string[], signal: AbortSignal, timeoutMs = CALL_MS, encoding?: "latin1"): Promise<ToolResult> {
     const { ANDROID_SERIAL: _serial, ADB_SERVER_SOCKET: _socket, ...inherited } = process.env;
     const env = { ...inherited, ...privateServerEnvironment(this.serverPort) };
     return runTool(sdkTool("adb"), ["-H", "127.0.0.1", "-P", String(this.serverPort), ...args], {
       timeoutMs,
       signal,
       env,
+      encoding,
     });
   }
 }

@@ -8,7 +8,7 @@ import { readIfPresent } from "../../system/files.ts";
 import type { OwnedRoot } from "../../system/owned-root.ts";
 import { isAlive } from "../../system/processes.ts";
 import type { Borrowed, DeviceRef, Downloader, Driver, DriverTiming, Health, Inventory } from "../driver.ts";
-import { serialOf } from "./adb.ts";
+import { Adb, serialOf } from "./adb.ts";
 import type { AdbServer } from "./adb-server.ts";
 import { Avd } from "./avd.ts";
 import { Baselines, SNAPSHOT } from "./baselines.ts";
@@ -117,6 +117,11 @@ export class AndroidDriver implements Driver {
       signal,
     );
     return { ...probe, servicePid: process.pid };
+  }
+
+  screenshot(access: DeviceAccess, signal: AbortSignal): Promise<Buffer> {
+    if (access.platform !== "android") throw new Error("it is not an emulator");
+    return new Adb(access.adbServerPort).screenshot(access.id, signal);
   }
 
   async remove({ id }: DeviceRef, signal: AbortSignal): Promise<void> {

@@ -1,4 +1,6 @@
 import { existsSync } from "node:fs";
+import { mkdtemp, readFile, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Probe } from "../../contract/continuity.ts";
 import type { DeviceAccess } from "../../contract/device.ts";
@@ -128,6 +130,22 @@ export class IosDriver implements Driver {
   async probe(_device: DeviceRef, access: DeviceAccess, signal: AbortSignal): Promise<Probe> {
     if (access.platform !== "ios") throw new Error("it is not a simulator");
     return probeSimulator(access.deviceSet, access.id, TOKEN, signal);
+  }
+
+  async screenshot(access: DeviceAccess, signal: AbortSignal): Promise<Buffer> {
+    if (access.platform !== "ios") throw new Error("it is not a simulator");
+    const dir = await mkdtemp(join(tmpdir(), "simhost-screen-"));
+    try {
+      const file = join(dir, "screen.png");
+      const result = await simctl(["--set", access.deviceSet, "io", access.id, "screenshot", file], {
+        timeoutMs: LIST_MS,
+        signal,
+      });
+      if (result.exitCode !== 0) throw simctlFailure("io", result);
+      return await readFile(file);
+    } finally {
+      await rm(dir, { recursive: true, force: true });
+    }
   }
 
   async remove({ id }: DeviceRef, signal: AbortSignal): Promise<void> {

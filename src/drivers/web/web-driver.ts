@@ -29,6 +29,7 @@ import type { DeviceRef, Driver, DriverTiming, Health, Inventory } from "../driv
 import { fingerprintOf } from "../fingerprint.ts";
 import { browserArguments, browserVersion, findBrowser } from "./browser.ts";
 import { DESKTOP, modelIdOf, WEB_MODELS } from "./models.ts";
+import { screenshotOf } from "./screenshot.ts";
 
 const RUNTIME_ID = "chromium";
 /** The folder of a profile that holds cookies and storage. */
@@ -188,6 +189,12 @@ export class WebDriver implements Driver {
       bootedAt: startedAt(browser),
       responsive: (await answers) && (await this.#health(id)) === "running",
     };
+  }
+
+  async screenshot({ id }: DeviceAccess, signal: AbortSignal): Promise<Buffer> {
+    const record = this.#record(id);
+    if (!record || (await this.#health(id)) !== "running") throw new Error("the browser is not running");
+    return screenshotOf(await askBrowser(record.port, "/json/list", signal), signal);
   }
 
   async remove({ id }: DeviceRef, signal: AbortSignal): Promise<void> {

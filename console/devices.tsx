@@ -1,0 +1,153 @@
+import type { JSX } from "preact";
+import { useState } from "preact/hooks";
+import type { Lease, Status } from "../src/contract/api.ts";
+import { type Api, explain } from "./api.ts";
+import { useBlobUrl } from "./use-host.ts";
+import { duration, holderOf, since, systemOf } from "./words.ts";
+
+const SCREEN_EVERY_MS = 3000;
+const TONES: Record<string, string> = {
+  leased: "accent",
+  warm: "good",
+  idle: "good",
+  quarantined: "bad",
+  maintenance: "bad",
+};
+const SHOWS_A_SCREEN = ["leased", "warm", "idle", "maintenance"];
+
+type Shared = { api: Api; userId: string; onChange: () => void };
+
+function OwnLease({ api, lease, onChange }: Shared & { lease: Lease }): JSX.Element {
+  const [problem, setProblem] = useState<string>();
+  const act = (method: string, suffix: string): void => {
+    api
+      .call(method, `/v1/leases/${lease.id}${suffix}`)
+      .then(
+        () => setProblem(undefined),
+        (error: unknown) => setProblem(explain(error)),
+      )
+      .finally(onChange);
+  };
+  return (
+    <>
+      {!lease.seat && (
+        <code class="command" title="Evaluate this in a shell to drive the device">
+          simhost env --session {lease.lane}
+        </code>
+      )}
+      {problem && (
+        <p class="problem" role="alert">
+          {problem}
+        </p>
+      )}
+      <div class="actions">
+        <button type="button" onClick={(): void => act("POST", "/renew")}>
+          Renew
+        </button>
+        <button type="button" class="danger" onClick={(): void => act("DELETE", "")}>
+          Release
+        </button>
+      </div>
+    </>
+  );
+}
+
+function Card({
+  device,
+  lease,
+  ...shared
+}: Shared & { device: Status["devices"][number]; lease?: Lease }): JSX.Element {
+  const { name, shape, state, problem, bootedAt } = device;
+  const screen = useBlobUrl(
+    shared.api,
+    SHOWS_A_SCREEN.includes(state) ? `/v1/devices/${name}/screen` : undefined,
+    "image/png",
+    SCREEN_EVERY_MS,
+  );
+  const endsIn =
+    lease &&
+    !lease.tethered &&
+    lease.state === "active" &&
+    `, ends after ${duration(Date.parse(lease.expiresAt) - Date.now())} idle`;
+  return (
+    <li class="panel card" aria-label={shape.deviceType}>
+      <div class="screen">
+        {screen ? (
+          <img src={screen} alt={`The screen of this ${shape.deviceType}`} />
+        ) : (
+          <span>{state === "booting" ? "Booting…" : "No picture"}</span>
+        )}
+      </div>
+      <div class="facts">
+        <div class="title">
+          <h3>{shape.deviceType}</h3>
+          <span class={`pill ${TONES[state] ?? "warn"}`}>{state}</span>
+        </div>
+        <p class="quiet">{systemOf(shape)}</p>
+        {lease ? (
+          <p>
+            <strong>{holderOf(lease)}</strong>{" "}
+            <span class="quiet">
+              for {since(lease.createdAt)}
+              {endsIn}
+            </span>
+          </p>
+        ) : (
+          <p class="quiet">
+            {TONES[state] === "good" ? "Ready for the next request" : "Nobody's"}
+            {bootedAt && `, up for ${since(bootedAt)}`}
+          </p>
+        )}
+        {lease?.label && <p class="label">{lease.label}</p>}
+        {(lease?.notice ?? problem) && <p class="problem">{lease?.notice ?? problem}</p>}
+        {lease?.ownerUserId === shared.userId && <OwnLease {...shared} lease={lease} />}
+      </div>
+    </li>
+  );
+}
+
+function ByHand({ device: { name, udid, holders } }: { device: Status["external"][number] }): JSX.Element {
+  const users = [...new Set(holders.map(({ seatId, executable }) => (seatId ? `seat ${seatId}` : executable)))];
+  return (
+    <li class="panel card" aria-label={name}>
+      <div class="screen">
+        <span>Not the host's</span>
+      </div>
+      <div class="facts">
+        <div class="title">
+          <h3>{name}</h3>
+          <span class="pill warn">by hand</span>
+        </div>
+        <p class="quiet">
+          It takes a slot. {users.length > 0 ? `Used by ${users.join(", ")}.` : "No live process names it."}
+        </p>
+        <code class="command">{udid}</code>
+      </div>
+    </li>
+  );
+}
+
+export function Devices({
+  status: { devices, leases, external },
+  ...shared
+}: Shared & { status: Status }): JSX.Element {
+  if (devices.length + external.length === 0) {
+    return (
+      <p class="panel empty">
+        No device is running. Acquire one here, or with <code>simhost run</code>.
+      </p>
+    );
+  }
+  return (
+    <ul class="cards">
+      {devices.map((device) => (
+        <Card key={device.name} {...shared} device={device} lease={leases.find(({ id }) => id === device.leaseId)} />
+      ))}
+      {external
+        .filter(({ udid }) => !devices.some(({ id }) => id === udid))
+        .map((device) => (
+          <ByHand key={device.udid} device={device} />
+        ))}
+    </ul>
+  );
+}

@@ -1,0 +1,94 @@
+import { useCallback, useEffect, useState } from "preact/hooks";
+import type { HostEvent, Status, Usage } from "../src/contract/api.ts";
+import type { Artifact } from "../src/contract/history.ts";
+import { type Api, explain } from "./api.ts";
+
+const EVENTS_KEPT = 300;
+const RECONNECT_MS = 1000;
+/** Idle limits and artifacts change without an event. */
+const REFRESH_MS = 5000;
+
+export type HostView = {
+  status?: Status;
+  usage?: Usage;
+  artifacts: Artifact[];
+  events: HostEvent[];
+  isLive: boolean;
+  problem?: string;
+};
+
+/** The host's state, kept current by its events. `refresh` reads it again now. */
+export function useHost(api: Api): HostView & { refresh: () => void } {
+  const [view, setView] = useState<HostView>({ artifacts: [], events: [], isLive: false });
+  const [asked, setAsked] = useState(0);
+  const refresh = useCallback(() => setAsked((count) => count + 1), []);
+
+  useEffect(() => {
+    let isLatest = true;
+    const read = (): void => {
+      Promise.all([
+        api.call<Status>("GET", "/v1/status"),
+        api.call<Usage>("GET", "/v1/usage"),
+        api.call<{ artifacts: Artifact[] }>("GET", "/v1/artifacts"),
+      ]).then(
+        ([status, usage, { artifacts }]) =>
+          isLatest && setView((old) => ({ ...old, status, usage, artifacts, problem: undefined })),
+        (error: unknown) => isLatest && setView((old) => ({ ...old, problem: explain(error) })),
+      );
+    };
+    // A burst of events makes one read.
+    const timers = [setTimeout(read, asked === 0 ? 0 : 100), setInterval(() => document.hidden || read(), REFRESH_MS)];
+    return (): void => {
+      isLatest = false;
+      for (const timer of timers) clearTimeout(timer);
+    };
+  }, [api, asked]);
+
+  useEffect(() => {
+    const closed = new AbortController();
+    let cursor: number | undefined;
+    const onEvents = (events: HostEvent[]): void => {
+      cursor = events.at(-1)?.seq ?? cursor;
+      setView((old) => ({ ...old, isLive: true, events: [...old.events, ...events].slice(-EVENTS_KEPT) }));
+      if (events.length > 0) refresh();
+    };
+    const follow = async (): Promise<void> => {
+      cursor ??= Math.max(0, ((await api.call<Status>("GET", "/v1/status")).eventsAfter ?? 0) - EVENTS_KEPT);
+      await api.follow(cursor, closed.signal, onEvents);
+    };
+    const keepFollowing = (): void => {
+      void follow()
+        .catch(() => undefined)
+        .then(() => {
+          if (closed.signal.aborted) return;
+          setView((old) => ({ ...old, isLive: false }));
+          setTimeout(keepFollowing, RECONNECT_MS);
+        });
+    };
+    keepFollowing();
+    return (): void => closed.abort();
+  }, [api, refresh]);
+
+  return { ...view, refresh };
+}
+
+/** An address for a file that needs a token. With `everyMs` it is fetched again, while the page is visible. */
+export function useBlobUrl(api: Api, path: string | undefined, type: string, everyMs?: number): string | undefined {
+  const [url, setUrl] = useState<string>();
+  useEffect(() => (): void => URL.revokeObjectURL(url ?? ""), [url]);
+  useEffect(() => {
+    let [isWanted, timer] = [true, 0];
+    const load = async (): Promise<void> => {
+      const blob = path && !(everyMs && document.hidden) ? await api.blob(path, type).catch(() => null) : undefined;
+      if (!isWanted) return;
+      if (blob !== undefined) setUrl(blob ? URL.createObjectURL(blob) : undefined);
+      if (everyMs && path) timer = window.setTimeout(load, everyMs);
+    };
+    void load();
+    return (): void => {
+      isWanted = false;
+      clearTimeout(timer);
+    };
+  }, [api, path, type, everyMs]);
+  return url;
+}

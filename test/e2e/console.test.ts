@@ -1,0 +1,81 @@
+import { chromium } from "playwright-core";
+import { expect, onTestFinished, test } from "vitest";
+import { findBrowser } from "../../src/drivers/web/browser.ts";
+import { TestHost } from "../support/host.ts";
+import { saveName, startSite } from "../support/site.ts";
+
+const site = await startSite();
+const MARKUP = '<img src=x onerror="document.title=1">';
+
+test("a user signs in, watches the host live, and holds a lease from the keyboard", async () => {
+  const host = await TestHost.start({ "capacity.running": 2 });
+  const [alice, bob] = [await host.user("alice"), await host.user("bob")];
+  const browser = await chromium.launch({
+    executablePath: findBrowser(null),
+    args: ["--disable-background-networking"],
+  });
+  onTestFinished(() => browser.close());
+  const page = await browser.newPage({
+    ignoreHTTPSErrors: true,
+    viewport: { width: 390, height: 800 },
+    reducedMotion: "reduce",
+  });
+  page.setDefaultTimeout(60_000);
+  const [requested, faults] = [new Set(), []];
+  page.on("request", (request) => requested.add(new URL(request.url()).origin));
+  page.on("pageerror", (error) => faults.push(error.message));
+  page.on(
+    "console",
+    (message) => /Content Security Policy|Trusted/.test(message.text()) && faults.push(message.text()),
+  );
+  const sees = (text) => page.getByText(text).first().waitFor();
+
+  const response = await page.goto((await alice.json("console")).url);
+  expect(response.headers()["content-security-policy"]).toMatch(/default-src 'none'; script-src 'self';/);
+  for (const [pasted, answer] of [
+    ["wrong", "does not accept this token"],
+    [alice.invitation, "No device is running"],
+  ]) {
+    await page.getByLabel("Token or invitation").fill(pasted);
+    await page.keyboard.press("Enter");
+    await sees(answer);
+  }
+
+  // Somebody else's lease: seen, with its screen, and neither touched nor renewed.
+  const { lease } = await bob.acquire({ lane: "work", label: MARKUP });
+  await saveName(bob, "work", site.url, "kept");
+  await bob.screenshot("work");
+  const { lastActiveAt } = await bob.lease(lease.id);
+  await sees(MARKUP);
+  for (const name of ["The screen of this Pixel 8", "The screenshot shot.png"]) {
+    await expect.poll(() => page.getByAltText(name).evaluate((image) => image.naturalWidth)).toBeGreaterThan(400);
+  }
+  expect([
+    (await bob.lease(lease.id)).lastActiveAt,
+    await page.getByRole("button", { name: "Release" }).count(),
+  ]).toEqual([lastActiveAt, 0]);
+
+  await page.getByLabel("Label").fill("from the console");
+  await page.keyboard.press("Enter");
+  await page.getByRole("button", { name: "Acquire" }).waitFor();
+  await sees("alice acquired");
+  await bob.acquire({ lane: "more" });
+  await page.getByRole("region", { name: "Waiting" }).getByText("All 2 slots are taken").waitFor();
+  await sees("Refusals: 1");
+  await sees("up to 2 of 2");
+  expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(390);
+
+  await host.kill("frontend");
+  const [, own] = await alice.leases();
+  await page.getByRole("button", { name: "Renew" }).press("Enter");
+  await expect.poll(async () => (await alice.lease(own.id)).lastActiveAt).not.toBe(own.lastActiveAt);
+  await page.getByRole("button", { name: "Release" }).press("Enter");
+  await sees("alice released");
+  await host.cli("maintenance", "pause", "--reason", MARKUP);
+  await sees(`The host is paused: ${MARKUP}`);
+
+  await host.cli("tokens", "revoke", alice.credentialId);
+  await sees("no longer accepts your token");
+  expect([await page.title(), faults, [...requested]]).toEqual(["simhost", [], [host.url]]);
+  expect(await bob.pageText("work")).toContain("memory: kept");
+});
