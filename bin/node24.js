@@ -79,8 +79,8 @@ export function findNode() {
 }
 
 /** Runs Node with these arguments as if it had replaced this process: same streams, signals and exit code. */
-export function becomeNode(node, args, env = process.env) {
-  const child = spawn(node, args, { stdio: "inherit", env: { ...env, [LAUNCHER_PID]: String(process.pid) } });
+export function becomeNode(node, args, env = { ...process.env, [LAUNCHER_PID]: String(process.pid) }) {
+  const child = spawn(node, args, { stdio: "inherit", env });
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"]) process.on(signal, () => child.kill(signal));
   child.on("error", (error) => fail(`${node} did not start: ${error.message}`));
   child.on("exit", (code, signal) => process.exit(code ?? 128 + constants.signals[signal]));

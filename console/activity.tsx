@@ -75,7 +75,7 @@ export function Waiting({ events }: { events: HostEvent[] }): JSX.Element {
             lease && (
               <li key={lane}>
                 <span>
-                  <strong>{holderOf(lease)}</strong> asked for {lease.shape.deviceType} {since(at)} ago.{" "}
+                  <strong>{holderOf(lease)}</strong> asked for {lease.shape.deviceType}, {since(at)} ago.{" "}
                   <span class="quiet">{lease.ended?.message}</span>
                 </span>
               </li>

@@ -68,7 +68,7 @@ function Card({
     lease &&
     !lease.tethered &&
     lease.state === "active" &&
-    `, ends after ${duration(Date.parse(lease.expiresAt) - Date.now())} idle`;
+    `Ends in ${duration(Date.parse(lease.expiresAt) - Date.now())}, if idle`;
   return (
     <li class="panel card" aria-label={shape.deviceType}>
       <div class="screen">
@@ -86,11 +86,7 @@ function Card({
         <p class="quiet">{systemOf(shape)}</p>
         {lease ? (
           <p>
-            <strong>{holderOf(lease)}</strong>{" "}
-            <span class="quiet">
-              for {since(lease.createdAt)}
-              {endsIn}
-            </span>
+            <strong>{holderOf(lease)}</strong> <span class="quiet">for {since(lease.createdAt)}</span>
           </p>
         ) : (
           <p class="quiet">
@@ -98,6 +94,7 @@ function Card({
             {bootedAt && `, up for ${since(bootedAt)}`}
           </p>
         )}
+        {endsIn && <p class="quiet">{endsIn}</p>}
         {lease?.label && <p class="label">{lease.label}</p>}
         {(lease?.notice ?? problem) && <p class="problem">{lease?.notice ?? problem}</p>}
         {lease?.ownerUserId === shared.userId && <OwnLease {...shared} lease={lease} />}

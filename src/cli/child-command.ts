@@ -5,6 +5,7 @@ import { messageOf } from "../contract/errors.ts";
 import { errorCode } from "../system/files.ts";
 import { processTree, signalIfAlive, terminate } from "../system/processes.ts";
 import type { Output } from "./output.ts";
+import { stopSpinner } from "./spinner.ts";
 
 export const FORWARDED_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
 
@@ -23,6 +24,7 @@ export class ChildCommand {
   #lastSignal = { name: "", at: 0 };
 
   constructor([file = "", ...args]: string[], env: NodeJS.ProcessEnv, out: Output) {
+    stopSpinner();
     this.#child = spawn(file, args, { env, stdio: "inherit" });
     this.exitCode = new Promise((resolve) => {
       this.#child.once("exit", (code, signal) => resolve(signal ? exitCodeOfSignal(signal) : (code ?? 1)));

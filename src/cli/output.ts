@@ -1,5 +1,6 @@
 /** Results go to stdout: readable, or with `--json` as one value on one line. Everything else goes to stderr. */
 import type { Problem } from "../contract/errors.ts";
+import { stopSpinner } from "./spinner.ts";
 
 export const EXIT = { done: 0, refused: 1, usage: 2, stillWaiting: 75 } as const;
 
@@ -13,15 +14,18 @@ export class Output {
   }
 
   result(value: unknown, readable: string): void {
+    stopSpinner();
     process.stdout.write(`${this.#json ? JSON.stringify(value) : readable}\n`);
   }
 
   /** Part of a long report: on stdout for a person, and out of the way of `--json`. */
   progress(text: string): void {
+    stopSpinner();
     (this.#json ? process.stderr : process.stdout).write(`${text}\n`);
   }
 
   note(text: string): void {
+    stopSpinner();
     process.stderr.write(`${text}\n`);
   }
 

@@ -7,6 +7,7 @@ import { describeShape, type PlatformCatalog } from "../contract/shape.ts";
 import { formatDuration } from "../contract/text.ts";
 
 import { EXIT, type Output, shellQuote, table } from "./output.ts";
+import { startSpinner } from "./spinner.ts";
 
 export function timeLeft({ expiresAt }: Lease): string {
   return formatDuration(Date.parse(expiresAt) - Date.now());
@@ -64,6 +65,7 @@ export function progressReporter(out: Output): (outcome: Outcome) => void {
     last = state;
     if (outcome.outcome === "booting") out.note(`Booting ${describeShape(outcome.lease.shape)}...`);
     else out.note(describeOutcome(outcome).replace(/ (Ask one of them|Wait with).*$/, ""));
+    startSpinner();
   };
 }
 

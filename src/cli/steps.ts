@@ -5,6 +5,7 @@ import type { DoneStep, Epoch } from "../contract/operations.ts";
 import { sleep, systemClock } from "../system/clock.ts";
 import { runningProcess } from "../system/service-record.ts";
 import type { Context } from "./context.ts";
+import { startSpinner } from "./spinner.ts";
 
 /** How long a supervisor may be silent while it lives, as in a hand-over, and be dead before a service restarts it. */
 const SILENT_MS = 240_000;
@@ -65,6 +66,7 @@ export async function followSteps<T extends Stepped>(
     if (record.problem && record.problem !== lastProblem)
       out.progress(`  again ${STEP_TITLES[step] ?? step}. ${record.problem}`);
     lastProblem = record.problem ?? "";
+    startSpinner(STEP_TITLES[step] ?? step);
     try {
       record = await next(shown);
       heardAt = performance.now();

@@ -15,20 +15,8 @@ import {
   withAcquireOptions,
   withShapeOptions,
 } from "../lease-options.ts";
-import { explainOutage, supervisorStatus } from "../outage.ts";
 import { shellQuote } from "../output.ts";
-import { describeCatalog, describeStatus, progressReporter, reportOutcome, timeLeft } from "../render.ts";
-
-async function status(context: Context): Promise<undefined> {
-  const host = await context.host();
-  const current = await host.status().catch(async (error: unknown) => {
-    throw host instanceof LocalHost ? await explainOutage(context, error) : error;
-  });
-  if (!(host instanceof LocalHost)) return void context.out.result(current, describeStatus(current));
-  const [processes, { release, warnings }] = await Promise.all([context.processes(), supervisorStatus(context)]);
-  const whole = { ...current, warnings: [...warnings, ...current.warnings] };
-  return void context.out.result({ processes, release, ...whole }, describeStatus(whole, processes, release?.version));
-}
+import { describeCatalog, progressReporter, reportOutcome, timeLeft } from "../render.ts";
 
 async function catalog(context: Context): Promise<undefined> {
   const reply = await (await context.host()).catalog();
@@ -102,7 +90,6 @@ export function addLeaseCommands(program: Command, action: Action): void {
     .description("end whatever a lane holds or is booting")
     .requiredOption("--lane <name>")
     .action(action(cancel));
-  program.command("status").description("show capacity, leases and devices").action(action(status));
   program.command("catalog").description("list the models and OS versions on offer").action(action(catalog));
   withShapeOptions(program.command("plan"))
     .description("show what a shape resolves to, without taking a device")

@@ -1,0 +1,27 @@
+import type { Command } from "commander";
+
+/** By command. The first entry is for `simhost --help`. */
+const EXAMPLES: Record<string, string[]> = {
+  simhost: [
+    "simhost start --detach",
+    "simhost catalog",
+    'simhost run --platform web --device "Pixel 8" -- agent-device open https://example.com',
+    "simhost status --watch",
+  ],
+  acquire: ['simhost acquire --platform ios --device "iPhone 16" --os 26 --lane checkout --wait 300'],
+  plan: ['simhost plan --platform android --device "Pixel 8" --os ">=14"'],
+  heavy: ["simhost heavy -- xcodebuild build -scheme App"],
+  start: ["simhost start --detach --listen 0.0.0.0:7410"],
+  tokens: ["simhost tokens create alice", "simhost tokens list"],
+  config: ["simhost config get capacity", "simhost config set capacity.ios.running 3"],
+  maintenance: ['simhost maintenance pause --reason "Xcode upgrade"', "simhost maintenance resume"],
+  update: ["simhost update --to ./simhost-0.3.0.tgz"],
+  prepare: ["simhost prepare --platform ios --os 26.0"],
+};
+
+export function addExamples(program: Command): void {
+  for (const command of [program, ...program.commands]) {
+    const lines = EXAMPLES[command.name()];
+    if (lines) command.addHelpText("after", `\nExamples:\n${lines.map((line) => `  ${line}`).join("\n")}`);
+  }
+}
