@@ -16,6 +16,9 @@ import { promisify } from "node:util";
 const STEP_TIMEOUT_MS = 10 * 60_000;
 const GREETING = "Hello from outside the checkout";
 const SHIPPED = /^(bin|dist|skills|node_modules)(\/|$)|^(package\.json|README\.md|LICENSE)$/;
+const SDK_PROGRAM = `import { Simhost } from "simhost";
+const host = new Simhost();
+await (await host.acquire({ platform: "web", deviceType: "Pixel 8" }, { waitMs: 60000 })).release();`;
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const scratch = mkdtempSync(join(tmpdir(), "simhost-package-"));
@@ -56,7 +59,6 @@ async function tryInstall(source: string, node: string, pageUrl: string): Promis
     (path) => !SHIPPED.test(path) || /^dist\/.*(\.test\.|stand-ins)/.test(path),
   );
   assert.deepEqual(strays, [], "The package holds files that it should not.");
-  await run(project, env, node, "--input-type=module", "-e", 'import { Simhost } from "simhost";');
 
   await simhost("config", "set", "web.allowLoopback", "true");
   await simhost("config", "set", "disk.floorBytes", "0");
@@ -65,6 +67,7 @@ async function tryInstall(source: string, node: string, pageUrl: string): Promis
     await simhost("start", "--detach", "--listen", "127.0.0.1:0");
     const job = ["sh", "-c", 'agent-device open "$0" && agent-device snapshot', pageUrl];
     assert.match(await simhost("run", "--platform", "web", "--device", "Pixel 8", "--", ...job), new RegExp(GREETING));
+    await run(project, env, node, "--input-type=module", "-e", SDK_PROGRAM);
   } finally {
     await simhost("stop", "--release");
   }

@@ -1,4 +1,5 @@
 import { SimhostError } from "../contract/errors.ts";
+import { deferred } from "./deferred.ts";
 
 export interface Clock {
   /** Wall time, for deadlines that are stored. It can jump either way. */
@@ -42,7 +43,7 @@ export async function withDeadline<T>(
 ): Promise<T> {
   signal?.throwIfAborted();
   const controller = new AbortController();
-  const interrupted = Promise.withResolvers<never>();
+  const interrupted = deferred<never>();
   const interrupt = (reason: unknown): void => {
     interrupted.reject(reason);
     controller.abort(reason);

@@ -3,6 +3,7 @@ import { connect, type Socket } from "node:net";
 import { hasReason, SimhostError } from "../contract/errors.ts";
 import type { Caller, CallOptions, Input, MethodName, Output, Protocol } from "../contract/protocol.ts";
 import { sleep, systemClock, withDeadline } from "./clock.ts";
+import { deferred } from "./deferred.ts";
 import type { Capability, Home, Service } from "./home.ts";
 import { readLines } from "./lines.ts";
 import { HELLO_ID, MAX_MESSAGE_LENGTH, PING, replySchema } from "./rpc-wire.ts";
@@ -106,7 +107,7 @@ export class RpcClient<P extends Protocol> implements Caller<P> {
 
   #exchange(socket: Socket, id: number, message: object): Promise<unknown> {
     if (socket.destroyed) return Promise.reject(serviceUnreachable(this.#protocol.name));
-    const reply = Promise.withResolvers<unknown>();
+    const reply = deferred<unknown>();
     this.#pending.set(id, reply);
     socket.write(`${JSON.stringify(message)}\n`);
     return reply.promise;

@@ -1,8 +1,9 @@
 /** Where the pinned packages keep what we run. None of this layout is public, which is why they are pinned. */
 
-import { findPackageJSON } from "node:module";
+import { existsSync, realpathSync } from "node:fs";
+import { createRequire } from "node:module";
 import { homedir } from "node:os";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { messageOf } from "../../contract/errors.ts";
 import type { Check } from "../../contract/upkeep.ts";
 import { readManifest } from "../../system/release.ts";
@@ -14,9 +15,10 @@ export const ENGINE_PIN = Object.entries(ENGINE_PACKAGES)
   .join(" ");
 
 export function packageDir(name: string): string {
-  const manifest = findPackageJSON(name, import.meta.url);
-  if (!manifest) throw new Error(`The package ${name} is not installed`);
-  return dirname(manifest);
+  const folders = createRequire(import.meta.url).resolve.paths(name) ?? [];
+  const found = folders.map((folder) => join(folder, name)).find((dir) => existsSync(join(dir, "package.json")));
+  if (!found) throw new Error(`The package ${name} is not installed`);
+  return realpathSync(found);
 }
 
 export function runnerCacheDir(): string {
