@@ -1,18 +1,27 @@
 import type { JSX } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import type { CatalogReply, Outcome } from "../src/contract/api.ts";
-import { type Api, explain } from "./api.ts";
+import { type Api, ApiError, explain } from "./api.ts";
 import { PLATFORM_NAMES } from "./words.ts";
+
+const RETRY_MS = 2000;
 
 export function AcquireForm({ api, onChange }: { api: Api; onChange: () => void }): JSX.Element {
   const [catalog, setCatalog] = useState<CatalogReply["platforms"]>([]);
   const [{ isAsking, refusal }, setState] = useState<{ isAsking?: boolean; refusal?: string }>({});
+  /** A request that got no answer is repeated under its key, so that it cannot take two devices. */
+  const unanswered = useRef(new Map<string, string>());
   useEffect(() => {
-    api.call<CatalogReply>("GET", "/v1/catalog").then(
-      ({ platforms }) => setCatalog(platforms),
-      (error: unknown) => setState({ refusal: explain(error) }),
-    );
-  }, [api]);
+    if (catalog.length > 0) return;
+    const read = (): void =>
+      void api.call<CatalogReply>("GET", "/v1/catalog").then(
+        ({ platforms }) => setCatalog(platforms),
+        () => undefined,
+      );
+    const timer = setInterval(read, RETRY_MS);
+    read();
+    return (): void => clearInterval(timer);
+  }, [api, catalog.length]);
 
   const submit = async (event: SubmitEvent & { currentTarget: HTMLFormElement }): Promise<void> => {
     event.preventDefault();
@@ -23,13 +32,16 @@ export function AcquireForm({ api, onChange }: { api: Api; onChange: () => void 
       label: String(fields.get("label")).trim() || undefined,
     };
     setState({ isAsking: true });
-    const refused = await api
-      .call<Outcome>("POST", "/v1/leases", request)
-      .then(
-        (outcome) => (outcome.outcome === "waiting" ? outcome.hint.replace(/ with `--wait SECONDS`/, "") : undefined),
-        explain,
-      );
-    setState({ refusal: refused });
+    const asked = JSON.stringify(request);
+    const attemptKey = unanswered.current.get(asked) ?? crypto.randomUUID();
+    unanswered.current.delete(asked);
+    try {
+      const outcome = await api.call<Outcome>("POST", "/v1/leases", { ...request, attemptKey });
+      setState(outcome.outcome === "waiting" ? { refusal: outcome.hint.replace(/ with `--wait SECONDS`/, "") } : {});
+    } catch (error) {
+      if (!(error instanceof ApiError)) unanswered.current.set(asked, attemptKey);
+      setState({ refusal: explain(error) });
+    }
     onChange();
   };
 

@@ -1,6 +1,8 @@
 /** The console's calls. It uses the public API and nothing else, so it can do only what its user's token can. */
 import type { HostEvent, Rejected } from "../src/contract/api.ts";
 
+const CALL_MS = 60_000;
+
 export class ApiError extends Error {
   readonly status: number;
 
@@ -35,7 +37,9 @@ export class Api {
   }
 
   async call<T>(method: string, path: string, body?: object): Promise<T> {
-    return (await this.#fetch(path, { method, body: body && JSON.stringify(body) })).json();
+    return (
+      await this.#fetch(path, { method, body: body && JSON.stringify(body), signal: AbortSignal.timeout(CALL_MS) })
+    ).json();
   }
 
   /** The type is ours and never the file's, so that no file can be taken for a page. */

@@ -31,8 +31,8 @@ function OwnLease({ api, lease, onChange }: Shared & { lease: Lease }): JSX.Elem
   return (
     <>
       {!lease.seat && (
-        <code class="command" title="Evaluate this in a shell to drive the device">
-          simhost env --session {lease.lane}
+        <code class="command" title="Run this in a shell to drive the device">
+          eval "$(simhost env --session {lease.lane})"
         </code>
       )}
       {problem && (

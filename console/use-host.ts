@@ -1,4 +1,4 @@
-import { useCallback, useEffect, useState } from "preact/hooks";
+import { useCallback, useEffect, useRef, useState } from "preact/hooks";
 import type { HostEvent, Status, Usage } from "../src/contract/api.ts";
 import type { Artifact } from "../src/contract/history.ts";
 import { type Api, explain } from "./api.ts";
@@ -7,6 +7,7 @@ const EVENTS_KEPT = 300;
 const RECONNECT_MS = 1000;
 /** Idle limits and artifacts change without an event. */
 const REFRESH_MS = 5000;
+const TICK_MS = 100;
 
 export type HostView = {
   status?: Status;
@@ -20,29 +21,33 @@ export type HostView = {
 /** The host's state, kept current by its events. `refresh` reads it again now. */
 export function useHost(api: Api): HostView & { refresh: () => void } {
   const [view, setView] = useState<HostView>({ artifacts: [], events: [], isLive: false });
-  const [asked, setAsked] = useState(0);
-  const refresh = useCallback(() => setAsked((count) => count + 1), []);
+  const staleAt = useRef(0);
+  const refresh = useCallback(() => {
+    staleAt.current = 0;
+  }, []);
 
+  // One read at a time, and each is shown: a burst of events makes one more, and cannot starve the view.
   useEffect(() => {
-    let isLatest = true;
-    const read = (): void => {
-      Promise.all([
-        api.call<Status>("GET", "/v1/status"),
-        api.call<Usage>("GET", "/v1/usage"),
-        api.call<{ artifacts: Artifact[] }>("GET", "/v1/artifacts"),
-      ]).then(
-        ([status, usage, { artifacts }]) =>
-          isLatest && setView((old) => ({ ...old, status, usage, artifacts, problem: undefined })),
-        (error: unknown) => isLatest && setView((old) => ({ ...old, problem: explain(error) })),
-      );
+    let isReading = false;
+    const read = async (): Promise<void> => {
+      if (isReading || document.hidden || performance.now() < staleAt.current) return;
+      isReading = true;
+      staleAt.current = performance.now() + REFRESH_MS;
+      try {
+        const [status, usage, { artifacts }] = await Promise.all([
+          api.call<Status>("GET", "/v1/status"),
+          api.call<Usage>("GET", "/v1/usage"),
+          api.call<{ artifacts: Artifact[] }>("GET", "/v1/artifacts"),
+        ]);
+        setView((old) => ({ ...old, status, usage, artifacts, problem: undefined }));
+      } catch (error) {
+        setView((old) => ({ ...old, problem: explain(error) }));
+      }
+      isReading = false;
     };
-    // A burst of events makes one read.
-    const timers = [setTimeout(read, asked === 0 ? 0 : 100), setInterval(() => document.hidden || read(), REFRESH_MS)];
-    return (): void => {
-      isLatest = false;
-      for (const timer of timers) clearTimeout(timer);
-    };
-  }, [api, asked]);
+    const timer = setInterval(read, TICK_MS);
+    return (): void => clearInterval(timer);
+  }, [api]);
 
   useEffect(() => {
     const closed = new AbortController();
@@ -90,5 +95,5 @@ export function useBlobUrl(api: Api, path: string | undefined, type: string, eve
       clearTimeout(timer);
     };
   }, [api, path, type, everyMs]);
-  return url;
+  return path && url;
 }

@@ -184,7 +184,8 @@ export class DeviceServer {
         ? { leaseId: lease.id, lost: toProblem(lost.reason) }
         : { leaseId: lease.id, howToDrive: howToDrive(lease) },
     );
-    return { yours, ...(await this.#host.status()) };
+    const host = await this.#host.status().catch((error: unknown) => ({ outcome: "rejected", ...toProblem(error) }));
+    return { yours, ...host };
   }
 
   async #release(leaseId: string): Promise<object> {

@@ -55,9 +55,21 @@ test("a user signs in, watches the host live, and holds a lease from the keyboar
     await page.getByRole("button", { name: "Release" }).count(),
   ]).toEqual([lastActiveAt, 0]);
 
+  // The first answer is lost, and asking again takes no second device.
+  await page.route(
+    "**/v1/leases",
+    async (route) => {
+      await route.fetch();
+      await route.abort();
+    },
+    { times: 1 },
+  );
   await page.getByLabel("Label").fill("from the console");
   await page.keyboard.press("Enter");
-  await page.getByRole("button", { name: "Acquire" }).waitFor();
+  await sees("The host is not answering.");
+  const again = page.waitForResponse("**/v1/leases");
+  await page.keyboard.press("Enter");
+  expect((await (await again).json()).outcome).toBe("acquired");
   await sees("alice acquired");
   await bob.acquire({ lane: "more" });
   await page.getByRole("region", { name: "Waiting" }).getByText("All 2 slots are taken").waitFor();

@@ -19,7 +19,7 @@ test("only the owner's prepare downloads, after disk admission, and its progress
   await host.cli("config", "set", "disk.floorBytes", "0");
   const finish = host.tools.hold("download");
   const first = host.launch(...IOS_26);
-  await expect.poll(() => first.stderr).toMatch(/\[#+-+\] 42%/);
+  await expect.poll(() => first.stderr).toContain(": 42%");
   first.child.kill("SIGINT");
   expect((await first.finished).stderr).toContain("goes on in the host");
 

@@ -20,7 +20,7 @@ function progressBar(label: string): { show: (percent: number) => void; close: (
     if (step === shown) return;
     shown = step;
     const bar = "#".repeat(Math.round((percent / 100) * BAR_WIDTH)).padEnd(BAR_WIDTH, "-");
-    process.stderr.write(`${isTTY ? "\r" : ""}${label} [${bar}] ${percent}%${isTTY ? "" : "\n"}`);
+    process.stderr.write(isTTY ? `\r${label} [${bar}] ${percent}%` : `${label}: ${percent}%\n`);
   };
   return { show, close: (): void => void (isTTY && shown >= 0 && process.stderr.write("\n")) };
 }
