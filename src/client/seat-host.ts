@@ -18,12 +18,24 @@ export class SeatHost extends LocalHost {
     this.#exact = exact;
   }
 
-  /** A seat's request is idempotent by itself, so it needs no lane and no key. */
-  override acquire({ shape, label, ttlMs, tethered }: AcquireRequest, signal?: AbortSignal): Promise<Outcome> {
+  /** A seat's request is idempotent by itself. A tethered one needs its key, to be told from another caller's. */
+  override acquire(
+    { shape, label, ttlMs, tethered, attemptKey }: AcquireRequest,
+    signal?: AbortSignal,
+  ): Promise<Outcome> {
     const { answerWithinMs } = this;
     this.answerWithinMs = ANSWER_WITHIN_MS;
     const request = { shape: { ...shape, platform: "ios" as const }, exact: this.#exact };
-    const input = { ...this.as, who: this.#who, request, label, ttlMs, tethered, answerWithinMs };
+    const input = {
+      ...this.as,
+      who: this.#who,
+      request,
+      label,
+      ttlMs,
+      tethered,
+      answerWithinMs,
+      ...(tethered && { attemptKey }),
+    };
     return this.daemon.call("acquireSimulator", input, { signal, timeoutMs: answerWithinMs + 2000 });
   }
 

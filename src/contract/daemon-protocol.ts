@@ -84,7 +84,7 @@ export const daemonProtocol = {
     acquireSimulator: method(
       "admin",
       asSeat.extend({
-        ...acquireRequestSchema.pick({ label: true, ttlMs: true, tethered: true }).shape,
+        ...acquireRequestSchema.pick({ label: true, ttlMs: true, tethered: true, attemptKey: true }).shape,
         request: simulatorRequestSchema,
         answerWithinMs: z.number().min(0).max(20_000),
       }),

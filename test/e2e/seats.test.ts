@@ -2,6 +2,8 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { expect, onTestFinished, test } from "vitest";
+import { acquire } from "../../src/client/acquire.ts";
+import { SeatHost } from "../../src/client/seat-host.ts";
 import { credentialIdOf } from "../../src/contract/tokens.ts";
 import { connectDaemon } from "../../src/daemon/client.ts";
 import { Home } from "../../src/system/home.ts";
@@ -84,6 +86,10 @@ test("simulators booted by hand fill the limit: the answer names them and their 
   await host.kill("daemon");
 
   expect((await simulator("acquire", "checkout", "--udid", used)).json.hint).toContain("Another seat is using");
+  const alsoNamingIt = await seat("wrapper", [], "sh", used);
+  expect((await simulator("acquire", "wrapper", "--udid", used)).json.hint).toContain("Another seat is using");
+  alsoNamingIt.child.kill();
+  await alsoNamingIt.finished;
   expect(host.tools.calls(/simctl (shutdown|delete|create simhost)/)).toEqual([]);
   expect((await simulator("acquire", "capture", "--udid", used.toLowerCase())).json.lease).toMatchObject({
     device: { id: used },
@@ -247,6 +253,35 @@ test("the host owns the boot: a disconnect, a crash and a failure all end in the
   await expect.poll(() => stateOf(lease.device.id)).toBe("Shutdown");
   expect((await simulator("acquire", "app")).json.reason).toBe("device_died");
   expect((await simulator("acquire", "app", "--wait", "60")).json.lease.device).toEqual(lease.device);
+});
+
+test("a run outlasts a slow boot, and a simulator booted by hand after a failed boot is left running", async () => {
+  const { host, seat, simulator, stateOf } = await seatHost({});
+  await seat("app");
+
+  const finishBoot = host.tools.hold("bootstatus");
+  const asking = new SeatHost(new Home(host.home), { seat: "app" });
+  const request = { shape: { platform: "ios", deviceType: "iPhone 16" }, tethered: true };
+  // The first answer comes during the boot, so the caller has to ask again.
+  const ask = asking.acquire.bind(asking);
+  asking.acquire = async (...args) => {
+    asking.answerWithinMs = 3000;
+    const answer = await ask(...args);
+    if (answer.outcome !== "booting") return answer;
+    asking.acquire = ask;
+    finishBoot();
+    return answer;
+  };
+  const taken = await acquire(asking, request, { throughBoot: true, waitMs: 20_000 });
+  expect(taken.outcome).toBe("acquired");
+  const udid = taken.lease.device.id;
+  await simulator("release", "app");
+
+  host.tools.fail("boot", "fail");
+  expect((await simulator("acquire", "app")).json.reason).toBe("provisioning_failed");
+  host.tools.simctl("bootstatus", udid, "-b");
+  await simulator("release", "app");
+  expect(stateOf(udid)).toBe("Booted");
 });
 
 test("heavy commands take turns in order, and hold up no simulator", async () => {

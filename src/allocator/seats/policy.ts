@@ -1,6 +1,6 @@
 import type { Device } from "../../contract/allocator-protocol.ts";
 import type { DeviceAccess } from "../../contract/device.ts";
-import { messageOf } from "../../contract/errors.ts";
+import { hasReason, messageOf } from "../../contract/errors.ts";
 import { RETRY_AFTER_MS } from "../capacity.ts";
 import { provisioningFailed } from "../ledger.ts";
 import type { Parts } from "../parts.ts";
@@ -99,7 +99,13 @@ export class SeatPolicy {
     const step: Step<DeviceAccess> = {
       call: async (_driver, signal) => {
         if (!device.seat?.started) await this.#noteStart(device, signal);
-        return seatDriverOf(world).boot(device.shape.udid ?? "", signal);
+        return seatDriverOf(world)
+          .boot(device.shape.udid ?? "", signal)
+          .catch(async (error: unknown) => {
+            if (!signal.aborted && !hasReason(error, "timeout"))
+              await this.#noteNoStart(device, signal).catch(() => undefined);
+            throw error;
+          });
       },
       done: (booted, access) => ledger.move(booted, "claiming", { access }),
       failed: (current, error) => {
@@ -129,6 +135,16 @@ export class SeatPolicy {
     const current = store.devices.get(id);
     if (current?.state !== "booting" || !current.seat) throw new Error("It is no longer wanted");
     const seat = { ...current.seat, started: true };
+    store.commit(() => store.devices.put({ ...current, seat }));
+  }
+
+  /** After a failed boot that left it shut down, whoever boots it next is not us. */
+  async #noteNoStart({ id, shape }: Device, signal: AbortSignal): Promise<void> {
+    const { world, store } = this.#parts;
+    const simulator = (await seatDriverOf(world).list(signal)).find(({ udid }) => udid === shape.udid);
+    const current = store.devices.get(id);
+    if (signal.aborted || simulator?.state !== "Shutdown" || current?.state !== "booting" || !current.seat) return;
+    const seat = { ...current.seat, started: false };
     store.commit(() => store.devices.put({ ...current, seat }));
   }
 

@@ -146,7 +146,7 @@ export class SeatSimulators {
       selection.filter((one) => sameUdid(udid, one.udid)),
     );
     const users = device?.holders.flatMap(({ seatId }) => seatId ?? []) ?? [];
-    if (!device || users.length === 0 || users.includes(seat)) return undefined;
+    if (!device || users.every((user) => user === seat)) return undefined;
     const refusal = {
       reason: "simulator_capacity",
       message: "Another seat is using that simulator.",
