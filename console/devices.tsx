@@ -1,9 +1,10 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Lease, Status } from "../src/contract/api.ts";
+import { formatDuration } from "../src/contract/text.ts";
 import { type Api, explain } from "./api.ts";
 import { useBlobUrl } from "./use-host.ts";
-import { duration, holderOf, since, systemOf } from "./words.ts";
+import { holderOf, since, systemOf } from "./words.ts";
 
 const SCREEN_EVERY_MS = 3000;
 const TONES: Record<string, string> = {
@@ -68,7 +69,7 @@ function Card({
     lease &&
     !lease.tethered &&
     lease.state === "active" &&
-    `Ends in ${duration(Date.parse(lease.expiresAt) - Date.now())}, if idle`;
+    `Ends in ${formatDuration(Date.parse(lease.expiresAt) - Date.now())}, if idle`;
   return (
     <li class="panel card" aria-label={shape.deviceType}>
       <div class="screen">

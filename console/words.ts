@@ -1,16 +1,12 @@
 import type { Lease } from "../src/contract/api.ts";
 import type { Platform } from "../src/contract/shape.ts";
 
+import { formatDuration } from "../src/contract/text.ts";
+
 export const PLATFORM_NAMES: Record<Platform, string> = { ios: "iOS", android: "Android", web: "Web" };
 
-export function duration(ms: number): string {
-  const seconds = Math.max(0, Math.round(ms / 1000));
-  if (seconds < 60) return `${seconds} s`;
-  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
-}
-
 export function since(time: string): string {
-  return duration(Date.now() - Date.parse(time));
+  return formatDuration(Date.now() - Date.parse(time));
 }
 
 export function clock(time: string | number): string {

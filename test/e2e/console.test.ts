@@ -3,24 +3,26 @@ import { expect, onTestFinished, test } from "vitest";
 import { findBrowser } from "../../src/drivers/web/browser.ts";
 import { TestHost } from "../support/host.ts";
 import { saveName, startSite } from "../support/site.ts";
+import { PIXEL_SHAPE } from "../support/user.ts";
 
 const site = await startSite();
 const MARKUP = '<img src=x onerror="document.title=1">';
 
-test("a user signs in, watches the host live, and holds a lease from the keyboard", async () => {
-  const host = await TestHost.start({ "capacity.running": 2 });
-  const [alice, bob] = [await host.user("alice"), await host.user("bob")];
+async function openPage(viewport) {
   const browser = await chromium.launch({
     executablePath: findBrowser(null),
     args: ["--disable-background-networking"],
   });
   onTestFinished(() => browser.close());
-  const page = await browser.newPage({
-    ignoreHTTPSErrors: true,
-    viewport: { width: 390, height: 800 },
-    reducedMotion: "reduce",
-  });
+  const page = await browser.newPage({ ignoreHTTPSErrors: true, viewport, reducedMotion: "reduce" });
   page.setDefaultTimeout(60_000);
+  return page;
+}
+
+test("a user signs in, watches the host live, and holds a lease from the keyboard", async () => {
+  const host = await TestHost.start({ "capacity.running": 2 });
+  const [alice, bob] = [await host.user("alice"), await host.user("bob")];
+  const page = await openPage({ width: 390, height: 800 });
   const [requested, faults] = [new Set(), []];
   page.on("request", (request) => requested.add(new URL(request.url()).origin));
   page.on("pageerror", (error) => faults.push(error.message));
@@ -90,4 +92,24 @@ test("a user signs in, watches the host live, and holds a lease from the keyboar
   await sees("no longer accepts your token");
   expect([await page.title(), faults, [...requested]]).toEqual(["simhost", [], [host.url]]);
   expect(await bob.pageText("work")).toContain("memory: kept");
+});
+
+test("warm, quarantined and hand-booted devices each have a card that says what they are", async () => {
+  const host = TestHost.withStandIns({ warm: [{ ...PIXEL_SHAPE, count: 1 }] });
+  const udid = await host.tools.bootByHand(MARKUP);
+  host.beforeDispose = () => host.tools.simctl("shutdown", udid);
+  const alice = await (await host.start()).user("alice");
+  const { lease } = await alice.acquire({ shape: { platform: "ios", deviceType: "iPhone 16" } });
+  host.tools.fail("delete", "fail", { always: true });
+  await alice.http("DELETE", `/v1/leases/${lease.id}`);
+
+  const page = await openPage({ width: 1280, height: 900 });
+  await page.goto((await alice.json("console")).url);
+  await page.getByLabel("Token or invitation").fill(alice.token);
+  await page.keyboard.press("Enter");
+  const card = (name) => page.getByRole("listitem", { name }).innerText();
+  await expect.poll(() => card("Pixel 8")).toMatch(/warm[\s\S]*Ready for the next request/i);
+  await expect.poll(() => card("iPhone 16")).toMatch(/quarantined[\s\S]*could not be removed/i);
+  expect(await card(MARKUP)).toMatch(new RegExp(`by hand[\\s\\S]*takes a slot[\\s\\S]*${udid}`, "i"));
+  host.tools.mend();
 });

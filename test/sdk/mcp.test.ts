@@ -2,7 +2,10 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { expect, onTestFinished, test } from "vitest";
 import { connectDaemon } from "../../src/daemon/client.ts";
+import { sleep, systemClock } from "../../src/system/clock.ts";
 import { Home } from "../../src/system/home.ts";
+import { identify, isAlive, signalIfAlive } from "../../src/system/processes.ts";
+import { runningProcess } from "../../src/system/service-record.ts";
 import { BASE_ENV, SIMHOST } from "../support/commands.ts";
 import { TestHost } from "../support/host.ts";
 
@@ -65,4 +68,30 @@ test("an agent gets a managed device and a seat simulator, hears what it lost, a
     );
   await expect.poll(endings).toMatchObject([{ reason: "released" }, { reason: "released" }]);
   await expect.poll(() => host.tools.simulators()).toMatchObject([{ state: "Shutdown" }]);
+});
+
+test("with the host frozen, a second signal ends the server, and the lease is left to its tether", async () => {
+  const host = await TestHost.start();
+  const agent = new Client({ name: "agent", version: "1" });
+  const transport = new StdioClientTransport({
+    command: process.execPath,
+    args: [SIMHOST, "mcp"],
+    env: { ...BASE_ENV, ...host.env },
+  });
+  await agent.connect(transport);
+  await agent.callTool({ name: "acquire", arguments: { platform: "web", device: "Pixel 8" } });
+  const { pid } = await runningProcess(new Home(host.home), "daemon");
+  const server = await identify(transport.pid);
+
+  process.kill(pid, "SIGSTOP");
+  try {
+    // Fewer tries than the server's own deadline would need.
+    for (let tries = 0; tries < 24 && (await isAlive(server)); tries++) {
+      await signalIfAlive(server, "SIGTERM");
+      await sleep(systemClock, 250);
+    }
+    expect(await isAlive(server)).toBe(false);
+  } finally {
+    process.kill(pid, "SIGCONT");
+  }
 });
