@@ -1,5 +1,5 @@
 import type { AllocatorProtocol, AllocatorStatus, Device } from "../contract/allocator-protocol.ts";
-import { hasReason } from "../contract/errors.ts";
+import { hasReason, SimhostError } from "../contract/errors.ts";
 import type { Handlers } from "../contract/protocol.ts";
 import type { Database } from "../system/database.ts";
 import { copyDatabase } from "../system/database.ts";
@@ -81,7 +81,8 @@ export class Allocator {
       activate: (activation) => ({ accepted: attempts.activate(activation) }),
       awaitRemoval: async ({ deviceId, waitMs }, signal) => {
         await store.changes.until(() => store.devices.get(deviceId)?.state !== "removing", waitMs, signal);
-        return {};
+        const { state, problem } = store.devices.get(deviceId) ?? {};
+        return { state, problem };
       },
 
       prepare: (request) => this.#preparations.begin(request),
@@ -97,6 +98,14 @@ export class Allocator {
         return store.devices.get(deviceId) ?? before;
       },
       forgetQuarantined: ({ deviceId }) => this.#lifecycle.forget(deviceId),
+      resolveCreate: ({ deviceId }) => {
+        if (store.devices.get(deviceId)?.seat?.uncertain) return this.#lifecycle.forget(deviceId);
+        throw new SimhostError(
+          "not_found",
+          `${deviceId} is not an uncertain create.`,
+          "`simhost simulator status` lists those. For other devices see `simhost quarantine --help`.",
+        );
+      },
       reloadConfig: async () => {
         reloadConfig();
         await catalogs.all();

@@ -5,7 +5,7 @@ import type { Capacity, ExternalDevice } from "../contract/device.ts";
 import { PLATFORMS, type Platform } from "../contract/shape.ts";
 
 export const RETRY_AFTER_MS = 5000;
-const MAX_NAMED_HOLDERS = 32;
+export const MAX_NAMED_HOLDERS = 32;
 /** A removal that has run this long is no reason to expect a free slot soon. */
 const STALLED_REMOVAL_MS = 15_000;
 
@@ -48,6 +48,11 @@ export function isCharged({ state }: Device): boolean {
 /** It runs whether we lease it or not, so it counts as an external device and is never charged as ours. */
 export function isBorrowed({ shape, seat }: Device): boolean {
   return shape.udid !== undefined && !seat;
+}
+
+/** A seat's simulator is in the same listing as those booted by hand, and must not count twice. */
+export function withoutSeats(listed: ExternalDevice[], devices: readonly Device[]): ExternalDevice[] {
+  return listed.filter(({ udid }) => !devices.some(({ seat, shape }) => seat && shape.udid === udid));
 }
 
 export function isManaged({ shape, seat }: Device): boolean {
@@ -111,21 +116,25 @@ export function roomFor(occupancy: Occupancy, planned: Device): Room {
   return { step };
 }
 
-export function capacityRefusal({ setting, limit, devices, external }: Dimension, askingKey?: string): Refusal {
+export function capacityRefusal({ setting, limit, devices }: Dimension, askingKey?: string): Refusal {
   if (limit === 0) {
     const hint = `The host's owner can raise it with \`simhost config set ${setting} N\`.`;
     return { reason: "simulators_disabled", message: `These devices are switched off: ${setting} is 0.`, hint };
   }
-  const stuck = devices.filter(isLeaving).length;
+  const uncertain = devices.filter(({ seat }) => seat?.uncertain);
+  const stuck = devices.filter(isLeaving).length - uncertain.length;
+  const toResolve = uncertain.map(
+    ({ id }) =>
+      ` ${id} keeps one for a create that simctl never confirmed, until the host's owner runs \`simhost simulator resolve ${id}\`.`,
+  );
   const slots = limit === 1 ? "The only slot is taken" : `All ${limit} slots are taken`;
   return {
     reason: "simulator_capacity",
-    message: `${slots} (${setting})${stuck > 0 ? `, ${stuck} by devices that are not yet removed` : ""}.`,
+    message: `${slots} (${setting})${stuck > 0 ? `, ${stuck} by devices that are not yet removed` : ""}.${toResolve.join("")}`,
     retryAfterMs: RETRY_AFTER_MS,
     holders: devices
       .flatMap(({ holder }) => (holder && holder !== askingKey ? [holder] : []))
       .slice(0, MAX_NAMED_HOLDERS),
-    external: external.slice(0, MAX_NAMED_HOLDERS),
   };
 }
 

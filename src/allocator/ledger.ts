@@ -1,9 +1,9 @@
 import type { Attempt, Device, DeviceState, EndReason, Refusal } from "../contract/allocator-protocol.ts";
-import { isWithheldIdle } from "../contract/allocator-protocol.ts";
+import { isCuredByWaiting, isWithheldIdle } from "../contract/allocator-protocol.ts";
 import type { SeatChoice } from "../contract/seats.ts";
 import type { ResolvedShape } from "../contract/shape.ts";
 import type { Borrowed } from "../drivers/driver.ts";
-import { isBorrowed } from "./capacity.ts";
+import { isBorrowed, MAX_NAMED_HOLDERS, withoutSeats } from "./capacity.ts";
 import type { AllocatorStore } from "./store.ts";
 import { driverFor, type World } from "./world.ts";
 
@@ -107,8 +107,15 @@ export class Ledger {
     if (attempt) this.record({ ...attempt, state: "granted", shape: device.shape, access: device.access });
   }
 
+  /** Whoever has to wait hears of the devices that were booted by hand, since nobody else will shut those down. */
   refuse(attempt: Attempt, refusal: Refusal): Attempt {
-    return this.#finish({ ...attempt, state: "refused", refusal });
+    const { external, devices } = this.#store;
+    const byHand = withoutSeats(Object.values(external.get() ?? {}).flat(), devices.live()).slice(0, MAX_NAMED_HOLDERS);
+    return this.#finish({
+      ...attempt,
+      state: "refused",
+      refusal: isCuredByWaiting(refusal) ? { ...refusal, external: byHand } : refusal,
+    });
   }
 
   end(attempt: Attempt, endReason: EndReason): Attempt {

@@ -1,10 +1,9 @@
 import type { Device } from "../contract/allocator-protocol.ts";
-import type { ExternalDevice } from "../contract/device.ts";
 import { hasReason, messageOf } from "../contract/errors.ts";
 import type { Platform } from "../contract/shape.ts";
 import type { Driver, Inventory } from "../drivers/driver.ts";
 import { withDeadline } from "../system/clock.ts";
-import { isBorrowed, type Occupancy } from "./capacity.ts";
+import { isBorrowed, type Occupancy, withoutSeats } from "./capacity.ts";
 import type { Ledger } from "./ledger.ts";
 import { Observed } from "./observed.ts";
 import type { AllocatorStore } from "./store.ts";
@@ -16,11 +15,6 @@ const ADMISSION_WAIT_MS = 3000;
 
 /** The ids in a driver's root that the ledger has never heard of. */
 type Strangers = string[];
-
-/** A seat's simulator is in the same listing as those booted by hand, and must not count twice. */
-function withoutSeats(listed: ExternalDevice[], devices: Device[]): ExternalDevice[] {
-  return listed.filter(({ udid }) => !devices.some(({ seat, shape }) => seat && shape.udid === udid));
-}
 
 function shouldBeRunning({ state }: Device): boolean {
   return state === "leased" || state === "ready";

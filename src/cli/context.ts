@@ -1,4 +1,5 @@
 import { Connection } from "../client/connection.ts";
+import { Simhost } from "../client/simhost.ts";
 import { SimhostError } from "../contract/errors.ts";
 import type { Caller } from "../contract/protocol.ts";
 import type { SupervisorProtocol } from "../contract/supervisor-protocol.ts";
@@ -10,6 +11,7 @@ export type GlobalOptions = { json?: boolean; host?: string };
 
 export class Context extends Connection {
   readonly out: Output;
+  readonly simhost = new Simhost(this);
 
   constructor({ json = false, host }: GlobalOptions) {
     super({ host });

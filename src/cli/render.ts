@@ -20,7 +20,7 @@ function leaseTable(leases: Lease[]): string {
     lease.lane,
     describeShape(lease.shape) + (lease.seat && lease.device ? ` ${lease.device.id}` : ""),
     formatDuration(Date.now() - Date.parse(lease.createdAt)),
-    lease.state === "booting" ? "booting" : timeLeft(lease),
+    lease.state === "booting" ? (lease.seat && lease.notice ? "boot failed" : "booting") : timeLeft(lease),
     lease.label ?? "",
   ]);
   return table(["LEASE", "USER", "LANE", "DEVICE", "AGE", "IDLE LIMIT IN", "LABEL"], rows);
@@ -64,7 +64,7 @@ export function progressReporter(out: Output): (outcome: Outcome) => void {
     if (state === last) return;
     last = state;
     if (outcome.outcome === "booting") out.note(`Booting ${describeShape(outcome.lease.shape)}...`);
-    else out.note(describeOutcome(outcome).replace(/ (Ask one of them|Wait with).*$/, ""));
+    else out.note(describeOutcome(outcome).replace(/ (Ask (one of them|its user|that seat|again)|Wait with).*$/, ""));
     startSpinner();
   };
 }
@@ -96,7 +96,9 @@ export function describeStatus(status: Status, processes?: Processes, version?: 
       `Booted outside simhost.${holders.length > 0 ? ` Used by ${holders.slice(0, 4).map(describeProcess).join(", ")}.` : ""}`,
     ]),
   ];
-  const quarantined = devices.some(({ state }) => state === "quarantined");
+  const quarantined = devices.some(
+    ({ state, problem }) => state === "quarantined" && !problem?.includes("simulator resolve"),
+  );
   return [
     [
       pids.length > 0 && `Processes: ${pids.join(", ")}${version ? ` (release ${version})` : ""}`,
@@ -109,6 +111,9 @@ export function describeStatus(status: Status, processes?: Processes, version?: 
       .filter(Boolean)
       .join("\n"),
     leases.length > 0 ? leaseTable(leases) : "No leases.",
+    leases
+      .flatMap(({ id, seat, notice }) => (seat && notice ? [`${id} (${seat.simulatorName}): ${notice}`] : []))
+      .join("\n"),
     unleased.length > 0 && table(["OTHER DEVICE", "STATE", "SHAPE", "NOTE"], unleased),
     ...devices
       .filter(({ state, leaseId }) => state === "maintenance" && leaseId)

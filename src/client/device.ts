@@ -15,6 +15,8 @@ export type Taking = {
   request: AcquireRequest & { lane: string };
   /** Nobody else can have a lease in the lane, because it was made up for this request. */
   ownsLane: boolean;
+  /** A parent process holds the lane's lease, and is the one to release it. */
+  isNested?: boolean;
   environment: (lease: Lease) => Promise<Record<string, string>>;
 };
 
@@ -28,14 +30,21 @@ export class Device implements AsyncDisposable {
   /** Aborts, with a `SimhostError` that says why, if the lease ends before you release it. */
   readonly lost: AbortSignal;
   readonly #host: HostApi;
+  readonly #isOursToRelease: boolean;
   readonly #released = new AbortController();
 
-  constructor(host: HostApi, lease: Lease, env: Record<string, string>, onNotice?: (notice: string) => void) {
+  constructor(
+    host: HostApi,
+    lease: Lease,
+    env: Record<string, string>,
+    { isNested, onNotice }: Pick<Taking, "isNested"> & TakeOptions,
+  ) {
     const lost = new AbortController();
     this.lease = lease;
     this.env = env;
     this.lost = lost.signal;
     this.#host = host;
+    this.#isOursToRelease = lease.tethered && !isNested;
     void keepAlive(host, lease, this.#released.signal, onNotice).then((problem) => {
       if (problem && !this.#released.signal.aborted) lost.abort(SimhostError.from(problem));
     });
@@ -44,7 +53,7 @@ export class Device implements AsyncDisposable {
   /** It is safe to repeat. A lease that the lane already held before this request is left in place. */
   async release(): Promise<void> {
     this.#released.abort();
-    if (this.lease.tethered) await this.#host.release(this.lease.id);
+    if (this.#isOursToRelease) await this.#host.release(this.lease.id);
   }
 
   /** A host that cannot be reached frees the device by itself, so that is no reason to fail. */
@@ -56,14 +65,14 @@ export class Device implements AsyncDisposable {
 /** Waits through the boot. If it throws, as it does when `signal` aborts, nothing stays held for long. */
 export async function takeDevice(
   host: HostApi,
-  { request, ownsLane, environment }: Taking,
+  { request, ownsLane, isNested, environment }: Taking,
   options: TakeOptions,
 ): Promise<Taken> {
   let lease: Lease | undefined;
   try {
     const outcome = await acquire(
       host,
-      { ...request, tethered: true, ttlMs: request.ttlMs ?? TETHER_MS },
+      { ...request, tethered: !isNested, ttlMs: request.ttlMs ?? TETHER_MS },
       { ...options, throughBoot: true },
     );
     if (outcome.outcome === "waiting" || outcome.outcome === "rejected") return outcome;
@@ -71,14 +80,15 @@ export async function takeDevice(
     if (lease.ended) throw new SimhostError(lease.ended.reason, lease.ended.message, "Use a new key for a new device.");
     const env = { ...(await environment(lease)), SIMHOST_LEASE_ID: lease.id };
     options.signal?.throwIfAborted();
-    return { outcome: "acquired", lease, device: new Device(host, lease, env, options.onNotice) };
+    return { outcome: "acquired", lease, device: new Device(host, lease, env, { ...options, isNested }) };
   } catch (error) {
     // A lane that the caller named may hold somebody's lease. If that lease is ours, its tether frees it.
-    const giveBack = lease?.tethered
-      ? host.release(lease.id)
-      : ownsLane && options.signal?.aborted
-        ? host.cancel(request.lane)
-        : undefined;
+    const giveBack =
+      lease?.tethered && !isNested
+        ? host.release(lease.id)
+        : ownsLane && options.signal?.aborted
+          ? host.cancel(request.lane)
+          : undefined;
     await giveBack?.catch(() => undefined);
     throw error;
   }

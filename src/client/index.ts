@@ -1,5 +1,6 @@
 /** The package's export. */
 export type {
+  AcquireRequest,
   CatalogReply,
   HostEvent,
   Lease,
@@ -13,6 +14,7 @@ export type {
 } from "../contract/api.ts";
 export { SimhostError } from "../contract/errors.ts";
 export type { Platform, Shape, ShapeRequest } from "../contract/shape.ts";
+export type { AcquireOptions } from "./acquire.ts";
 export type { ConnectOptions } from "./connection.ts";
 export type { Device, Taken } from "./device.ts";
 export { type DeviceOptions, RefusedError, Simhost, type SimulatorOptions, type SimulatorWanted } from "./simhost.ts";

@@ -3,6 +3,7 @@ import type {
   CatalogReply,
   HostEvent,
   Lease,
+  Outcome,
   Plan,
   RefusedOutcome,
   SimulatorPlan,
@@ -17,7 +18,8 @@ import type { ShapeRequest } from "../contract/shape.ts";
 import { stockClientPath } from "../daemon/client.ts";
 import { sleep, systemClock } from "../system/clock.ts";
 import { randomId } from "../system/ids.ts";
-import { withLane } from "./acquire.ts";
+import type { AcquireOptions } from "./acquire.ts";
+import { acquire, withLane } from "./acquire.ts";
 import type { ConnectOptions } from "./connection.ts";
 import { Connection } from "./connection.ts";
 import type { Taken, TakeOptions } from "./device.ts";
@@ -56,6 +58,13 @@ function deviceOrThrow(taken: Taken): Device {
 
 function simulatorRequest({ exact = false, ...shape }: SimulatorWanted): SimulatorRequest {
   return parseInput(simulatorRequestSchema, { shape: { platform: "ios", ...shape }, exact }, "request");
+}
+
+/** Whether this process is the command of a run that holds the lane, and would so wait for itself. */
+async function runsUnderLeaseOf({ daemon, as }: LocalHost, lane: string): Promise<boolean> {
+  const leaseId = process.env.SIMHOST_LEASE_ID;
+  const lease = leaseId ? await daemon.call("lease", { ...as, leaseId }).catch(() => undefined) : undefined;
+  return lease?.state === "active" && lease.lane === lane;
 }
 
 /** A host, as one of its users sees it. Failures are `SimhostError`s. */
@@ -101,6 +110,24 @@ export class Simhost {
     return takeDevice(host, { request, ownsLane: !lane && !attemptKey, environment }, options);
   }
 
+  /** A lease that outlives this process, as `simhost acquire` takes one. Nothing renews or releases it for you. */
+  async request(request: AcquireRequest, options?: AcquireOptions): Promise<Outcome> {
+    return acquire(await this.#connection.host(), parseInput(acquireRequestSchema, request, "request"), options);
+  }
+
+  async renew(leaseId: string, ttlMs?: number): Promise<Lease> {
+    return (await this.#connection.host()).renew(leaseId, ttlMs);
+  }
+
+  async release(leaseId: string): Promise<Lease> {
+    return (await this.#connection.host()).release(leaseId);
+  }
+
+  /** Ends whatever the lane holds or is booting. */
+  async cancel(lane: string): Promise<Lease> {
+    return (await this.#connection.host()).cancel(lane);
+  }
+
   async planSimulator(wanted: SimulatorWanted = {}): Promise<SimulatorPlan> {
     const { daemon, as } = await this.#connection.localHost();
     return daemon.call("planSimulator", { ...as, request: simulatorRequest(wanted) });
@@ -111,7 +138,7 @@ export class Simhost {
     return deviceOrThrow(await this.tryAcquireSimulator(wanted, options));
   }
 
-  /** A `seat` that does not exist yet becomes this process. Without one, each call is a holder of its own. */
+  /** A `seat` that does not exist yet lasts while any process that asked this way does. Without one, each call is a holder of its own. */
   async tryAcquireSimulator(
     wanted: SimulatorWanted = {},
     { seat, holder, label, ttlMs, ...options }: SimulatorOptions = {},
@@ -119,17 +146,20 @@ export class Simhost {
     const { shape, exact } = simulatorRequest(wanted);
     const madeUp = { seat: process.env.SIMHOST_SEAT || `run-${process.pid}`, holder: holder ?? randomId("run") };
     const who = parseInput(seatRefSchema, seat === undefined ? madeUp : { seat, holder }, "seat");
-    await (await this.#connection.localHost()).daemon
-      .call("addSeat", { name: who.seat, pids: [process.pid] })
-      .catch((error: unknown) => {
-        if (!hasReason(error, "seat_taken")) throw error;
-      });
+    const local = await this.#connection.localHost();
+    await local.daemon.call("addSeat", { name: who.seat, pids: [process.pid], onDemand: true });
     const environment = async ({ device }: Lease): Promise<Record<string, string>> => ({
       SIMHOST_SEAT: who.seat,
       ...(who.holder && { SIMHOST_HOLDER: who.holder }),
       SIMHOST_UDID: device?.id ?? "",
     });
-    const taking = { request: { shape, lane: laneOfSeat(who), label, ttlMs }, ownsLane: !seat && !holder, environment };
+    const request = { shape, lane: laneOfSeat(who), label, ttlMs };
+    const taking = {
+      request,
+      ownsLane: !seat && !holder,
+      isNested: await runsUnderLeaseOf(local, request.lane),
+      environment,
+    };
     return takeDevice(new SeatHost(this.#connection.home, who, exact), taking, options);
   }
 

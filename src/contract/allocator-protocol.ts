@@ -31,6 +31,11 @@ export const refusalSchema = problemSchema.extend({
 });
 export type Refusal = z.infer<typeof refusalSchema>;
 
+/** Users get these as `waiting`, and the rest as `rejected`. */
+export function isCuredByWaiting({ reason }: Refusal): boolean {
+  return reason === "simulator_capacity" || reason === "pressure";
+}
+
 export const endReasonSchema = z.enum([
   "released",
   "cancelled",
@@ -204,7 +209,11 @@ export const allocatorProtocol = {
     device: method("client", deviceQuerySchema, deviceSchema.nullable()),
     activate: method("client", activationSchema, z.object({ accepted: z.boolean() })),
     /** Returns once the device is no longer being removed, or after `waitMs`. */
-    awaitRemoval: method("client", deviceQuerySchema.extend({ waitMs: eventQuerySchema.shape.waitMs }), nothing),
+    awaitRemoval: method(
+      "client",
+      deviceQuerySchema.extend({ waitMs: eventQuerySchema.shape.waitMs }),
+      deviceSchema.pick({ state: true, problem: true }).partial(),
+    ),
 
     /** Starts a download, or joins the one under way for the same runtime. */
     prepare: method("admin", preparationRequestSchema, preparationSchema),
@@ -222,6 +231,7 @@ export const allocatorProtocol = {
     copyState,
     retryQuarantined: method("admin", deviceQuerySchema, deviceSchema),
     forgetQuarantined: method("admin", deviceQuerySchema, deviceSchema),
+    resolveCreate: method("admin", deviceQuerySchema, deviceSchema),
     /** The devices that were booted by hand, by a recent listing. */
     external: method("client", nothing, z.array(externalDeviceSchema)),
     selectSimulator: method(

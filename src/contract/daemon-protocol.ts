@@ -73,7 +73,13 @@ export const daemonProtocol = {
 
     addSeat: method(
       "admin",
-      z.strictObject({ name: seatNameSchema, pids: z.array(pidSchema).min(1), lead: lineOfText(200).optional() }),
+      z.strictObject({
+        name: seatNameSchema,
+        pids: z.array(pidSchema).min(1),
+        lead: lineOfText(200).optional(),
+        /** For a run that needs the seat to exist: it joins other such runs, and leaves a seat that was named on purpose alone. */
+        onDemand: z.boolean().optional(),
+      }),
       seatSchema,
     ),
     planSimulator: method(

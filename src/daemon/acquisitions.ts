@@ -20,6 +20,10 @@ function unavailable(message: string): Refusal {
   return { reason: "service_restarting", message, hint: "Ask again shortly, with a new key.", retryAfterMs: 5000 };
 }
 
+function bootFailed(cause: string, hint: string): Refusal {
+  return { reason: "provisioning_failed", message: `The simulator did not boot: ${cause}`, hint };
+}
+
 export function fitsLease(lease: LeaseRecord, shape: ShapeRequest): boolean {
   if (shapeFingerprint(lease.request) === shapeFingerprint(shape)) return true;
   return lease.shape !== undefined && satisfies(lease.shape, shape);
@@ -103,16 +107,14 @@ export class Acquisitions {
         : "The lane's last lease is still being torn down.";
       lease = journal.refuse(lease, unavailable(why));
     }
+    // A run ends at this answer, so nobody is left to resume its boot.
+    if (lease.stalled && lease.tethered) lease = journal.refuse(lease, bootFailed(lease.stalled, "Run it again."));
     if (lease.refusal) return lease.refusal;
     if (lease.acquiredAt !== undefined) return { outcome: "acquired", lease: journal.view(lease) };
     if (lease.stalled) {
       const hint =
         "The seat keeps its slot for five minutes. Ask again to resume the boot, or run `simhost simulator release`.";
-      return rejection({
-        reason: "provisioning_failed",
-        message: `The simulator did not boot: ${lease.stalled}`,
-        hint,
-      });
+      return rejection(bootFailed(lease.stalled, hint));
     }
     return { outcome: "booting", lease: journal.view(lease), retryAfterMs: BOOTING_RETRY_MS };
   }

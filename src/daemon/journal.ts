@@ -8,7 +8,7 @@ import { type Ending, endingOf, isVoluntary } from "./endings.ts";
 import type { Gate } from "./gate.ts";
 import type { Metrics } from "./metrics.ts";
 import { type DaemonStore, type LeaseRecord, laneKeyOf } from "./store.ts";
-import { heavyView, isoTime, leaseView, refusedOutcome, rejection } from "./views.ts";
+import { isoTime, leaseView, refusedOutcome, rejection, runningHeavy } from "./views.ts";
 import type { World } from "./world.ts";
 
 type JournalParts = {
@@ -151,10 +151,7 @@ export class Journal {
       refusal,
       {
         leases: holders.map((holder) => this.view(holder)),
-        heavy: this.#store.heavy
-          .live()
-          .filter(({ state }) => state === "running")
-          .map(heavyView),
+        heavy: runningHeavy(this.#store),
       },
       eventsAfter,
       this.#clock.now(),

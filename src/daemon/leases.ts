@@ -57,12 +57,16 @@ export class Leases {
     );
     const finished = await store.changes.until(() => store.reread(lease).state === "finished", RELEASE_WAIT_MS);
     const { deviceId } = store.reread(lease);
-    if (finished && deviceId !== undefined) {
-      const waitMs = Math.max(0, giveUpAt - world.clock.monotonic());
-      await world.allocator
-        .call("awaitRemoval", { deviceId, waitMs }, { timeoutMs: waitMs + 1000 })
-        .catch(() => undefined);
-    }
-    return journal.view(store.reread(lease));
+    const waitMs = Math.max(0, giveUpAt - world.clock.monotonic());
+    const device =
+      finished && deviceId !== undefined
+        ? await world.allocator
+            .call("awaitRemoval", { deviceId, waitMs }, { timeoutMs: waitMs + 1000 })
+            .catch(() => undefined)
+        : undefined;
+    const view = journal.view(store.reread(lease));
+    if (!lease.seat || !view.device || device?.state === "removed") return view;
+    const notice = `Its simulator is not shut down yet, and keeps its slot while the host tries. ${device?.problem ?? ""}`;
+    return { ...view, notice: notice.trim() };
   }
 }

@@ -6,7 +6,7 @@ import { SqliteDatabase } from "../system/database.ts";
 import { concealPathsOf } from "../system/host-paths.ts";
 import { randomId } from "../system/ids.ts";
 import { OwnedRoot } from "../system/owned-root.ts";
-import { listProcesses } from "../system/process-table.ts";
+import { listCommandLines } from "../system/process-table.ts";
 import { identify, isAlive } from "../system/processes.ts";
 import { readManifest } from "../system/release.ts";
 import { listenPrivately } from "../system/rpc-server.ts";
@@ -39,7 +39,7 @@ await runService("daemon", async ({ home, log, fail, serve }) => {
     allocatorAdmin: connectAllocator(home, "admin", ALLOCATOR_RESTART_MS),
     engines,
     peerClaims,
-    processes: { identify, isAlive, list: listProcesses },
+    processes: { identify, isAlive, list: listCommandLines },
     config: (): typeof config => config,
   };
   const daemon = new Daemon(

@@ -117,6 +117,8 @@ const seatRecordSchema = z.object({
   name: z.string(),
   processes: z.array(processIdentitySchema),
   lead: z.string().optional(),
+  /** Made by a run that named it. It lasts until the last such run has exited. */
+  onDemand: z.boolean().optional(),
   createdAt: z.number(),
   finishedAt: z.number().optional(),
 });

@@ -1,15 +1,14 @@
 /** Records as users see them. */
 
 import type { Device, Refusal } from "../contract/allocator-protocol.ts";
+import { isCuredByWaiting } from "../contract/allocator-protocol.ts";
 import type { Lease, PublicDevice, RefusedOutcome, Rejected, Status, Waiting } from "../contract/api.ts";
 import type { EpochFence, Maintenance } from "../contract/device.ts";
 import type { HeavyCommand, Seat } from "../contract/seats.ts";
 import { describeExternal, describeProcess, leaseSeatSchema } from "../contract/seats.ts";
 import { describeShape, publicShape } from "../contract/shape.ts";
 import { formatDuration } from "../contract/text.ts";
-import type { HeavyTicket, LeaseRecord, SeatRecord } from "./store.ts";
-
-const WAITING_REASONS = ["simulator_capacity", "pressure"];
+import type { DaemonStore, HeavyTicket, LeaseRecord, SeatRecord } from "./store.ts";
 
 export function isoTime(ms: number): string {
   return new Date(ms).toISOString();
@@ -87,8 +86,8 @@ export function refusedOutcome(
   eventsAfter: number,
   now: number,
 ): RefusedOutcome {
-  const { reason, message, retryAfterMs = 0, external = [], pressure } = refusal;
-  if (!WAITING_REASONS.includes(reason)) return rejection(refusal);
+  const { reason, message, hint, retryAfterMs = 0, external = [], pressure } = refusal;
+  if (!isCuredByWaiting(refusal)) return rejection(refusal);
   const who = [
     ...holders.map((lease) => describeHolder(lease, now)),
     ...external.map(describeExternal),
@@ -99,11 +98,13 @@ export function refusedOutcome(
     ),
   ];
   const adopt =
-    external.length > 0
+    external.length > 0 && !hint
       ? "If one that was booted by hand is yours, shut it down, or adopt a simulator with `simhost simulator acquire --udid`. "
       : "";
-  const advice =
-    who.length > 0 ? `${who.join("; ")}. ${adopt}Ask one of them to ${pressure ? "stop" : "release"}, or wait` : "Wait";
+  const ask = hint ?? `Ask ${who.length === 1 ? "its user" : "one of them"} to ${pressure ? "stop" : "release"}`;
+  const advice = [who.length > 0 && `${who.join("; ")}. `, adopt, who.length > 0 || hint ? `${ask}, or wait` : "Wait"]
+    .filter(Boolean)
+    .join("");
   return {
     outcome: "waiting",
     reason,
@@ -120,4 +121,11 @@ export function seatView({ name, processes, lead, createdAt }: SeatRecord): Seat
 
 export function heavyView({ processes, executable, seat, state, since }: HeavyTicket): HeavyCommand {
   return { pid: processes.at(-1)?.pid ?? 0, executable, seatId: seat, state, since: isoTime(since) };
+}
+
+export function runningHeavy({ heavy }: DaemonStore): HeavyCommand[] {
+  return heavy
+    .live()
+    .filter(({ state }) => state === "running")
+    .map(heavyView);
 }

@@ -50,7 +50,7 @@ export async function withDeadline<T>(
   };
   const onAbort = (): void => interrupt(signal?.reason);
   const cancel = clock.after(ms, () =>
-    interrupt(new SimhostError("timeout", `${what} took more than ${ms / 1000} s.`)),
+    interrupt(new SimhostError("timeout", `${what} took more than ${Math.round(ms / 10) / 100} s.`)),
   );
   signal?.addEventListener("abort", onAbort);
   try {

@@ -8,7 +8,7 @@ export type ProcessRow = {
   parentPid: number;
   groupId: number;
   startTime: string;
-  /** Its command line, split at spaces. On macOS its environment follows. */
+  /** Its command line, split at spaces. On macOS its environment follows, unless it is from `listCommandLines`. */
   args: () => string[];
   /** Its arguments and environment, one word each. They may hold secrets: never log them. */
   words: () => string[];
@@ -83,6 +83,11 @@ export async function listProcesses(): Promise<ProcessRow[]> {
   if (process.platform !== "linux") return psRows(["-x", "-E"]);
   const bootId = linuxBootId();
   return readdirSync("/proc").flatMap((name) => (/^\d+$/.test(name) ? procRow(Number(name), bootId) : []));
+}
+
+/** For matching arguments alone: macOS's `ps` runs a process's environment together with them. */
+export function listCommandLines(): Promise<ProcessRow[]> {
+  return process.platform === "linux" ? listProcesses() : psRows(["-x"]);
 }
 
 export async function findProcess(pid: number): Promise<ProcessRow | undefined> {

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { expect, onTestFinished, test } from "vitest";
@@ -95,6 +95,11 @@ test("simulators booted by hand fill the limit: the answer names them and their 
     device: { id: used },
     seat: { origin: "adopted" },
   });
+  await host.set({ "capacity.ios.running": 5 });
+  expect((await simulator("acquire", "checkout", "--udid", used)).json.blockers).toMatchObject({
+    leases: [{ seat: { name: "capture" } }],
+    external: [{ udid: forgotten }],
+  });
   expect((await remote.status()).capacity.platforms.ios).toMatchObject({ running: { used: 2 }, managed: { used: 0 } });
   await simulator("release", "capture");
   expect([stateOf(used), stateOf(forgotten), receiver.ofType("seat.external_device").length]).toEqual([
@@ -163,7 +168,7 @@ test("an idle close model stands in, and no simulator pays for a first boot twic
     shape: { deviceType: M4 },
     seat: { name: "app", requestedDeviceType: M3 },
   });
-  expect(stderr).toMatch(/stands in for[\s\S]*shut down after 10 min/);
+  expect(stderr).toMatch(/would stand in for[\s\S]*shut down after 10 min/);
   expect((await simulator("acquire", "app", "--device", M3)).json.lease.id).toBe(json.lease.id);
   expect((await simulator("acquire", "app", "--device", M3, "--exact")).json.reason).toBe("lease_unavailable");
 
@@ -226,8 +231,8 @@ test("the host owns the boot: a disconnect, a crash and a failure all end in the
   finishCreate();
   expect((await uncertain).json.reason).toBe("create_uncertain");
   await expect.poll(() => host.tools.simulators(), { interval: 500 }).toMatchObject([{ state: "Shutdown" }]);
-  expect((await simulator("acquire", "app")).json.reason).toBe("simulator_capacity");
   const [{ name }] = (await host.json("simulator", "status")).devices;
+  expect((await simulator("acquire", "app")).json.hint).toContain(`simhost simulator resolve ${name}`);
   await succeeded(host.cli("simulator", "resolve", name));
 
   host.tools.fail("boot", "fail");
@@ -235,7 +240,8 @@ test("the host owns the boot: a disconnect, a crash and a failure all end in the
     reason: "provisioning_failed",
     hint: expect.stringContaining("resume"),
   });
-  const [{ id }] = (await host.json("simulator", "status")).leases;
+  const { id } = (await simulator("status", "app")).json.held;
+  expect((await host.cli("simulator", "status")).stdout).toMatch(/boot failed[\s\S]*Its boot failed/);
 
   const finishBoot = host.tools.hold("bootstatus");
   const impatient = host.launch("simulator", "acquire", "--seat", "app");
@@ -282,6 +288,55 @@ test("a run outlasts a slow boot, and a simulator booted by hand after a failed 
   host.tools.simctl("bootstatus", udid, "-b");
   await simulator("release", "app");
   expect(stateOf(udid)).toBe("Booted");
+});
+
+test("runs share a seat that none of them owns, nest, and can be retried at once after a failed boot", async () => {
+  const { host, stateOf } = await seatHost({});
+  const run = (holder, script) =>
+    host.launch(
+      "simulator",
+      "run",
+      "--seat",
+      "ci",
+      "--holder",
+      holder,
+      "--",
+      "sh",
+      "-c",
+      script,
+      "sh",
+      process.execPath,
+      SIMHOST,
+    );
+  const until = (file) => `echo $SIMHOST_UDID; while [ ! -e ${file} ]; do sleep 0.1; done`;
+
+  host.tools.fail("boot", "fail");
+  expect((await run("a", "true").finished).stderr).toContain("Run it again");
+  const first = run("a", until("a-may-end"));
+  await expect.poll(() => first.stdout).not.toBe("");
+  const second = run(
+    "b",
+    `${until("b-may-end")}; "$1" "$2" simulator run -- sh -c 'echo $SIMHOST_UDID'; ${until("all-may-end")}`,
+  );
+  await expect.poll(() => second.stdout).not.toBe("");
+  const udid = second.stdout.trim();
+
+  writeFileSync(join(host.scratch, "a-may-end"), "");
+  expect((await first.finished).code).toBe(0);
+  // Naming the seat looks at whether it has exited, and so would end it.
+  expect((await host.json("seat", "add", "ci", "--pid", String(process.pid))).reason).toBe("seat_taken");
+  writeFileSync(join(host.scratch, "b-may-end"), "");
+  await expect.poll(() => second.stdout).toBe(`${udid}\n`.repeat(3));
+  expect(stateOf(udid)).toBe("Booted");
+
+  host.tools.fail("shutdown", "fail", { always: true });
+  expect((await host.cli("simulator", "release", "--seat", "ci", "--holder", "b")).stdout).toContain(
+    "not shut down yet",
+  );
+  const stuck = (await host.json("status")).devices.find(({ id }) => id === udid);
+  expect((await host.json("simulator", "resolve", stuck.name)).reason).toBe("not_found");
+  host.tools.mend();
+  await second.finished;
 });
 
 test("heavy commands take turns in order, and hold up no simulator", async () => {

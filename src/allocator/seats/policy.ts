@@ -98,12 +98,12 @@ export class SeatPolicy {
     const { world, ledger } = this.#parts;
     const step: Step<DeviceAccess> = {
       call: async (_driver, signal) => {
-        if (!device.seat?.started) await this.#noteStart(device, signal);
+        if (!device.seat?.started) await this.#noteStarted(device, true, signal);
         return seatDriverOf(world)
           .boot(device.shape.udid ?? "", signal)
           .catch(async (error: unknown) => {
             if (!signal.aborted && !hasReason(error, "timeout"))
-              await this.#noteNoStart(device, signal).catch(() => undefined);
+              await this.#noteStarted(device, false, signal).catch(() => undefined);
             throw error;
           });
       },
@@ -125,8 +125,11 @@ export class SeatPolicy {
     if (udid && seat?.started) await seatDriverOf(this.#parts.world).shutDown(udid, signal);
   }
 
-  /** If somebody has booted it since it was chosen, it is theirs, and a release of ours must not shut it down. */
-  async #noteStart({ id, shape }: Device, signal: AbortSignal): Promise<void> {
+  /**
+   * Only a simulator that is shut down changes hands. Before a boot, one that runs is somebody else's, and our release
+   * must not shut it down. After a failed boot that left it shut down, whoever boots it next is not us.
+   */
+  async #noteStarted({ id, shape }: Device, started: boolean, signal: AbortSignal): Promise<void> {
     const { world, store } = this.#parts;
     const simulator = (await seatDriverOf(world).list(signal)).find(({ udid }) => udid === shape.udid);
     if (simulator?.state !== "Shutdown")
@@ -134,17 +137,7 @@ export class SeatPolicy {
     signal.throwIfAborted();
     const current = store.devices.get(id);
     if (current?.state !== "booting" || !current.seat) throw new Error("It is no longer wanted");
-    const seat = { ...current.seat, started: true };
-    store.commit(() => store.devices.put({ ...current, seat }));
-  }
-
-  /** After a failed boot that left it shut down, whoever boots it next is not us. */
-  async #noteNoStart({ id, shape }: Device, signal: AbortSignal): Promise<void> {
-    const { world, store } = this.#parts;
-    const simulator = (await seatDriverOf(world).list(signal)).find(({ udid }) => udid === shape.udid);
-    const current = store.devices.get(id);
-    if (signal.aborted || simulator?.state !== "Shutdown" || current?.state !== "booting" || !current.seat) return;
-    const seat = { ...current.seat, started: false };
+    const seat = { ...current.seat, started };
     store.commit(() => store.devices.put({ ...current, seat }));
   }
 

@@ -86,7 +86,7 @@ function describeStep({ platform, step, result, ms, detail = "" }: ExerciseStep)
 
 async function exerciseAll(context: Context): Promise<ExerciseStep[]> {
   const steps: ExerciseStep[] = [];
-  const { platforms } = await (await context.host()).catalog();
+  const { platforms } = await context.simhost.catalog();
   for (const catalog of platforms.filter(({ runtimes }) => runtimes.length > 0)) {
     await exercise(context, catalog, (step) => {
       steps.push(step);
@@ -105,7 +105,7 @@ async function doctor(context: Context, options: { exercise?: boolean }): Promis
     ? connectAllocator(home, "admin", 5000).call("diagnose", {}, { timeoutMs: 150_000 })
     : diagnoseWhileStopped(home);
   const [platforms, disk] = await Promise.all([diagnosing, diskReport(home)]);
-  const status = allocator && daemon ? await (await context.host()).status() : undefined;
+  const status = allocator && daemon ? await context.simhost.status() : undefined;
   const host = [checkEnginePackages(), ...(await checkUnattendedMac())];
   const problems = [...problemsIn(disk, status), ...(status ? (await supervisorStatus(context)).warnings : [])];
   const external = status?.external ?? [];

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { acquire, withLane } from "../../client/acquire.ts";
+import { withLane } from "../../client/acquire.ts";
 import { LocalHost } from "../../client/local-host.ts";
 import { laneSchema } from "../../contract/api.ts";
 import { parseInput } from "../../contract/parse.ts";
@@ -19,13 +19,13 @@ import { shellQuote } from "../output.ts";
 import { describeCatalog, progressReporter, reportOutcome, timeLeft } from "../render.ts";
 
 async function catalog(context: Context): Promise<undefined> {
-  const reply = await (await context.host()).catalog();
+  const reply = await context.simhost.catalog();
   context.out.result(reply, describeCatalog(reply));
 }
 
 async function plan(context: Context, options: ShapeOptions): Promise<number | undefined> {
   const shape = shapeFrom(options);
-  const planned = await (await context.host()).plan(shape);
+  const planned = await context.simhost.plan(shape);
   if (planned.outcome === "rejected") return context.out.failure(planned);
   return void context.out.result(planned, `You would get ${describeShape(planned.shape)}.`);
 }
@@ -33,16 +33,15 @@ async function plan(context: Context, options: ShapeOptions): Promise<number | u
 async function acquireDevice(context: Context, flags: AcquireFlags): Promise<number> {
   const { out } = context;
   const request = withLane(requestFrom(flags));
-  const host = await context.host();
   const interrupt = new AbortController();
   for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => interrupt.abort(signal));
   try {
     const options = { waitMs: flags.wait, signal: interrupt.signal, onProgress: progressReporter(out) };
-    return reportOutcome(out, await acquire(host, request, options));
+    return reportOutcome(out, await context.simhost.request(request, options));
   } catch (error) {
     if (!interrupt.signal.aborted) throw error;
     // Nobody could come back to a lane that we made up and never printed.
-    if (!flags.lane && !flags.key) await host.cancel(request.lane).catch(() => undefined);
+    if (!flags.lane && !flags.key) await context.simhost.cancel(request.lane).catch(() => undefined);
     else
       out.note(
         `Stopped waiting. If a device was booting, it stays yours: \`simhost cancel --lane ${shellQuote(request.lane)}\` gives it up.`,
@@ -52,20 +51,20 @@ async function acquireDevice(context: Context, flags: AcquireFlags): Promise<num
 }
 
 async function renew(context: Context, leaseId: string, { ttl }: { ttl?: number }): Promise<undefined> {
-  const lease = await (await context.host()).renew(leaseId, ttl);
+  const lease = await context.simhost.renew(leaseId, ttl);
   context.out.result(lease, `Lease ${lease.id} may now sit idle for ${timeLeft(lease)}. ${lease.notice ?? ""}`.trim());
 }
 
 async function release(context: Context, leaseId: string, { force }: { force?: boolean }): Promise<undefined> {
   const lease = force
     ? await new LocalHost(await context.runningHome()).forceRelease(leaseId)
-    : await (await context.host()).release(leaseId);
+    : await context.simhost.release(leaseId);
   context.out.result(lease, lease.ended?.message ?? "");
 }
 
 async function cancel(context: Context, options: { lane: string }): Promise<undefined> {
   const lane = parseInput(laneSchema, options.lane, "lane");
-  const lease = await (await context.host()).cancel(lane);
+  const lease = await context.simhost.cancel(lane);
   context.out.result(lease, lease.ended?.message ?? "");
 }
 

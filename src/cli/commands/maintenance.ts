@@ -42,7 +42,7 @@ async function run(context: Context): Promise<undefined> {
 async function pause(context: Context, options: { reason: string }): Promise<undefined> {
   const reason = parseInput(lineOfText(200), options.reason, "reason");
   const epoch = await (await context.supervisor()).call("pause", { reason });
-  const { leases } = await (await context.host()).status();
+  const { leases } = await context.simhost.status();
   const finishing = leases.length > 0 ? `Leases that are still finishing: ${leases.length}. ` : "";
   context.out.result(
     { ...epoch, liveLeases: leases.length },
@@ -75,7 +75,7 @@ function describeEpoch({ epoch, trigger, startedAt, todo, done, problem, pauseRe
 }
 
 async function status(context: Context): Promise<undefined> {
-  const { maintenance } = await (await context.host()).status();
+  const { maintenance } = await context.simhost.status();
   const isSupervised = !context.remoteLogin() && (await runningProcess(context.home, "supervisor"));
   const { latest, nextRunAt } = isSupervised ? await (await context.supervisor()).call("maintenance", {}) : {};
   const lines = [

@@ -1,11 +1,10 @@
 import type { Command } from "commander";
-import { Simhost } from "../../client/simhost.ts";
 import type { Action, Context } from "../context.ts";
 
 async function serve(context: Context): Promise<undefined> {
   // Loaded on demand, as no other command needs the MCP library.
   const { serveOverStdio } = await import("../../mcp/stdio.ts");
-  await serveOverStdio(new Simhost(context));
+  await serveOverStdio(context.simhost);
 }
 
 export function addMcpCommand(program: Command, action: Action): void {

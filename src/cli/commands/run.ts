@@ -1,5 +1,4 @@
 import type { Command } from "commander";
-import { Simhost } from "../../client/simhost.ts";
 import type { Action, Context } from "../context.ts";
 import { type AcquireFlags, requestFrom, withAcquireOptions } from "../lease-options.ts";
 import { runWithDevice } from "../leased-run.ts";
@@ -7,7 +6,7 @@ import { runWithDevice } from "../leased-run.ts";
 function run(context: Context, argv: string[], flags: AcquireFlags): Promise<number> {
   const { shape, ...terms } = requestFrom(flags);
   return runWithDevice(context, argv, (options) =>
-    new Simhost(context).tryAcquire(shape, { ...terms, ...options, waitMs: flags.wait }),
+    context.simhost.tryAcquire(shape, { ...terms, ...options, waitMs: flags.wait }),
   );
 }
 

@@ -2,10 +2,12 @@ import type { Command } from "commander";
 import * as z from "zod";
 import { connectAllocator } from "../../allocator/client.ts";
 import { acquire } from "../../client/acquire.ts";
+import type { Taken } from "../../client/device.ts";
 import { RESTART_WAIT_MS } from "../../client/local-host.ts";
 import { SeatHost } from "../../client/seat-host.ts";
-import { Simhost } from "../../client/simhost.ts";
+import type { Outcome } from "../../contract/api.ts";
 import { acquireRequestSchema } from "../../contract/api.ts";
+import { modelKey } from "../../contract/models.ts";
 import { parseInput } from "../../contract/parse.ts";
 import type { SeatChoice, SeatRef } from "../../contract/seats.ts";
 import type { ShapeRequest } from "../../contract/shape.ts";
@@ -29,28 +31,26 @@ For a new one each time, use \`simhost run --platform ios\`.`;
 
 type AcquireOptions = SimulatorOptions & { label?: string; ttl?: number; wait?: number };
 
+/** It is said before the request is admitted, so it promises nothing. */
 function describeChoice(
   { origin, simulatorName, hasBooted, requestedDeviceType }: Partial<SeatChoice>,
   shape: ShapeRequest,
 ): string[] {
+  const why = hasBooted ? "to save a first boot" : "to save creating one";
   return [
-    ...(requestedDeviceType
-      ? [`${shape.deviceType} stands in for ${requestedDeviceType}, to save a first boot. --exact forbids that.`]
-      : []),
-    ...(origin === "created"
-      ? ["No idle simulator fits, so one is created. Its first boot takes minutes, and loads the machine."]
-      : []),
-    ...(origin === "existing" && !hasBooted
-      ? [`${simulatorName} is not known to have booted before. A first boot takes minutes.`]
-      : []),
-    ...(origin === "adopted"
-      ? [`${simulatorName} was booted by hand. It is adopted, and is shut down at its release.`]
-      : []),
-  ];
+    requestedDeviceType &&
+      `${shape.deviceType} would stand in for ${requestedDeviceType}, ${why}. --exact forbids that.`,
+    origin === "created" &&
+      "No idle simulator fits, so this needs a new one. Its first boot takes minutes, and loads the machine.",
+    origin === "existing" &&
+      !hasBooted &&
+      `${simulatorName} is not known to have booted before. A first boot takes minutes.`,
+    origin === "adopted" && `${simulatorName} was booted by hand. Once adopted, it is shut down at its release.`,
+  ].filter((line) => typeof line === "string");
 }
 
 function describeIdleLimit(idleMs: number): string {
-  return `It is shut down after ${formatDuration(idleMs)} without \`simhost simulator touch\`.`;
+  return `A seat's simulator is shut down after ${formatDuration(idleMs)} without \`simhost simulator touch\`.`;
 }
 
 async function plan(context: Context, options: SimulatorOptions): Promise<number | undefined> {
@@ -69,19 +69,33 @@ async function plan(context: Context, options: SimulatorOptions): Promise<number
   return void context.out.result(planned, lines.join("\n"));
 }
 
-/** Warns of what a request will cost, before it has any effect. Returns the host's idle limit, if there is a plan. */
+/** Warns of what a request will cost, before it has any effect. If the tools are too slow for that, the lease tells. */
 async function advise(
   context: Context,
   who: SeatRef | undefined,
   options: AcquireOptions,
-): Promise<number | undefined> {
+  idles: boolean,
+): Promise<(outcome: Outcome | Taken) => void> {
   const { daemon, as } = await context.localHost();
   const planned = await daemon
     .call("planSimulator", { ...as, who, request: simulatorRequestFrom(options) }, { timeoutMs: PLAN_MS })
     .catch(() => undefined);
-  if (planned?.outcome !== "planned") return undefined;
-  for (const line of describeChoice(planned, planned.shape)) context.out.note(line);
-  return planned.idleMs;
+  let isDue = planned?.outcome !== "held";
+  const say = (choice: Partial<SeatChoice>, shape: ShapeRequest, idleMs: number): void => {
+    isDue = false;
+    for (const line of describeChoice(choice, shape)) context.out.note(line);
+    if (idles) context.out.note(describeIdleLimit(idleMs));
+  };
+  if (planned?.outcome === "planned") say(planned, planned.shape, options.ttl ?? planned.idleMs);
+  return (outcome) => {
+    if (isDue && "lease" in outcome && outcome.lease.seat?.origin)
+      say(outcome.lease.seat, outcome.lease.shape, outcome.lease.ttlMs);
+  };
+}
+
+/** The flags that name the seat again, for a command to paste. */
+function flagsOf({ seat, holder }: SeatOptions): string {
+  return `${seat ? ` --seat ${seat}` : ""}${holder ? ` --holder ${holder}` : ""}`;
 }
 
 function labelOf({ label }: AcquireOptions): string | undefined {
@@ -94,25 +108,31 @@ async function acquireSimulator(context: Context, options: AcquireOptions): Prom
   const who = requireSeat(options);
   const { shape: asked, exact } = simulatorRequestFrom(options);
   const request = { shape: asked, label: labelOf(options), ttlMs: options.ttl };
-  const idleMs = await advise(context, who, options);
-  if (idleMs !== undefined) out.note(describeIdleLimit(options.ttl ?? idleMs));
+  const adviseLate = await advise(context, who, options, true);
+  const releasing = `simhost simulator release${flagsOf(options)}`;
   const host = new SeatHost(context.home, who, exact);
   host.answerWithinMs -= Math.min(performance.now(), 2 * PLAN_MS);
   process.once("SIGINT", () => {
-    out.note(
-      "Stopped waiting. If a simulator was booting, it stays the seat's: `simhost simulator release` gives it up.",
-    );
+    out.note(`Stopped waiting. If a simulator was booting, it stays the seat's: \`${releasing}\` gives it up.`);
     process.exit(130);
   });
+  const report = progressReporter(out);
   const outcome = await acquire(host, request, {
     waitMs: options.wait,
-    onProgress: progressReporter(out),
+    onProgress: (progress) => {
+      adviseLate(progress);
+      report(progress);
+    },
   });
+  adviseLate(outcome);
   if (outcome.outcome === "rejected" || outcome.outcome === "waiting") return reportOutcome(out, outcome);
   const { id, shape, device, seat } = outcome.lease;
-  const standIn = seat?.requestedDeviceType ? `, in place of ${seat.requestedDeviceType},` : "";
+  const standIn =
+    seat?.requestedDeviceType && asked.deviceType && modelKey(asked.deviceType) !== modelKey(shape.deviceType)
+      ? `, in place of ${asked.deviceType},`
+      : "";
   const readable = device
-    ? `Acquired ${describeShape(shape)}${standIn} as lease ${id}.\n  UDID:        ${device.id}\n  Release it:  simhost simulator release`
+    ? `Acquired ${describeShape(shape)}${standIn} as lease ${id}.\n  UDID:        ${device.id}\n  Release it:  ${releasing}`
     : `Booting ${describeShape(shape)}${standIn} as lease ${id}. Ask again, or use --wait.`;
   out.result(outcome, readable);
   return device ? EXIT.done : EXIT.stillWaiting;
@@ -121,7 +141,7 @@ async function acquireSimulator(context: Context, options: AcquireOptions): Prom
 async function run(context: Context, argv: string[], options: AcquireOptions): Promise<number> {
   const { shape, exact } = simulatorRequestFrom(options);
   const who = seatFrom(options);
-  await advise(context, who, options);
+  const adviseLate = await advise(context, who, options, false);
   const terms = {
     holder: options.holder,
     ...who,
@@ -129,9 +149,15 @@ async function run(context: Context, argv: string[], options: AcquireOptions): P
     ttlMs: options.ttl,
     waitMs: options.wait ?? RUN_WAIT_MS,
   };
-  return runWithDevice(context, argv, (given) =>
-    new Simhost(context).tryAcquireSimulator({ ...shape, exact }, { ...terms, ...given }),
-  );
+  return runWithDevice(context, argv, async (given) => {
+    const onProgress = (progress: Outcome): void => {
+      adviseLate(progress);
+      given.onProgress?.(progress);
+    };
+    const taken = await context.simhost.tryAcquireSimulator({ ...shape, exact }, { ...terms, ...given, onProgress });
+    adviseLate(taken);
+    return taken;
+  });
 }
 
 async function seatHost(context: Context, options: SeatOptions): Promise<SeatHost> {
@@ -146,7 +172,8 @@ async function touch(context: Context, options: SeatOptions): Promise<undefined>
 
 async function release(context: Context, options: SeatOptions): Promise<undefined> {
   const lease = await (await seatHost(context, options)).cancel();
-  context.out.result(lease, `Released lease ${lease.id}. Its simulator is shut down, and kept.`);
+  const fate = lease.notice ?? (lease.device ? "Its simulator is shut down, and kept." : "");
+  context.out.result(lease, `Released lease ${lease.id}. ${fate}`.trim());
 }
 
 async function tidy(context: Context, udids: string[], options: { udid?: string[] }): Promise<undefined> {
@@ -167,15 +194,20 @@ async function tidy(context: Context, udids: string[], options: { udid?: string[
 
 async function resolveClaim(context: Context, name: string): Promise<undefined> {
   await context.localHost();
-  await connectAllocator(context.home, "admin", RESTART_WAIT_MS).call("forgetQuarantined", { deviceId: name });
+  await connectAllocator(context.home, "admin", RESTART_WAIT_MS).call("resolveCreate", { deviceId: name });
   context.out.result({ name }, "Its slot is free. If the simulator was created, it stays, and is used like any other.");
 }
 
-async function status(context: Context): Promise<undefined> {
+async function status(context: Context, options: SeatOptions): Promise<undefined> {
+  const who = seatFrom(options);
   const whole = await (await context.localHost()).status();
   const leases = whole.leases.filter(({ shape }) => shape.platform === "ios");
   const current = { ...whole, leases, devices: whole.devices.filter(({ shape }) => shape.platform === "ios") };
-  context.out.result(current, describeStatus(current));
+  if (!who) return void context.out.result(current, describeStatus(current));
+
+  const held = leases.find(({ seat }) => seat?.name === who.seat && seat.holder === who.holder) ?? null;
+  const own = `The seat ${who.seat}${who.holder ? ` (${who.holder})` : ""} holds ${held ? `lease ${held.id}` : "no simulator"}.`;
+  context.out.result({ ...current, held }, `${own}\n\n${describeStatus(current)}`);
 }
 
 export function addSimulatorCommands(program: Command, action: Action): void {

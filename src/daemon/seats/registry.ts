@@ -1,5 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
+import type { DaemonProtocol } from "../../contract/daemon-protocol.ts";
 import { SimhostError } from "../../contract/errors.ts";
+import type { Input } from "../../contract/protocol.ts";
 import { withDeadline } from "../../system/clock.ts";
 import type { ProcessIdentity } from "../../system/processes.ts";
 import type { Parts } from "../parts.ts";
@@ -24,6 +26,11 @@ export async function livenessOf({ clock, processes }: World, identities: Proces
   }
 }
 
+async function exitedAmong(world: World, identities: ProcessIdentity[]): Promise<ProcessIdentity[]> {
+  const liveness = await Promise.all(identities.map((identity) => livenessOf(world, [identity])));
+  return identities.filter((_, index) => liveness[index] === "exited");
+}
+
 export async function requireProcess({ processes }: World, pid: number): Promise<ProcessIdentity> {
   const identity = await processes.identify(pid).catch(() => undefined);
   if (identity) return identity;
@@ -43,15 +50,17 @@ export class SeatRegistry {
   }
 
   /** `pids` that include one of the seat's own add to it. */
-  async add(name: string, pids: number[], lead: string | undefined): Promise<SeatRecord> {
+  async add({ name, pids, lead, onDemand }: Input<DaemonProtocol, "addSeat">): Promise<SeatRecord> {
     const { world, store } = this.#parts;
     const processes = await Promise.all(pids.map((pid) => requireProcess(world, pid)));
     const isOurs = (seat: SeatRecord): boolean =>
       seat.processes.some((own) => processes.some((given) => isDeepStrictEqual(own, given)));
     await this.endThoseThatExited(name);
 
+    const exited = await exitedAmong(world, this.#named(name)?.processes ?? []);
     const existing = this.#named(name);
-    if (existing && !isOurs(existing)) {
+    if (existing && onDemand && !existing.onDemand) return existing;
+    if (existing && !onDemand && !isOurs(existing)) {
       throw new SimhostError(
         "seat_taken",
         `The seat ${name} is pid ${seatView(existing).pid}'s, which has not been seen to exit.`,
@@ -61,9 +70,11 @@ export class SeatRegistry {
     if (!existing && store.seats.live().length >= MAX_SEATS)
       throw new SimhostError("too_many_seats", `The host has ${MAX_SEATS} seats already.`, "End some.");
     const earlier = existing ?? { id: world.newId("seat"), name, processes: [], createdAt: world.clock.now() };
-    const others = earlier.processes.filter((own) => !processes.some((given) => isDeepStrictEqual(own, given)));
+    const others = earlier.processes.filter(
+      (own) => ![...processes, ...exited].some((one) => isDeepStrictEqual(own, one)),
+    );
     return store.commit(() =>
-      store.seats.put({ ...earlier, processes: [...others, ...processes], lead: lead ?? existing?.lead }),
+      store.seats.put({ ...earlier, processes: [...others, ...processes], lead: lead ?? existing?.lead, onDemand }),
     );
   }
 

@@ -68,18 +68,23 @@ export function holdersOf(device: ExternalDevice, rows: ProcessRow[], seats: Sea
   return holders.sort((a, b) => Number(!a.seatId) - Number(!b.seatId)).slice(0, MAX_HOLDERS);
 }
 
-/** If the scan fails, the devices are still named, with no holders. */
-export async function attribute(
+function withHolders(devices: ExternalDevice[], rows: ProcessRow[], seats: SeatRecord[]): ExternalDevice[] {
+  return devices.map((device) => ({ udid: device.udid, name: device.name, holders: holdersOf(device, rows, seats) }));
+}
+
+/** Throws if the scan fails, which is no proof that nobody uses them. */
+export async function scanForHolders(
   { world, store }: Pick<Parts, "world" | "store">,
   devices: ExternalDevice[],
 ): Promise<ExternalDevice[]> {
   if (devices.length === 0) return [];
   const rows = await withDeadline(world.clock, { ms: SCAN_MS, what: "Listing processes" }, () =>
     world.processes.list(),
-  ).catch(() => []);
-  return devices.map((device) => ({
-    udid: device.udid,
-    name: device.name,
-    holders: holdersOf(device, rows, store.seats.live()),
-  }));
+  );
+  return withHolders(devices, rows, store.seats.live());
+}
+
+/** If the scan fails, the devices are still named, with no holders. */
+export function attribute(parts: Pick<Parts, "world" | "store">, devices: ExternalDevice[]): Promise<ExternalDevice[]> {
+  return scanForHolders(parts, devices).catch(() => withHolders(devices, [], []));
 }

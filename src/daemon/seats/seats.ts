@@ -45,7 +45,7 @@ export class Seats {
     const { world, store, credentials, audit } = this.#parts;
     const [simulators, heavy] = [this.#simulators, this.#heavy];
     const handlers: Pick<Handlers<DaemonProtocol>, SeatMethod> = {
-      addSeat: async ({ name, pids, lead }) => seatView(await this.#registry.add(name, pids, lead)),
+      addSeat: async (input) => seatView(await this.#registry.add(input)),
       planSimulator: (input) => simulators.plan(input),
       acquireSimulator: (input, signal) => simulators.acquire(input, this.#admission.watch(input.principal, signal)),
       touchSimulator: ({ principal, who }) => simulators.touch(principal, who),

@@ -14,11 +14,18 @@ import type { Admission } from "../admission.ts";
 import type { Leases } from "../leases.ts";
 import type { Parts } from "../parts.ts";
 import type { LeaseRecord } from "../store.ts";
-import { refusedOutcome, rejection } from "../views.ts";
+import { refusedOutcome, rejection, runningHeavy } from "../views.ts";
 import type { SeatRegistry } from "./registry.ts";
-import { attribute } from "./scanner.ts";
+import { scanForHolders } from "./scanner.ts";
 
 const RESUME_MS = 12_000;
+
+const ALLOCATOR_SILENT = {
+  reason: "service_restarting",
+  message: "The host's allocator is not answering.",
+  hint: "Ask again shortly.",
+  retryAfterMs: 5000,
+};
 
 type AcquireInput = Input<DaemonProtocol, "acquireSimulator">;
 
@@ -93,7 +100,7 @@ export class SeatSimulators {
     if (held) await this.#resume(held, Math.min(RESUME_MS, answerWithinMs / 2));
     const inUse =
       !held && request.shape.udid !== undefined
-        ? await this.#usedByAnotherSeat(request.shape.udid, who.seat)
+        ? await this.#refusalToAdopt(request.shape.udid, who.seat, answerWithinMs / 2)
         : undefined;
     if (inUse) return inUse;
     if (store.seats.get(id)?.finishedAt !== undefined) await this.#seats.prove(who.seat);
@@ -137,22 +144,25 @@ export class SeatSimulators {
     else if (attempt && lease.stalled && !lease.ended) journal.write({ ...lease, stalled: attempt.stalled });
   }
 
-  /** A release would shut it down under them. */
-  async #usedByAnotherSeat(udid: string, seat: string): Promise<Outcome | undefined> {
+  /** A release would shut it down under another seat that uses it, so a look that fails refuses too. */
+  async #refusalToAdopt(udid: string, seat: string, timeoutMs: number): Promise<Outcome | undefined> {
     const { world, store } = this.#parts;
-    const selection = await world.allocator.call("external", {});
-    const [device] = await attribute(
-      this.#parts,
-      selection.filter((one) => sameUdid(udid, one.udid)),
-    );
-    const users = device?.holders.flatMap(({ seatId }) => seatId ?? []) ?? [];
-    if (!device || users.every((user) => user === seat)) return undefined;
+    const listed = await world.allocator.call("external", {}, { timeoutMs }).catch(() => undefined);
+    if (!listed) return rejection(ALLOCATOR_SILENT);
+    if (!listed.some((one) => sameUdid(udid, one.udid))) return undefined;
+
+    const scanned = await scanForHolders(this.#parts, listed).catch(() => undefined);
+    const holders = scanned?.find((one) => sameUdid(udid, one.udid))?.holders;
+    if (holders?.every(({ seatId = seat }) => seatId === seat)) return undefined;
     const refusal = {
       reason: "simulator_capacity",
-      message: "Another seat is using that simulator.",
+      message: holders
+        ? "Another seat is using that simulator."
+        : "The host could not check whether another seat is using that simulator.",
+      hint: holders ? "Ask that seat to finish" : "Ask again",
       retryAfterMs: 5000,
-      external: [device],
+      external: scanned ?? listed.map(({ lookalikes: _, ...shown }) => shown),
     };
-    return refusedOutcome(refusal, { leases: [], heavy: [] }, store.events.head(), world.clock.now());
+    return refusedOutcome(refusal, { leases: [], heavy: runningHeavy(store) }, store.events.head(), world.clock.now());
   }
 }
