@@ -4,24 +4,16 @@ import type { CatalogReply, Outcome } from "../src/contract/api.ts";
 import { type Api, ApiError, explain } from "./api.ts";
 import { PLATFORM_NAMES } from "./words.ts";
 
-const RETRY_MS = 2000;
+/** `openness` changes with whatever may have made a refusal out of date. */
+type Props = { api: Api; catalog: CatalogReply["platforms"]; openness: string; onChange: () => void };
 
-export function AcquireForm({ api, onChange }: { api: Api; onChange: () => void }): JSX.Element {
-  const [catalog, setCatalog] = useState<CatalogReply["platforms"]>([]);
-  const [{ isAsking, refusal }, setState] = useState<{ isAsking?: boolean; refusal?: string }>({});
+export function AcquireForm({ api, catalog, openness, onChange }: Props): JSX.Element {
+  const [{ isAsking, refusal }, setState] = useState<{ isAsking?: boolean; refusal?: string; isUnanswered?: boolean }>(
+    {},
+  );
   /** A request that got no answer is repeated under its key, so that it cannot take two devices. */
   const unanswered = useRef(new Map<string, string>());
-  useEffect(() => {
-    if (catalog.length > 0) return;
-    const read = (): void =>
-      void api.call<CatalogReply>("GET", "/v1/catalog").then(
-        ({ platforms }) => setCatalog(platforms),
-        () => undefined,
-      );
-    const timer = setInterval(read, RETRY_MS);
-    read();
-    return (): void => clearInterval(timer);
-  }, [api, catalog.length]);
+  useEffect(() => setState((old) => ({ ...old, refusal: old.isUnanswered ? old.refusal : undefined })), [openness]);
 
   const submit = async (event: SubmitEvent & { currentTarget: HTMLFormElement }): Promise<void> => {
     event.preventDefault();
@@ -40,7 +32,7 @@ export function AcquireForm({ api, onChange }: { api: Api; onChange: () => void 
       setState(outcome.outcome === "waiting" ? { refusal: outcome.hint.replace(/ with `--wait SECONDS`/, "") } : {});
     } catch (error) {
       if (!(error instanceof ApiError)) unanswered.current.set(asked, attemptKey);
-      setState({ refusal: explain(error) });
+      setState({ refusal: explain(error).replace(", or use --wait", ""), isUnanswered: !(error instanceof ApiError) });
     }
     onChange();
   };

@@ -7,6 +7,13 @@ const SHOWN = 12;
 const STILL_WAITING_MS = 30_000;
 const CURED_BY_WAITING = ["simulator_capacity", "pressure", "service_restarting", "too_many_leases"];
 
+const IN_PLAIN_WORDS: Record<string, string> = {
+  simulator_capacity: "no free slot",
+  pressure: "the machine is too busy",
+  service_restarting: "the host was closed",
+  expired: "it sat idle for too long",
+};
+
 const OF_THE_HOST: Record<string, string> = {
   "maintenance.warning": "Maintenance began",
   "maintenance.paused": "The host was paused",
@@ -16,7 +23,7 @@ const OF_THE_HOST: Record<string, string> = {
 };
 
 function describe({ type, lease, device, reason = "" }: HostEvent): string | undefined {
-  const why = reason.replaceAll("_", " ");
+  const why = IN_PLAIN_WORDS[reason] ?? reason.replaceAll("_", " ");
   if (lease) {
     const [who, what] = [holderOf(lease), lease.shape.deviceType];
     if (type === "lease.acquired") return `${who} acquired ${what}`;

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { Status } from "../src/contract/api.ts";
+import type { CatalogReply, Status } from "../src/contract/api.ts";
 import { PLATFORM_NAMES } from "./words.ts";
 
 const MAX_SEGMENTS = 24;
@@ -25,13 +25,27 @@ function Tile({ name, used, limit, room }: { name: string; used: number; limit: 
   );
 }
 
-export function Capacity({ status: { capacity } }: { status: Status }): JSX.Element {
+export function Capacity({
+  status: { capacity },
+  catalog,
+}: {
+  status: Status;
+  catalog: CatalogReply["platforms"];
+}): JSX.Element {
+  const isOff = (name: string): boolean =>
+    catalog.some(({ platform, problem }) => platform === name && problem?.reason === "platform_unavailable");
   const room = capacity.running.limit - capacity.running.used;
   return (
     <ul class="tiles" aria-label="Capacity">
       <Tile name="All devices" room={room} {...capacity.running} />
       {(["ios", "android", "web"] as const).map((platform) => (
-        <Tile key={platform} room={room} name={PLATFORM_NAMES[platform]} {...capacity.platforms[platform].running} />
+        <Tile
+          key={platform}
+          room={room}
+          name={PLATFORM_NAMES[platform]}
+          {...capacity.platforms[platform].running}
+          {...(isOff(platform) && { limit: 0 })}
+        />
       ))}
     </ul>
   );

@@ -7,7 +7,7 @@ import { Artifacts } from "./artifacts.tsx";
 import { Capacity } from "./capacity.tsx";
 import { Devices } from "./devices.tsx";
 import { UsagePlot } from "./usage-plot.tsx";
-import { useHost } from "./use-host.ts";
+import { useCatalog, useHost } from "./use-host.ts";
 import { clock } from "./words.ts";
 
 function describeMaintenance({ pauseReason, graceEndsAt, phase }: NonNullable<Status["maintenance"]>): string {
@@ -28,6 +28,7 @@ export function Dashboard({
   onSignOut: () => void;
 }): JSX.Element {
   const { status, usage, artifacts, events, isLive, problem, refresh } = useHost(api);
+  const catalog = useCatalog(api);
   const banners = [status?.maintenance && describeMaintenance(status.maintenance), ...(status?.warnings ?? [])].filter(
     Boolean,
   );
@@ -56,11 +57,18 @@ export function Dashboard({
         ))}
         {status && (
           <>
-            <Capacity status={status} />
+            <Capacity status={status} catalog={catalog} />
             <section aria-labelledby="devices">
               <div class="heading">
-                <h2 id="devices">Devices</h2>
-                <AcquireForm api={api} onChange={refresh} />
+                <h2 id="devices" tabIndex={-1}>
+                  Devices
+                </h2>
+                <AcquireForm
+                  api={api}
+                  catalog={catalog}
+                  openness={JSON.stringify([status.capacity, status.maintenance?.epoch])}
+                  onChange={refresh}
+                />
               </div>
               <Devices api={api} status={status} userId={userId} onChange={refresh} />
             </section>

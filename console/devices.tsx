@@ -45,7 +45,15 @@ function OwnLease({ api, lease, onChange }: Shared & { lease: Lease }): JSX.Elem
         <button type="button" onClick={(): void => act("POST", "/renew")}>
           Renew
         </button>
-        <button type="button" class="danger" onClick={(): void => act("DELETE", "")}>
+        <button
+          type="button"
+          class="danger"
+          onClick={(): void => {
+            // The card is about to go, and would take the keyboard's place on the page with it.
+            document.getElementById("devices")?.focus({ preventScroll: true });
+            act("DELETE", "");
+          }}
+        >
           Release
         </button>
       </div>

@@ -1,5 +1,5 @@
 import { useCallback, useEffect, useRef, useState } from "preact/hooks";
-import type { HostEvent, Status, Usage } from "../src/contract/api.ts";
+import type { CatalogReply, HostEvent, Status, Usage } from "../src/contract/api.ts";
 import type { Artifact } from "../src/contract/history.ts";
 import { type Api, explain } from "./api.ts";
 
@@ -75,6 +75,23 @@ export function useHost(api: Api): HostView & { refresh: () => void } {
   }, [api, refresh]);
 
   return { ...view, refresh };
+}
+
+/** It is empty until the host has answered. */
+export function useCatalog(api: Api): CatalogReply["platforms"] {
+  const [catalog, setCatalog] = useState<CatalogReply["platforms"]>([]);
+  useEffect(() => {
+    if (catalog.length > 0) return;
+    const read = (): void =>
+      void api.call<CatalogReply>("GET", "/v1/catalog").then(
+        ({ platforms }) => setCatalog(platforms),
+        () => undefined,
+      );
+    const timer = setInterval(read, 2 * RECONNECT_MS);
+    read();
+    return (): void => clearInterval(timer);
+  }, [api, catalog.length]);
+  return catalog;
 }
 
 /** An address for a file that needs a token. With `everyMs` it is fetched again, while the page is visible. */

@@ -7,6 +7,7 @@ const vitestArgs = process.argv.slice(2);
 const steps: [tool: string, ...args: string[]][] = [
   ["biome", "ci", "--error-on-warnings"],
   ["tsc", "-p", "console"],
+  ["tsc", "-p", "bench"],
   ["depcruise", "src"],
   ["node", "scripts/reference.ts", "--check"],
   ["vitest", "run", ...vitestArgs],

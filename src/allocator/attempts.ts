@@ -10,7 +10,7 @@ import { SimhostError } from "../contract/errors.ts";
 import type { Platform } from "../contract/shape.ts";
 import { type ResolvedShape, sameResolvedShape, shapeFingerprint } from "../contract/shape.ts";
 import type { Borrowed } from "../drivers/driver.ts";
-import { capacityRefusal, exhaustedDimension, isSpare } from "./capacity.ts";
+import { capacityRefusal, exhaustedDimension, isSpare, RETRY_AFTER_MS } from "./capacity.ts";
 import { diskRefusal } from "./disk.ts";
 import { resolveRequest, takenRefusal } from "./lending.ts";
 import type { Parts } from "./parts.ts";
@@ -196,6 +196,7 @@ export class Attempts {
         reason: "inventory_unavailable",
         message,
         hint: "Try again shortly. If it lasts, tell the host's owner.",
+        retryAfterMs: RETRY_AFTER_MS,
       };
     }
     const full = exhaustedDimension(monitor.occupancy(), platform, world.clock.now(), forSeat);

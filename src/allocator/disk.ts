@@ -34,7 +34,9 @@ export function diskRefusal(
   const { floorBytes } = world.config().disk;
   const neededAlone = floorBytes + bytesOf(platform, as);
   const neededBytes = inFlight.reduce((sum, bytes) => sum + bytes, neededAlone);
-  const freeBytes = world.machine.freeDiskBytes();
+  const freeBytes = world.machine.freeDiskBytes(
+    as === "download" ? driverFor(world, platform).downloader?.volume() : undefined,
+  );
   if (freeBytes >= neededBytes) return undefined;
   return {
     reason: "disk_low",

@@ -7,6 +7,7 @@ import type { Borrowed } from "../drivers/driver.ts";
 import { withDeadline } from "../system/clock.ts";
 import { isManaged, RETRY_AFTER_MS } from "./capacity.ts";
 import type { Parts } from "./parts.ts";
+import { refusalOf } from "./shapes.ts";
 import { driverFor } from "./world.ts";
 
 const LOOK_MS = 12_000;
@@ -17,7 +18,7 @@ function look({ world }: Parts, platform: ShapeRequest["platform"], udid: string
 }
 
 function refuse(reason: string, message: string, hint: string): Resolution {
-  return { refusal: { reason, message, hint } };
+  return { refusal: refusalOf({ reason, message, hint }) };
 }
 
 export async function resolveRequest(parts: Parts, request: ShapeRequest): Promise<Resolution | Borrowed> {

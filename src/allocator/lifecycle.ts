@@ -4,7 +4,7 @@ import type { ResolvedShape } from "../contract/shape.ts";
 import { DiskLow } from "../drivers/driver.ts";
 import { withDeadline } from "../system/clock.ts";
 import { Backoff } from "./backoff.ts";
-import { capacityRefusal, isLeaving, roomFor } from "./capacity.ts";
+import { capacityRefusal, describeCapacity, isLeaving, roomFor } from "./capacity.ts";
 import { diskRefusal } from "./disk.ts";
 import { provisioningFailed } from "./ledger.ts";
 import type { Parts } from "./parts.ts";
@@ -234,14 +234,14 @@ export class Lifecycle {
   }
 
   #refusalFor(error: unknown): Refusal {
-    const { store, gauge } = this.#parts;
+    const { monitor, gauge } = this.#parts;
     if (!(error instanceof SimhostError)) return provisioningFailed(messageOf(error));
     if (error instanceof DiskLow) return { ...toProblem(error), ...error.bytes };
     if (error.reason !== "timeout") return toProblem(error);
     // A slow boot is most often a crowded machine, so say how crowded it was.
     const memory = gauge.sample.value?.memory.availableRatio;
     const available = memory === undefined ? "" : `, with ${Math.round(memory * 100)}% of memory available`;
-    const cause = `${error.message} Live devices: ${store.devices.live().length}${available}.`;
+    const cause = `${error.message} Live devices: ${describeCapacity(monitor.occupancy()).running.used}${available}.`;
     return { ...provisioningFailed(cause), retryAfterMs: 30_000 };
   }
 

@@ -1,7 +1,9 @@
-import type { Resolution } from "../contract/allocator-protocol.ts";
+import type { Refusal, Resolution } from "../contract/allocator-protocol.ts";
+import type { Problem } from "../contract/errors.ts";
 import type { Model, PlatformCatalog, Runtime, Shape, ShapeRequest } from "../contract/shape.ts";
 import { nearestNames, normalizeName } from "../contract/text.ts";
 import { compareVersions, matchesVersion } from "../contract/versions.ts";
+import { RETRY_AFTER_MS } from "./capacity.ts";
 
 function findModel({ models, defaultModelId }: PlatformCatalog, wanted: string | undefined): Model | undefined {
   if (wanted === undefined) return models.find(({ id }) => id === defaultModelId);
@@ -44,9 +46,14 @@ function unknownModel({ platform, models }: PlatformCatalog, wanted: string | un
   };
 }
 
+/** A listing that failed may work the next time, so `--wait` waits for it. */
+export function refusalOf(problem: Problem): Refusal {
+  return problem.reason === "inventory_unavailable" ? { ...problem, retryAfterMs: RETRY_AFTER_MS } : problem;
+}
+
 /** Resolves a request against what is installed. It never leads to a download. */
 export function resolveShape(catalog: PlatformCatalog, request: ShapeRequest): Resolution {
-  if (catalog.problem) return { refusal: catalog.problem };
+  if (catalog.problem) return { refusal: refusalOf(catalog.problem) };
   const { platform } = catalog;
   const model = findModel(catalog, request.deviceType);
   if (!model) return unknownModel(catalog, request.deviceType);

@@ -14,14 +14,21 @@ export async function runWithDevice(
 ): Promise<number> {
   const interrupt = new AbortController();
   let command: ChildCommand | undefined;
-  for (const signal of FORWARDED_SIGNALS)
-    process.on(signal, () => (command ? void command.forward(signal) : interrupt.abort(signal)));
+  for (const signal of FORWARDED_SIGNALS) {
+    process.on(signal, () => {
+      interrupt.abort(signal);
+      void command?.forward(signal);
+    });
+  }
 
   const onNotice = (notice: string): void => out.note(`simhost: ${notice}`);
   const taken = await take({ signal: interrupt.signal, onProgress: progressReporter(out), onNotice }).catch(
     (error: unknown) => (interrupt.signal.aborted ? undefined : Promise.reject(error)),
   );
-  if (!taken) return exitCodeOfSignal(interrupt.signal.reason);
+  if (!taken) {
+    onNotice("stopped waiting. A device that was booting for this run is free again within a minute.");
+    return exitCodeOfSignal(interrupt.signal.reason);
+  }
   if (taken.outcome !== "acquired") return reportOutcome(out, taken);
 
   const { device, lease } = taken;
@@ -35,6 +42,11 @@ export async function runWithDevice(
     await command.stop();
     return EXIT.refused;
   } finally {
-    await device.release().catch((error: unknown) => onNotice(`${messageOf(error)} The lease will run out by itself.`));
+    await device.release().then(
+      () =>
+        interrupt.signal.reason === "SIGINT" &&
+        onNotice(`interrupted. Lease ${lease.id} ${device.isOursToRelease ? "is released" : "stays held"}.`),
+      (error: unknown) => onNotice(`${messageOf(error)} The lease will run out by itself.`),
+    );
   }
 }

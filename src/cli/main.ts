@@ -1,4 +1,5 @@
 import { type Command, CommanderError } from "commander";
+import { distance } from "fastest-levenshtein";
 import { messageOf, SimhostError, toProblem } from "../contract/errors.ts";
 import { type Action, Context, type GlobalOptions } from "./context.ts";
 import { EXIT, Output } from "./output.ts";
@@ -22,7 +23,11 @@ function reportFailure(error: unknown): number {
   if (!(error instanceof CommanderError)) return out.failure({ reason: "internal_error", message: messageOf(error) });
   if (error.exitCode === 0) return EXIT.done;
   const message = error.code === "commander.help" ? "a command is missing." : error.message.replace(/^error: /, "");
-  return out.failure({ reason: "invalid_request", message, hint: "Add --help to see the usage." });
+  // Commander looks for required options first, and so would not point out that one of them is mistyped.
+  const [, missing = ""] = /^required option '(--[\w-]+)/.exec(message) ?? [];
+  const typo = missing && process.argv.find((word) => word.startsWith("--") && distance(word, missing) <= 2);
+  const hint = typo ? `Did you mean ${missing} by ${typo}?` : "Add --help to see the usage.";
+  return out.failure({ reason: "invalid_request", message, hint });
 }
 
 // A reader that stops early, such as `head`, is no failure.

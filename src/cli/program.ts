@@ -66,6 +66,7 @@ export function buildProgram(action: Action): Command {
   addWebhookCommands(program, action);
   addPrepareCommand(program, action);
   addQuarantineCommands(program, action);
+  program.helpCommand("help [command]", "show the help of a command");
   addExamples(program);
   return program;
 }

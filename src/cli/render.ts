@@ -23,7 +23,17 @@ function leaseTable(leases: Lease[]): string {
     lease.state === "booting" ? (lease.seat && lease.notice ? "boot failed" : "booting") : timeLeft(lease),
     lease.label ?? "",
   ]);
-  return table(["LEASE", "USER", "LANE", "DEVICE", "AGE", "IDLE LIMIT IN", "LABEL"], rows);
+  const wide = table(["LEASE", "USER", "LANE", "DEVICE", "AGE", "IDLE LIMIT IN", "LABEL"], rows);
+  const { columns = Number.POSITIVE_INFINITY } = process.stdout;
+  if (columns === 0 || wide.split("\n").every((line) => line.length <= columns)) return wide;
+  // A table that wraps in mid-cell is harder to read than two lines for each lease.
+  return rows
+    .map(
+      ([id, user, lane, device, age, left, label]) =>
+        `${id}  ${device}  ${label}`.trimEnd() +
+        `\n  ${user}, lane ${lane}, for ${age}; ${/^\d/.test(left ?? "") ? `idle limit in ${left}` : left}`,
+    )
+    .join("\n");
 }
 
 function describeOutcome(outcome: Outcome): string {

@@ -29,8 +29,9 @@ export class Device implements AsyncDisposable {
   readonly env: Record<string, string>;
   /** Aborts, with a `SimhostError` that says why, if the lease ends before you release it. */
   readonly lost: AbortSignal;
+  /** False for a lease that the lane already held, which `release` leaves in place. */
+  readonly isOursToRelease: boolean;
   readonly #host: HostApi;
-  readonly #isOursToRelease: boolean;
   readonly #released = new AbortController();
 
   constructor(
@@ -44,16 +45,16 @@ export class Device implements AsyncDisposable {
     this.env = env;
     this.lost = lost.signal;
     this.#host = host;
-    this.#isOursToRelease = lease.tethered && !isNested;
+    this.isOursToRelease = lease.tethered && !isNested;
     void keepAlive(host, lease, this.#released.signal, onNotice).then((problem) => {
       if (problem && !this.#released.signal.aborted) lost.abort(SimhostError.from(problem));
     });
   }
 
-  /** It is safe to repeat. A lease that the lane already held before this request is left in place. */
+  /** It is safe to repeat. */
   async release(): Promise<void> {
     this.#released.abort();
-    if (this.#isOursToRelease) await this.#host.release(this.lease.id);
+    if (this.isOursToRelease) await this.#host.release(this.lease.id);
   }
 
   /** A host that cannot be reached frees the device by itself, so that is no reason to fail. */

@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import {
   type AcquireRequest,
   type CatalogReply,
+  eventsOf,
   type HostEvent,
   type Lease,
   type Outcome,
@@ -75,7 +76,7 @@ export class LocalHost implements HostApi {
     try {
       for (let cursor = after; ; ) {
         const page = await this.daemon.call("events", { ...this.as, after: cursor, waitMs: 20_000 }, { signal });
-        yield* page.events;
+        yield* eventsOf(page);
         cursor = page.cursor;
       }
     } catch (error) {

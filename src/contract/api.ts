@@ -2,6 +2,7 @@
 
 import * as z from "zod";
 import { capacitySchema, externalDeviceSchema, maintenanceSchema, pressureSchema } from "./device.ts";
+import type { EventPage } from "./protocol.ts";
 import { heavyCommandSchema, leaseSeatSchema, seatChoiceSchema, seatSchema } from "./seats.ts";
 import { lineOfText, platformCatalogSchema, platformSchema, problemSchema, shapeRequestSchema } from "./shape.ts";
 
@@ -187,3 +188,9 @@ export const hostEventSchema = z.object({
   reason: z.string().optional(),
 });
 export type HostEvent = z.infer<typeof hostEventSchema>;
+
+/** A page's events, after a mark if some before them are no longer kept. */
+export function eventsOf({ events, cursor, missed }: EventPage<HostEvent>): HostEvent[] {
+  const gap = { seq: (events[0]?.seq ?? cursor + 1) - 1, at: new Date().toISOString(), type: "events.missed" };
+  return missed ? [gap, ...events] : events;
+}

@@ -139,6 +139,7 @@ export class Acquisitions {
       if (!fitsLease(held, request.shape) || held.seat?.id !== request.seat?.id)
         return turnAway(laneConflict(held, request.shape));
       if (held.tethered && fresh.tethered) return turnAway(tetherTaken(held));
+      if (held.tethered && request.origin === "stock") return held;
       return journal.touch(held, fresh.tethered ? undefined : request.ttlMs, () => remember(held.id));
     }
     // A tethered lease lives and dies with one command, which expects nothing of the lane's past.

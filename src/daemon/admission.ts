@@ -20,6 +20,11 @@ export class Admission {
     return this.#parts.credentials.whileUnrevoked(principal, signal);
   }
 
+  /** Audits a request that changes no lease. */
+  note(principal: Principal, action: string, subject: string): void {
+    this.#parts.audit.recordSoon(principal, action, subject);
+  }
+
   isHeldForUpdate(): boolean {
     return this.#parts.gate.isHeldForUpdate();
   }
@@ -35,6 +40,7 @@ export class Admission {
     this.#parts.credentials.requireUnrevoked(principal);
     const lease = this.find(leaseId);
     if (lease.ownerUserId === principal.userId) return lease;
+    this.note(principal, "forbidden", leaseId);
     const hint = "Ask them, or the host's owner, who can use `simhost release --force`.";
     throw new SimhostError("forbidden", `Lease ${leaseId} belongs to ${lease.ownerUserId}.`, hint);
   }

@@ -29,7 +29,8 @@ export class Claims {
     if (device?.state === "removed" && claim) {
       await peerClaims.drop(deviceId, claim.access);
       this.#store.commit(() => this.#store.claims.put({ ...claim, finishedAt: clock.now() }));
-    } else if (device?.state === "claiming" && device.access) {
+    } else if (device?.access && (device.state === "claiming" || (device.state === "ready" && !claim))) {
+      // A ready device is without its claim only if our database was lost.
       await this.#activate(device, device.access, claim);
     }
   }

@@ -53,6 +53,7 @@ export class Daemon {
   readonly #captures: Captures;
   readonly #lanes: WorkQueue;
   readonly #claims: WorkQueue;
+  readonly #orphans: WorkQueue;
   readonly #report: (error: unknown, about: string) => void;
 
   /** `halt` must not let the daemon go on: its state is damaged. */
@@ -73,6 +74,7 @@ export class Daemon {
       hasReason(err, "corrupt_state") ? halt(err) : world.log.warn({ err, about }, "a step failed and will be retried");
     this.#lanes = new WorkQueue(world.clock, (laneKey) => lanes.reconcile(laneKey), this.#report);
     this.#claims = new WorkQueue(world.clock, (deviceId) => parts.claims.reconcile(deviceId), this.#report);
+    this.#orphans = new WorkQueue(world.clock, (leaseId) => lanes.releaseOrphan(leaseId), this.#report);
     this.admission = new Admission(parts);
     this.acquisitions = new Acquisitions(parts, this.admission);
     this.uploads = new Uploads(parts.store, world, roots.uploads);
@@ -83,7 +85,11 @@ export class Daemon {
   start(): void {
     const { store } = this.#parts;
     for (const lease of store.leases.live()) this.#lanes.wake(laneKeyOf(lease));
-    void followAllocator(this.#parts, { lane: (key) => this.#lanes.wake(key), claim: (id) => this.#claims.wake(id) });
+    void followAllocator(this.#parts, {
+      lane: (key) => this.#lanes.wake(key),
+      claim: (id) => this.#claims.wake(id),
+      orphan: (id) => this.#orphans.wake(id),
+    });
     this.#every(TICK_MS, "idle limits", async () => this.#tick());
     this.#every(TICK_MS, "the audit", async () => this.#parts.audit.save());
     this.#every(SEATS_EVERY_MS, "seats", () => this.#seats.sweep());

@@ -11,7 +11,11 @@ const RECONNECT_AFTER_MS = 100;
 /** Steps within a boot that are the allocator's own business. */
 const UNSHOWN = ["device.planned", "device.claiming", "device.validating"];
 
-export type Wakers = { lane: (laneKey: string) => void; claim: (deviceId: string) => void };
+export type Wakers = {
+  lane: (laneKey: string) => void;
+  claim: (deviceId: string) => void;
+  orphan: (leaseId: string) => void;
+};
 
 /** Follows the allocator's log into our own. Events only wake the lanes and claims, which then ask for the facts. */
 export async function followAllocator(parts: Parts, wake: Wakers): Promise<never> {
@@ -36,6 +40,7 @@ export async function followAllocator(parts: Parts, wake: Wakers): Promise<never
 async function wakeEverything({ world, store }: Parts, wake: Wakers): Promise<void> {
   const { devices } = await world.allocator.call("status", {});
   for (const { id } of devices) wake.claim(id);
+  for (const { holder } of devices) if (holder?.startsWith("lease-") && !store.leases.get(holder)) wake.orphan(holder);
   for (const { deviceId } of store.claims.live()) wake.claim(deviceId);
   for (const lease of store.leases.live()) wake.lane(laneKeyOf(lease));
 }

@@ -3,7 +3,7 @@ import type { LeaseRecord } from "./store.ts";
 import type { World } from "./world.ts";
 
 /** Scripts aside, which have a setting. */
-const LONGEST_COMMAND_MS = 600_000;
+export const LONGEST_COMMAND_MS = 600_000;
 /** Ending a session: finalizing a recording, stopping the runner and ending the engine. */
 export const TEARDOWN_MS = 60_000;
 /** Renewal starts this long before a command would have to wait for it, and then buys this much more. */

@@ -11,6 +11,9 @@ import { type DaemonStore, type LeaseRecord, laneKeyOf } from "./store.ts";
 import { isoTime, leaseView, refusedOutcome, rejection, runningHeavy } from "./views.ts";
 import type { World } from "./world.ts";
 
+/** The least that a tethered lease has, from its grant, for its first renewal. */
+const FIRST_RENEWAL_MS = 12_000;
+
 type JournalParts = {
   world: World;
   store: DaemonStore;
@@ -95,7 +98,10 @@ export class Journal {
 
   publish(lease: LeaseRecord): void {
     const now = this.#clock.now();
-    this.write({ ...lease, state: "active", acquiredAt: now, lastActiveAt: now, expiresAt: now + lease.ttlMs });
+    // A tethered lease's holder may have died during the boot, so that time counts against it.
+    const unrenewedMs = Math.min(TETHER_MS, Math.max(0, now - lease.lastActiveAt));
+    const leftMs = lease.tethered ? Math.min(lease.ttlMs, TETHER_MS + FIRST_RENEWAL_MS - unrenewedMs) : lease.ttlMs;
+    this.write({ ...lease, state: "active", acquiredAt: now, lastActiveAt: now, expiresAt: now + leftMs });
   }
 
   /** Restarts the idle clock. It never shortens the lease. */

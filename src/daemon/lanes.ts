@@ -43,6 +43,16 @@ export class Lanes {
     if (lease) await this.#steps[lease.state](lease);
   }
 
+  /** A lease is journalled before its attempt, so an attempt without one is from a database that was lost. */
+  async releaseOrphan(key: string): Promise<void> {
+    const { allocator, clock, engines } = this.#parts.world;
+    const attempt = await allocator.call("lookup", { key });
+    await withDeadline(clock, { ms: TEARDOWN_MS, what: "Stopping an orphaned engine" }, (signal) =>
+      engines.stop(key, signal),
+    );
+    if (attempt) await allocator.call("release", { key, lane: attempt.lane });
+  }
+
   async #request(lease: LeaseRecord): Promise<void> {
     const { world, store, journal } = this.#parts;
     const { id: key, request: shape, supersedes } = lease;

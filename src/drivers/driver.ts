@@ -56,6 +56,8 @@ export interface SeatDriver {
 export type Downloader = {
   /** The disk space that a runtime may take. */
   bytes: number;
+  /** A folder on the volume where runtimes land, which need not be the one that holds the devices. */
+  volume(): string;
   /** Is called again after a crash of ours. Its success is checked against the catalog. */
   download(request: PreparationRequest, onPercent: (percent: number) => void, signal: AbortSignal): Promise<void>;
 };

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import type { FastifyReply } from "fastify";
 import type { HostEvent, Principal } from "../contract/api.ts";
+import { eventsOf } from "../contract/api.ts";
 import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import type { Caller, EventPage } from "../contract/protocol.ts";
 import { abandonedSignal } from "../system/http.ts";
@@ -8,16 +9,9 @@ import { LIMITS } from "./limits.ts";
 
 const KEEP_ALIVE_MS = 15_000;
 
-function framesOf({ events, cursor, missed }: EventPage<HostEvent>): string {
-  const gap: HostEvent = {
-    seq: (events[0]?.seq ?? cursor + 1) - 1,
-    at: new Date().toISOString(),
-    type: "events.missed",
-  };
-  const frames = [...(missed ? [gap] : []), ...events].map(
-    (event) => `id: ${event.seq}\ndata: ${JSON.stringify(event)}\n\n`,
-  );
-  return frames.join("") || `: at ${cursor}\n\n`;
+function framesOf(page: EventPage<HostEvent>): string {
+  const frames = eventsOf(page).map((event) => `id: ${event.seq}\ndata: ${JSON.stringify(event)}\n\n`);
+  return frames.join("") || `: at ${page.cursor}\n\n`;
 }
 
 /** Pulls a page at a time, so a slow reader costs one page of memory. Any failure ends the stream, to be resumed. */

@@ -50,6 +50,12 @@ const acquireSchema = wantedSchema.extend({
 type Extra = RequestHandlerExtra<ServerRequest, ServerNotification>;
 
 function shapeOf({ platform, device: deviceType, os: osVersion, udid }: Wanted): ShapeRequest {
+  if ((deviceType ?? udid) === undefined)
+    throw new SimhostError(
+      "invalid_request",
+      "The argument device is missing.",
+      "Give it a model's name from catalog.",
+    );
   return parseInput(askedShapeSchema, { platform, deviceType, osVersion, udid }, "request");
 }
 

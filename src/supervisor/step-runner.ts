@@ -18,6 +18,8 @@ export type Procedure<T> = {
   run: (step: string, record: T) => Promise<StepResult<T>>;
   /** Called in a commit, with the record as it is now. What it returns is stored, and its first step is tried next. */
   failed: (record: T, error: unknown, failures: number) => T;
+  /** Called in the commit that records a step as done. */
+  stepped?: (step: string, record: T) => void;
   /** Called in the commit that finishes the record. */
   finished?: (record: T) => void;
 };
@@ -107,6 +109,7 @@ export class StepRunner<T extends Stepped> {
     const next = this.advanced({ ...current, ...result.changes }, result.note);
     this.#parts.store.commit(() => {
       this.#procedure.table.put(next);
+      this.#procedure.stepped?.(step, next);
       if (next.finishedAt !== undefined) this.#procedure.finished?.(next);
     });
     return 0;

@@ -9,7 +9,8 @@ export type MachineSample = { loadRatio: number; memory: Memory };
 export interface Machine {
   /** Changes when the machine restarts. */
   readonly bootId: string;
-  freeDiskBytes(): number;
+  /** By default, of the volume that holds the devices. */
+  freeDiskBytes(path?: string): number;
   sample(signal: AbortSignal): Promise<MachineSample>;
 }
 
@@ -59,8 +60,8 @@ export async function localMachine(volumePath: string): Promise<Machine> {
   const linux = process.platform === "linux";
   return {
     bootId: linux ? linuxBootId() : await sysctl(["kern.bootsessionuuid"]),
-    freeDiskBytes(): number {
-      const { bavail, bsize } = statfsSync(volumePath);
+    freeDiskBytes(path: string = volumePath): number {
+      const { bavail, bsize } = statfsSync(path);
       return bavail * bsize;
     },
     async sample(signal: AbortSignal): Promise<MachineSample> {

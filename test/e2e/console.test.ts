@@ -85,6 +85,7 @@ test("a user signs in, watches the host live, and holds a lease from the keyboar
   await expect.poll(async () => (await alice.lease(own.id)).lastActiveAt).not.toBe(own.lastActiveAt);
   await page.getByRole("button", { name: "Release" }).press("Enter");
   await sees("alice released");
+  await page.getByRole("alert").waitFor({ state: "detached" });
   await host.cli("maintenance", "pause", "--reason", MARKUP);
   await sees(`The host is paused: ${MARKUP}`);
 

@@ -55,6 +55,7 @@ test("artifacts outlive their lease and a revocation, and the audit says who did
     ["alice", laptop.credentialId, "command screenshot", lease.id],
     ["alice", laptop.credentialId, "command press", lease.id],
     ["owner", null, "revoke", laptop.credentialId],
+    ["bob", bob.credentialId, "artifact download", id],
     ["alice", ci.credentialId, "artifact delete", id],
   ]);
   expect([stdout.includes("hunter2"), (await bob.json("audit")).reason]).toEqual([false, "forbidden"]);

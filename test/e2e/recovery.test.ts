@@ -1,7 +1,8 @@
-import { existsSync, rmSync } from "node:fs";
+import { existsSync, renameSync, rmSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { Home } from "../../src/system/home.ts";
 import { processesNaming } from "../support/commands.ts";
 import { TestHost } from "../support/host.ts";
 import { saveName, startSite } from "../support/site.ts";
@@ -129,4 +130,19 @@ test("a start that cannot listen says so, and leaves no process and no saved add
   expect(result.stderr).toMatch(/cannot listen.*EADDRINUSE[\s\S]*--listen/);
   await expect.poll(() => processesNaming(host.home)).toEqual([]);
   expect(await host.json("config", "get", "listen")).toBe("127.0.0.1:7410");
+});
+
+test("without the daemon's database, its leases' devices are given back and the warm one is claimed anew", async () => {
+  const host = await TestHost.start({ warm: [{ ...PIXEL_SHAPE, count: 1 }] });
+  const alice = await host.user("alice");
+  await alice.acquire({ lane: "work", shape: { platform: "web", deviceType: "Desktop" } });
+  const states = async () => (await alice.status()).devices?.map(({ state }) => state).sort();
+  await expect.poll(states).toEqual(["leased", "warm"]);
+  const warm = (await alice.status()).devices.find(({ state }) => state === "warm");
+
+  const database = new Home(host.home).database("daemon");
+  renameSync(database, `${database}.damaged`);
+  await host.kill("daemon");
+  await expect.poll(states).toEqual(["warm"]);
+  expect((await alice.acquire({ lane: "work" })).lease.device.id).toBe(warm.id);
 });

@@ -1,5 +1,7 @@
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
 import { afterAll, expect, test } from "vitest";
-import { processesNaming } from "../support/commands.ts";
+import { processesNaming, SIMHOST } from "../support/commands.ts";
 import { TestHost } from "../support/host.ts";
 import { startSite } from "../support/site.ts";
 import { PIXEL } from "../support/user.ts";
@@ -66,7 +68,9 @@ test("if it is killed, the device goes back even while its command still drives 
     "4",
   );
   run.child.kill("SIGKILL");
-  await expect.poll(() => host.remains()).toEqual([]);
+  // As a script that uses `connect proxy` would send before each command.
+  const heartbeat = () => alice.rpc("lease.heartbeat", { leaseId: run.leaseId });
+  await expect.poll(() => heartbeat().then(() => host.remains())).toEqual([]);
   await run.finished;
 });
 
@@ -108,7 +112,10 @@ test.each([
   const run = alice.launch(command, ...PIXEL, ...rest);
   await expect.poll(() => host.remains().length, { interval: 5 }).toBeGreaterThan(0);
   run.child.kill("SIGINT");
-  expect((await run.finished).code).toBe(130);
+  expect(await run.finished).toMatchObject({
+    code: 130,
+    stderr: expect.stringMatching(/stopped waiting\. (You hold no|A device)/i),
+  });
   expect(host.remains()).toEqual([]);
 });
 
@@ -116,4 +123,20 @@ test("a command that does not exist exits 127 and releases", async () => {
   const result = await alice.cli("run", ...PIXEL, "--", "no-such-program");
   expect(result).toMatchObject({ code: 127, stderr: expect.stringContaining("command not found") });
   expect(await leases()).toEqual([]);
+});
+
+test("the line that `acquire` prints works in a shell that has no stock client", async () => {
+  const { lease } = await alice.acquire({ lane: "shell" });
+  const env = {
+    ...host.env,
+    SIMHOST_URL: host.url,
+    SIMHOST_TOKEN: alice.token,
+    SIMHOST_CA: host.caFile,
+    HOME: alice.dir,
+    PATH: "/bin",
+  };
+  const script = `eval "$("$1" "$2" env --session shell)"; agent-device open ${site.url} && agent-device snapshot`;
+  const { stdout } = await promisify(execFile)("/bin/sh", ["-c", script, "sh", process.execPath, SIMHOST], { env });
+  expect(stdout).toContain("storage: none");
+  await alice.http("DELETE", `/v1/leases/${lease.id}`);
 });

@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { FORWARDED } from "../../src/daemon/agent-device/commands.ts";
+import { FORWARDED, timeoutOf } from "../../src/daemon/agent-device/commands.ts";
 import { confine } from "../../src/daemon/agent-device/confine.ts";
 
 const FOREIGN = "somebody-elses";
@@ -53,4 +53,11 @@ test("no spelling of a file: URL is opened, in any place where a URL may stand",
     .map(([base, target, place]) => ({ ...base, command: "open", ...place(target) }));
   const holds = (asked, device) => void expect(() => confine({ ...asked, meta: {} }, device)).toThrow(/passwd/);
   fc.assert(fc.property(fc.oneof(opening, batchOf(opening)), access, holds), OPTIONS);
+});
+
+test("a command may take as long as its client waits for it, within what the horizon covers", () => {
+  const secondsFor = (flags) => timeoutOf({ command: "open", flags }, 60_000) / 1000;
+  expect(
+    [{}, { timeoutMs: 300_000 }, { settle: true }, { timeoutMs: 1e12 }, { timeoutMs: "soon" }].map(secondsFor),
+  ).toEqual([90, 420, 130, 600, 90]);
 });

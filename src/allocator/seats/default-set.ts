@@ -6,6 +6,7 @@ import type { SeatDriver, SeatSimulator } from "../../drivers/driver.ts";
 import { withDeadline } from "../../system/clock.ts";
 import { isManaged, RETRY_AFTER_MS } from "../capacity.ts";
 import type { Catalogs } from "../catalogs.ts";
+import { refusalOf } from "../shapes.ts";
 import type { AllocatorStore } from "../store.ts";
 import type { World } from "../world.ts";
 import { driverFor } from "../world.ts";
@@ -40,7 +41,7 @@ export class DefaultSet {
   async look(): Promise<SeatLook> {
     try {
       const [catalog, simulators] = await Promise.all([this.#catalogs.recent("ios", LOOK_MS), this.#list()]);
-      return catalog.problem ? { refusal: catalog.problem } : { seen: { catalog, simulators } };
+      return catalog.problem ? { refusal: refusalOf(catalog.problem) } : { seen: { catalog, simulators } };
     } catch (error) {
       if (hasReason(error, "platform_unavailable")) return { refusal: toProblem(error) };
       const message = `The host could not list the simulators: ${messageOf(error)}`;

@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { withLane } from "../../client/acquire.ts";
 import { LocalHost } from "../../client/local-host.ts";
 import { laneSchema } from "../../contract/api.ts";
+import { hasReason } from "../../contract/errors.ts";
 import { parseInput } from "../../contract/parse.ts";
 import { describeShape } from "../../contract/shape.ts";
 import { exitCodeOfSignal } from "../child-command.ts";
@@ -41,7 +42,14 @@ async function acquireDevice(context: Context, flags: AcquireFlags): Promise<num
   } catch (error) {
     if (!interrupt.signal.aborted) throw error;
     // Nobody could come back to a lane that we made up and never printed.
-    if (!flags.lane && !flags.key) await context.simhost.cancel(request.lane).catch(() => undefined);
+    const isGivenUp =
+      !flags.lane &&
+      !flags.key &&
+      (await context.simhost.cancel(request.lane).then(
+        () => true,
+        (cause: unknown) => hasReason(cause, "lease_not_found"),
+      ));
+    if (isGivenUp) out.note("Stopped waiting. You hold no device for this request.");
     else
       out.note(
         `Stopped waiting. If a device was booting, it stays yours: \`simhost cancel --lane ${shellQuote(request.lane)}\` gives it up.`,

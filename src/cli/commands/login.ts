@@ -8,6 +8,8 @@ import { laneSchema } from "../../contract/api.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { parseInput } from "../../contract/parse.ts";
 import { decodeInvitation } from "../../contract/tokens.ts";
+import { stockClientPath } from "../../daemon/client.ts";
+import { findOnPath } from "../../system/exec.ts";
 import { readBody } from "../../system/http.ts";
 import type { Action, Context } from "../context.ts";
 import { shellQuote } from "../output.ts";
@@ -38,7 +40,11 @@ async function logout({ logins, hostName, out }: Context, named: string | undefi
 async function env(context: Context, options: { session?: string }): Promise<undefined> {
   const session = parseInput(laneSchema.optional(), options.session, "session name");
   const variables = stockEnvironment(context.home, await context.httpsLogin(), session);
-  const exports = Object.entries(variables).map(([name, value]) => `export ${name}=${shellQuote(value)}`);
+  // A shell with no stock client of its own gets the pinned one.
+  const client = findOnPath("agent-device") ? {} : stockClientPath(process.env.PATH);
+  const exports = Object.entries({ ...variables, ...client }).map(
+    ([name, value]) => `export ${name}=${shellQuote(value)}`,
+  );
   context.out.result(variables, exports.join("\n"));
 }
 

@@ -108,7 +108,7 @@ async function leaseFor(call: Call, request: StockCommand): Promise<LeaseRecord>
 }
 
 async function forward(call: Call, lease: LeaseRecord, request: StockCommand): Promise<Answer> {
-  const timeoutMs = timeoutOf(request.command, call.config().commands.maxScriptSeconds * 1000);
+  const timeoutMs = timeoutOf(request, call.config().commands.maxScriptSeconds * 1000);
   const command = { name: request.command, timeoutMs, signal: call.signal };
   try {
     return await call.daemon.admission.command(call.principal, lease.id, command, async (access, signal) => {

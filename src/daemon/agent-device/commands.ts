@@ -1,7 +1,12 @@
 /** Every command of the pinned client, reviewed. One that is not listed is refused, but for the two listings that we answer. */
+
 import { SimhostError } from "../../contract/errors.ts";
+import { LONGEST_COMMAND_MS } from "../horizon.ts";
+import type { Step } from "./wire.ts";
 
 const DEFAULT_TIMEOUT_MS = 90_000;
+const SETTLE_MS = 10_000;
+const MARGIN_MS = 30_000;
 
 /** The client's own limits, where they are not the default. */
 const TIMEOUTS_MS: Record<string, number> = {
@@ -54,7 +59,10 @@ export function requireForwarded(command: string): void {
   throw unsupported(`the command ${command}`, hint);
 }
 
-/** The client sets no limit on a suite, so every script has the host's. */
-export function timeoutOf(command: string, maxScriptMs: number): number {
-  return ["batch", "replay", "test"].includes(command) ? maxScriptMs : (TIMEOUTS_MS[command] ?? DEFAULT_TIMEOUT_MS);
+/** No shorter than the client's own limit, which grows with `--timeout`, `--wait` and `--settle`. A suite has none. */
+export function timeoutOf({ command, flags }: Pick<Step, "command" | "flags">, maxScriptMs: number): number {
+  if (["batch", "replay", "test"].includes(command)) return maxScriptMs;
+  const budgets = [flags.timeoutMs ?? (flags.settle === true ? SETTLE_MS : undefined), flags.waitMs];
+  const extraMs = budgets.reduce((sum: number, ms) => sum + (typeof ms === "number" && ms > 0 ? ms + MARGIN_MS : 0), 0);
+  return Math.min((TIMEOUTS_MS[command] ?? DEFAULT_TIMEOUT_MS) + extraMs, Math.max(LONGEST_COMMAND_MS, maxScriptMs));
 }

@@ -96,7 +96,12 @@ function sendBytes(
   return pipeline(content, out, { signal });
 }
 
-async function sendFile({ daemon, signal }: Call, artifact: ArtifactRecord, out: ServerResponse): Promise<void> {
+async function sendFile(
+  { daemon, principal, signal }: Call,
+  artifact: ArtifactRecord,
+  out: ServerResponse,
+): Promise<void> {
+  daemon.admission.note(principal, "artifact download", artifact.id);
   await using file = await daemon.artifacts.open(artifact);
   await sendBytes({ ...artifact, sizeBytes: (await file.stat()).size, content: file.createReadStream() }, out, signal);
 }

@@ -58,8 +58,11 @@ export async function allocate(call: Call, params: LeaseCall): Promise<Answer> {
 }
 
 export function heartbeat(call: Call, params: LeaseCall): Answer {
-  const { id, origin } = connectedLease(call, params.leaseId ?? "");
-  const lease = call.daemon.leases.renew(call.principal, id, origin === "stock" ? params.ttlMs : undefined);
+  const { id, origin, tethered } = connectedLease(call, params.leaseId ?? "");
+  // A script that has outlived its killed `run` must not keep the device.
+  const lease = tethered
+    ? call.daemon.admission.admit(call.principal, id, "heartbeat")
+    : call.daemon.leases.renew(call.principal, id, origin === "stock" ? params.ttlMs : undefined);
   return success({ lease: stockLease(lease, params) });
 }
 

@@ -33,6 +33,7 @@ export async function preflight({ daemon, principal }: Call, request: IncomingMe
   const { artifactType: kind, ...file } = await readJson(request, preflightSchema);
   const upload = daemon.uploads.begin(principal, { ...file, kind });
   const { id: uploadId, complete: cacheHit } = upload;
+  daemon.admission.note(principal, "upload", uploadId);
   if (!cacheHit) await daemon.uploads.requireRoom(upload);
   return {
     status: 200,

@@ -133,7 +133,7 @@ export class AndroidDriver implements Driver {
   }
 
   async dropStaleTemplates(signal: AbortSignal): Promise<void> {
-    if (findSdkRoot()) await this.#baselines.dropStale(await this.catalog(signal), signal);
+    if (findSdkRoot()) await this.#baselines.dropStale(await this.catalog(signal), signal, { orLongUnused: true });
   }
 
   borrow(serial: string, signal: AbortSignal): Promise<Borrowed | undefined> {

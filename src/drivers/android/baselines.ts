@@ -95,14 +95,15 @@ export class Baselines {
     });
   }
 
-  async dropStale({ runtimes }: Catalog, signal: AbortSignal): Promise<void> {
+  async dropStale({ runtimes }: Catalog, signal: AbortSignal, { orLongUnused = false } = {}): Promise<void> {
     for (const name of this.#root.entries().filter((entry) => entry.startsWith("baseline-"))) {
       await this.#mutex.run(name, signal, async () => {
         const baseline = this.#recordOf(name);
         // A build that ends with a slash lacks the emulator's version, and so proves nothing.
         const isCurrent = ({ id, build = "" }: Runtime): boolean =>
           id === baseline?.runtimeId && (build === baseline.build || build.endsWith("/"));
-        if (!runtimes.some(isCurrent) || isLongUnused(this.#recordFile(name))) await this.#root.remove(name);
+        if (!runtimes.some(isCurrent) || (orLongUnused && isLongUnused(this.#recordFile(name))))
+          await this.#root.remove(name);
       });
     }
   }

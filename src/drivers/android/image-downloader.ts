@@ -7,7 +7,7 @@ import type { Downloader } from "../driver.ts";
 import { percentsTo } from "../progress.ts";
 import { androidVersionOf, byPreference, isForPhones } from "./images.ts";
 import { type ImageName, packageOf, parseImageNames } from "./parsers.ts";
-import { HOST_ABI, sdkTool } from "./sdk.ts";
+import { findSdkRoot, HOST_ABI, sdkTool } from "./sdk.ts";
 
 const CALL_MS = 180_000;
 const DOWNLOAD_MS = 2 * 3_600_000;
@@ -38,6 +38,7 @@ export function pickImage(
 export class ImageDownloader implements Downloader {
   /** The archive and what it unpacks to. */
   readonly bytes = 6 * 2 ** 30;
+  readonly volume = (): string => findSdkRoot() ?? "/";
   readonly #family: ProcessFamily;
 
   constructor(installId: string) {

@@ -13,6 +13,7 @@ const RETRY_PAUSES_MS = [0, 30_000, 30_000, 30_000];
 
 export class RuntimeDownloader implements Downloader {
   readonly bytes = 11 * 2 ** 30;
+  readonly volume = (): string => "/";
   readonly #family: ProcessFamily;
 
   constructor(installId: string) {

@@ -23,8 +23,8 @@ export class Epochs {
       table: parts.store.epochs,
       run: (step, epoch) => this.#run(step, epoch),
       failed: (epoch, error, failures) => this.#failed(epoch, error, failures),
-      finished: ({ epoch, report }) => {
-        if (!report?.problems.length) return;
+      stepped: (step, { epoch, report }) => {
+        if (step !== "doctor" || !report?.problems.length) return;
         parts.outbox.add("doctor.failed", { epoch, message: report.problems.join(" "), problems: report.problems });
       },
     };

@@ -1,0 +1,65 @@
+/** The baselines: Chromium, the stock engine and the stock proxy, started as a script of one's own would start them. */
+import { type ChildProcess, spawn } from "node:child_process";
+import { mkdtempSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import * as z from "zod";
+import { prepareEngine } from "../src/daemon/agent-device/engine-setup.ts";
+import { engineModule } from "../src/daemon/agent-device/packages.ts";
+import { browserArguments, findBrowser } from "../src/drivers/web/browser.ts";
+import { WEB_MODELS } from "../src/drivers/web/models.ts";
+import { poll } from "../src/system/clock.ts";
+import { readIfPresent, readRecord } from "../src/system/files.ts";
+import { randomId } from "../src/system/ids.ts";
+import { ProcessFamily } from "../src/system/processes.ts";
+import { PIXEL } from "./host.ts";
+import { Client } from "./http.ts";
+
+export const announcementSchema = z.object({ httpPort: z.number(), token: z.string() });
+
+function soon<T>(look: () => Promise<T | undefined>): Promise<T> {
+  return poll(AbortSignal.timeout(60_000), 5, look);
+}
+
+export class ByHand implements AsyncDisposable {
+  readonly #family = new ProcessFamily(randomId("bench"));
+  readonly #dir: string;
+
+  constructor(scratch: string) {
+    this.#dir = mkdtempSync(join(scratch, "hand-"));
+  }
+
+  spawn(file: string, args: string[], env: NodeJS.ProcessEnv = {}): ChildProcess {
+    return spawn(file, args, {
+      env: { PATH: process.env.PATH, HOME: this.#dir, ...env, ...this.#family.env },
+      detached: true,
+      stdio: ["ignore", "pipe", "ignore"],
+    });
+  }
+
+  /** With the host's own flags, which are faster than Chromium's defaults. Returns its address once it has a page. */
+  async chromium(): Promise<string> {
+    const [profileDir, model] = [join(this.#dir, "profile"), WEB_MODELS.find(({ name }) => name === PIXEL.deviceType)];
+    if (!model) throw new Error("There is no such model");
+    const args = browserArguments({ model, version: "1", profileDir, asRoot: process.getuid?.() === 0 });
+    this.spawn(findBrowser(null), [...args, this.#family.flag, "about:blank"]);
+    const [port, path] = await soon(async () =>
+      /^(\d+)\n(\S+\/[\w-]{36})/.exec(readIfPresent(join(profileDir, "DevToolsActivePort")) ?? "")?.slice(1),
+    );
+    const browser = new Client(`http://127.0.0.1:${port}`, "");
+    await soon(async () => (await browser.text("GET", "/json/list")).includes('"page"') || undefined);
+    browser.close();
+    return `ws://127.0.0.1:${port}${path}`;
+  }
+
+  /** With the host's own settings, its compile cache among them. Returns once it listens. */
+  async engine(cdpUrl: string): Promise<void> {
+    const dir = mkdtempSync(join(this.#dir, "engine-"));
+    this.spawn(process.execPath, [engineModule()], prepareEngine(dir, { platform: "web", id: "by-hand", cdpUrl }));
+    await soon(async () => readRecord(join(dir, "state", "daemon.json"), announcementSchema));
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.#family.kill(AbortSignal.timeout(30_000));
+    rmSync(this.#dir, { recursive: true, force: true });
+  }
+}

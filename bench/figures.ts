@@ -1,0 +1,75 @@
+/** What a row of the benchmark reports, and how that is printed. */
+
+export type Figure = {
+  name: string;
+  unit: "ms" | "MB" | "%";
+  ours: number[];
+  baseline?: number[];
+  /** The most that the median may be: as a multiple of the baseline's if there is one, and otherwise in the unit. */
+  target?: number;
+};
+
+/** `scale` is 1 for a full run. A short one checks that the rows still run, and its figures mean little. */
+export type Row = (scale: number) => Promise<Figure[]>;
+
+export function percentile(samples: number[], share: number): number {
+  return samples.toSorted((a, b) => a - b)[Math.max(0, Math.ceil(samples.length * share) - 1)] ?? Number.NaN;
+}
+
+export function median(samples: number[]): number {
+  return percentile(samples, 0.5);
+}
+
+export async function timed(work: () => Promise<unknown>): Promise<number> {
+  const began = performance.now();
+  await work();
+  return performance.now() - began;
+}
+
+export function rounds(full: number, scale: number): number {
+  return Math.max(1, Math.round(full * scale));
+}
+
+/** Takes a sample of each in every round, starting with another each time, so that all meet the same noise. */
+export async function interleave<K extends string, T>(
+  count: number,
+  warmUps: number,
+  samplers: Record<K, () => Promise<T>>,
+): Promise<Record<K, T[]>> {
+  const names = Object.keys(samplers) as K[];
+  const samples = Object.fromEntries(names.map((name) => [name, [] as T[]])) as Record<K, T[]>;
+  for (let round = 0; round < warmUps + count; round++) {
+    const first = round % names.length;
+    for (const name of [...names.slice(first), ...names.slice(0, first)]) {
+      const sample = await samplers[name]();
+      if (round >= warmUps) samples[name].push(sample);
+    }
+  }
+  return samples;
+}
+
+function describe(samples: number[] | undefined, unit: string): string {
+  if (!samples) return "";
+  const show = (value: number): string => String(Number(value.toPrecision(3)));
+  return `${show(median(samples))} ${unit}${samples.length > 1 ? ` (${show(percentile(samples, 0.99))})` : ""}`;
+}
+
+export const TABLE_HEAD =
+  "| Figure | Samples | Median (p99) | Baseline | Ratio | Target | Result |\n|---|---|---|---|---|---|---|";
+
+export function tableRow({ name, unit, ours, baseline, target }: Figure): string {
+  const measured = median(ours) / (baseline ? median(baseline) : 1);
+  const verdict =
+    target === undefined
+      ? ["", ""]
+      : [`${target}${baseline ? "x" : ` ${unit}`}`, measured <= target ? "met" : "**missed**"];
+  const cells = [
+    name,
+    ours.length,
+    describe(ours, unit),
+    describe(baseline, unit),
+    baseline ? `${measured.toFixed(3)}x` : "",
+    ...verdict,
+  ];
+  return `| ${cells.join(" | ")} |`;
+}

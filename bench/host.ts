@@ -1,0 +1,105 @@
+import { execFile } from "node:child_process";
+import { mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import * as z from "zod";
+import { type Lease, outcomeSchema, type Status, statusSchema } from "../src/contract/api.ts";
+import { install } from "../src/supervisor/install.ts";
+import { poll } from "../src/system/clock.ts";
+import { setSetting } from "../src/system/config-files.ts";
+import { Home, type Service } from "../src/system/home.ts";
+import { RELEASE_ROOT } from "../src/system/release.ts";
+import { runningProcess } from "../src/system/service-record.ts";
+import { Client } from "./http.ts";
+import { buildInstantRelease } from "./instant/release.ts";
+
+export const PIXEL = { platform: "web", deviceType: "Pixel 8" } as const;
+
+/** The benchmark is itself the load, and must not be refused for it. */
+const SETTINGS = {
+  listen: "127.0.0.1:0",
+  "disk.floorBytes": 0,
+  "pressure.maxLoadRatio": 1000,
+  "pressure.minAvailableMemoryRatio": 0,
+  "leases.maxPerUser": 1000,
+  "leases.idleSeconds": 3600,
+};
+
+export function until(holds: () => Promise<boolean>, everyMs = 50): Promise<true> {
+  return poll(AbortSignal.timeout(120_000), everyMs, async () => (await holds()) || undefined);
+}
+
+/** A host of four real processes in a folder of its own, used over HTTPS. */
+export class BenchHost implements AsyncDisposable {
+  readonly scratch = realpathSync(mkdtempSync(join(tmpdir(), "simhost-bench-")));
+  readonly home = new Home(join(this.scratch, "home"));
+  readonly env = { PATH: process.env.PATH, SIMHOST_HOME: this.home.root, NODE_OPTIONS: process.env.BENCH_NODE_OPTIONS };
+  launcher = join(RELEASE_ROOT, "bin", "simhost.js");
+  endpoint = { url: "", caFile: "", token: "" };
+  client = new Client("", "");
+
+  /** `instant` puts the driver and engine of `bench/instant` in place of Chromium and agent-device. */
+  static async start(devices: "real" | "instant", settings: Record<string, unknown> = {}): Promise<BenchHost> {
+    const host = new BenchHost();
+    if (devices === "instant") host.launcher = await buildInstantRelease(join(host.scratch, "release"));
+    install(host.home);
+    for (const [key, value] of Object.entries({ ...SETTINGS, ...settings })) setSetting(host.home, key, value);
+    await host.resume();
+    return host;
+  }
+
+  async cli(...args: string[]): Promise<string> {
+    return (await promisify(execFile)(process.execPath, [this.launcher, ...args], { env: this.env, timeout: 300_000 }))
+      .stdout;
+  }
+
+  async resume(): Promise<void> {
+    const started = z
+      .object({ url: z.string(), caFile: z.string() })
+      .parse(JSON.parse(await this.cli("start", "--detach", "--json")));
+    this.endpoint = { ...started, token: readFileSync(this.home.ownerToken, "utf8").trim() };
+    this.client.close();
+    this.client = new Client(started.url, this.endpoint.token, readFileSync(started.caFile, "utf8"));
+  }
+
+  async acquire(): Promise<Lease> {
+    const outcome = outcomeSchema.parse(
+      JSON.parse(
+        await this.client.text("POST", "/v1/leases", JSON.stringify({ shape: PIXEL, attemptKey: crypto.randomUUID() })),
+      ),
+    );
+    if (outcome.outcome !== "acquired") throw new Error(`No device: ${JSON.stringify(outcome)}`);
+    return outcome.lease;
+  }
+
+  async acquireMany(count: number): Promise<Lease[]> {
+    const leases: Lease[] = [];
+    while (leases.length < count) leases.push(await this.acquire());
+    return leases;
+  }
+
+  renew({ id }: Lease): Promise<string> {
+    return this.client.text("POST", `/v1/leases/${id}/renew`);
+  }
+
+  release({ id }: Lease): Promise<string> {
+    return this.client.text("DELETE", `/v1/leases/${id}`);
+  }
+
+  async status(): Promise<Status> {
+    return statusSchema.parse(JSON.parse(await this.client.text("GET", "/v1/status")));
+  }
+
+  async pidOf(service: Service): Promise<number> {
+    const running = await runningProcess(this.home, service);
+    if (!running) throw new Error(`The ${service} is not running`);
+    return running.pid;
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    this.client.close();
+    await this.cli("stop", "--release");
+    rmSync(this.scratch, { recursive: true, force: true });
+  }
+}

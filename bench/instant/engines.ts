@@ -1,0 +1,23 @@
+import type { Check } from "../../src/contract/upkeep.ts";
+import type { EngineFile, EngineReport, Engines } from "../../src/daemon/world.ts";
+
+/** Engines that take no time and no process. They answer no command. */
+export class StockEngines implements Engines {
+  async start(): Promise<void> {}
+  async warmUp(): Promise<void> {}
+  async ensure(): Promise<void> {}
+  async stop(): Promise<void> {}
+  async *finishRecording(): AsyncIterable<EngineFile> {}
+
+  async report(): Promise<EngineReport> {
+    return { status: "reporting" };
+  }
+
+  check(): Check {
+    return { name: "Engine", ok: true, detail: "instant" };
+  }
+
+  leaseIds(): string[] {
+    return [];
+  }
+}

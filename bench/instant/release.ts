@@ -1,0 +1,15 @@
+import { cpSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { bundlePrograms } from "../../scripts/programs.js";
+import { RELEASE_ROOT } from "../../src/system/release.ts";
+
+/** A release that differs from this checkout's in its drivers and its engine alone. Returns its launcher. */
+export async function buildInstantRelease(root: string): Promise<string> {
+  for (const name of ["bin", "package.json"]) cpSync(join(RELEASE_ROOT, name), join(root, name), { recursive: true });
+  symlinkSync(join(RELEASE_ROOT, "node_modules"), join(root, "node_modules"));
+  await bundlePrograms(join(root, "dist", "programs"), {
+    "local-drivers.ts": join(import.meta.dirname, "drivers.ts"),
+    "engines.ts": join(import.meta.dirname, "engines.ts"),
+  });
+  return join(root, "bin", "simhost.js");
+}

@@ -1,0 +1,49 @@
+/** Readings of the machine and of the host's processes. */
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { cpus } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+
+const MS_PER_TICK = 10;
+
+function busyMs(): number {
+  return cpus().reduce((sum, { times }) => sum + times.user + times.sys, 0);
+}
+
+/** Waits out what the last sample left behind, such as the refill of the warm pool, but for at most ten seconds. */
+export async function untilQuiet(): Promise<void> {
+  for (let [looks, quiet] = [0, 0]; looks < 50 && quiet < 2; looks++) {
+    const before = busyMs();
+    await sleep(200);
+    quiet = busyMs() - before <= 40 ? quiet + 1 : 0;
+  }
+}
+
+function ps(field: string, pids: number[]): string[] {
+  return execFileSync("/bin/ps", ["-o", `${field}=`, "-p", pids.join(",")], { encoding: "utf8" })
+    .trim()
+    .split(/\s+/);
+}
+
+/** Resident memory. The pages of Node itself, which the processes share, count once for each. */
+export function residentMB(pids: number[]): number {
+  return ps("rss", pids).reduce((sum, kiB) => sum + (Number(kiB) * 1024) / 1e6, 0);
+}
+
+/** With that of the children that have ended. Linux's `ps` gives only whole seconds. */
+export function cpuMs(pids: number[]): number {
+  const times =
+    process.platform === "linux"
+      ? pids
+          .flatMap((pid) =>
+            readFileSync(`/proc/${pid}/stat`, "utf8")
+              .replace(/^.*\) /s, "")
+              .split(" ")
+              .slice(11, 15),
+          )
+          .map((ticks) => Number(ticks) * MS_PER_TICK)
+      : ps("time", pids).map(
+          (time) => time.split(":").reduce((seconds, part) => seconds * 60 + Number(part), 0) * 1000,
+        );
+  return times.reduce((sum, ms) => sum + ms, 0);
+}

@@ -1,0 +1,62 @@
+import { ByHand } from "../by-hand.ts";
+import { type Figure, interleave, rounds, timed } from "../figures.ts";
+import { BenchHost, PIXEL } from "../host.ts";
+import { untilQuiet } from "../machine.ts";
+
+/** The time to the device or the browser, and the time to the end of what follows it. */
+type Sample = [first: number, whole: number];
+
+export async function acquiring(scale: number): Promise<Figure[]> {
+  await using coldHost = await BenchHost.start("real");
+  await using warmHost = await BenchHost.start("real", { warm: [{ ...PIXEL, count: 1 }] });
+
+  const useDevice = async (host: BenchHost): Promise<Sample> => {
+    await untilQuiet();
+    const began = performance.now();
+    const lease = await host.acquire();
+    const acquiredMs = performance.now() - began;
+    await host.client.command(lease.lane, "open");
+    const answeredMs = performance.now() - began;
+    await host.release(lease);
+    return [acquiredMs, answeredMs];
+  };
+  const { warm, cold, byHand } = await interleave(rounds(20, scale), rounds(2, scale), {
+    warm: () => useDevice(warmHost),
+    cold: () => useDevice(coldHost),
+    byHand: async (): Promise<Sample> => {
+      await using hand = new ByHand(coldHost.scratch);
+      await untilQuiet();
+      let cdpUrl = "";
+      const browserMs = await timed(async () => {
+        cdpUrl = await hand.chromium();
+      });
+      return [browserMs, browserMs + (await timed(() => hand.engine(cdpUrl)))];
+    },
+  });
+
+  const first = (samples: Sample[]): number[] => samples.map(([ms]) => ms);
+  const whole = (samples: Sample[]): number[] => samples.map(([, ms]) => ms);
+  return [
+    {
+      name: "Warm acquire, beside starting Chromium",
+      unit: "ms",
+      ours: first(warm),
+      baseline: first(byHand),
+      target: 0.05,
+    },
+    {
+      name: "Warm acquire and `open`, beside the same cold",
+      unit: "ms",
+      ours: whole(warm),
+      baseline: whole(cold),
+      target: 0.25,
+    },
+    {
+      name: "Cold acquire, beside Chromium and then the engine",
+      unit: "ms",
+      ours: first(cold),
+      baseline: whole(byHand),
+      target: 1,
+    },
+  ];
+}

@@ -1,0 +1,58 @@
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { stockCliModule } from "../../src/daemon/agent-device/packages.ts";
+import { readRecord } from "../../src/system/files.ts";
+import { readLines } from "../../src/system/lines.ts";
+import { announcementSchema, ByHand } from "../by-hand.ts";
+import { type Figure, interleave, median, rounds, timed } from "../figures.ts";
+import { BenchHost } from "../host.ts";
+import { Client } from "../http.ts";
+
+/** The engine answers this one from memory, and the host forwards it like any other. */
+const COMMAND = process.env.CMD ?? "capabilities";
+
+async function startProxy(hand: ByHand, stateDir: string): Promise<Client> {
+  const token = crypto.randomUUID();
+  const { stdout } = hand.spawn(process.execPath, [stockCliModule(), "proxy", "--state-dir", stateDir], {
+    AGENT_DEVICE_DAEMON_AUTH_TOKEN: token,
+  });
+  for await (const line of stdout ? readLines(stdout.iterator({ destroyOnReturn: false }), 2 ** 16) : []) {
+    const url = /http:\/\/127\.0\.0\.1:\d+/.exec(line)?.[0];
+    if (url) return new Client(url, token);
+  }
+  throw new Error("The stock proxy did not start");
+}
+
+/** One engine, reached directly, through the stock proxy and through the host. */
+export async function commandLatency(scale: number): Promise<Figure[]> {
+  await using host = await BenchHost.start("real");
+  await using hand = new ByHand(host.scratch);
+  const { lane } = await host.acquire();
+  await host.client.command(lane, "open");
+  const [folder = ""] = readdirSync(host.home.engines).filter((name) => !name.startsWith("."));
+  const stateDir = join(host.home.engines, folder, "state");
+  const announced = (): ReturnType<typeof announcementSchema.parse> =>
+    announcementSchema.parse(readRecord(join(stateDir, "daemon.json"), announcementSchema));
+  const { httpPort, token } = announced();
+  const [engine, proxy] = [new Client(`http://127.0.0.1:${httpPort}`, token), await startProxy(hand, stateDir)];
+  if (announced().token !== token) throw new Error("The stock proxy started an engine of its own");
+
+  const { direct, proxied, hosted } = await interleave(rounds(3000, scale), rounds(1000, scale), {
+    direct: () => timed(() => engine.command("lease", COMMAND)),
+    proxied: () => timed(() => proxy.command("lease", COMMAND)),
+    hosted: () => timed(() => host.client.command(lane, COMMAND)),
+  });
+  for (const client of [engine, proxy]) client.close();
+  const engineMs = median(direct);
+  const added = (samples: number[]): number[] => samples.map((ms) => ms - engineMs);
+  return [
+    {
+      name: "Latency added to a command, beside `agent-device proxy`",
+      unit: "ms",
+      ours: added(hosted),
+      baseline: added(proxied),
+      target: 1,
+    },
+    { name: "That command, straight to the engine", unit: "ms", ours: direct },
+  ];
+}

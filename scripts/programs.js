@@ -1,0 +1,81 @@
+// Bundles each program that runs as a process, because resolving hundreds of modules would be most of its start-up.
+import { rmSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
+import { build } from "esbuild";
+
+const PROGRAMS = {
+  cli: "src/cli/main.ts",
+  supervisor: "src/supervisor/main.ts",
+  allocator: "src/allocator/main.ts",
+  daemon: "src/daemon/main.ts",
+  frontend: "src/frontend/main.ts",
+  keeper: "src/supervisor/keeper-main.ts",
+  preflight: "src/preflight/main.ts",
+  diagnose: "src/allocator/diagnose-main.ts",
+  gate: "src/drivers/web/gate-main.ts",
+};
+
+/** Importing a built-in module loads all that it exports, which for `node:http` is a whole WebSocket client. */
+const lazyBuiltins = {
+  name: "lazy-builtins",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^node:/ }, ({ path }) => ({ path, namespace: "builtin" }));
+    bundler.onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => ({
+      contents: `module.exports = process.getBuiltinModule("${path}");`,
+    }));
+  },
+};
+
+function replacing(replacements) {
+  return {
+    name: "replacing",
+    setup(bundler) {
+      bundler.onResolve(
+        { filter: /\.ts$/ },
+        ({ path }) => replacements[basename(path)] && { path: replacements[basename(path)] },
+      );
+    },
+  };
+}
+
+const root = join(import.meta.dirname, "..");
+
+/** `replacements` gives other files for modules, by their file name. The benchmark passes in its instant devices so. */
+export async function bundlePrograms(outdir, replacements = {}) {
+  rmSync(outdir, { recursive: true, force: true });
+  await build({
+    absWorkingDir: root,
+    entryPoints: PROGRAMS,
+    entryNames: "[name].bundle",
+    outdir,
+    bundle: true,
+    splitting: true,
+    format: "esm",
+    platform: "node",
+    target: "node24",
+    // Some of the packages are CommonJS.
+    banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
+    plugins: [lazyBuiltins, replacing(replacements)],
+    logLevel: "warning",
+  });
+
+  // The compile cache serves only modules that are loaded after it is switched on.
+  for (const name of Object.keys(PROGRAMS)) {
+    const lines = ['import { useCompileCache } from "../../bin/compile-cache.js";', "useCompileCache();"];
+    writeFileSync(join(outdir, `${name}.js`), `${lines.join("\n")}\nawait import("./${name}.bundle.js");\n`);
+  }
+
+  await build({
+    absWorkingDir: root,
+    entryPoints: ["console/main.tsx", "console/console.css", "console/index.html"].map((file) => ({
+      in: file,
+      out: "console",
+    })),
+    outdir,
+    bundle: true,
+    minify: true,
+    format: "esm",
+    loader: { ".html": "copy" },
+    logLevel: "warning",
+  });
+}
