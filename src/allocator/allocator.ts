@@ -113,7 +113,7 @@ export class Allocator {
         return {};
       },
       external: async () => {
-        await monitor.refreshForAdmission();
+        await monitor.refreshForAdmission(0);
         return Object.values(monitor.occupancy().external).flat();
       },
       selectSimulator: async (request) => defaultSet.select(await defaultSet.look(), request),

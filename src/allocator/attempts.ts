@@ -21,7 +21,7 @@ const PRESSURE_FRESH_MS = 1000;
 const CLOSED_RETRY_AFTER_MS = 15_000;
 
 function fingerprintOf({ lane, shape, ttlMs, supersedes, seat }: AttemptRequest): string {
-  return JSON.stringify([lane, shapeFingerprint(shape), ttlMs, supersedes, ...(seat ? [seat] : [])]);
+  return JSON.stringify([lane, shapeFingerprint(shape), ttlMs, supersedes, ...(seat ? [{ exact: seat.exact }] : [])]);
 }
 
 function keyConflict(key: string): SimhostError {
@@ -146,6 +146,10 @@ export class Attempts {
     if ("refusal" in selection) return ledger.refuse(attempt, selection.refusal);
 
     const { shape, choice } = selection;
+    if (choice.origin === "adopted" && seat?.mayAdopt === false) {
+      const message = `The host has not yet seen who uses ${choice.simulatorName}.`;
+      return ledger.refuse(attempt, { reason: "simulator_capacity", message, hint: "Ask again", retryAfterMs: 1000 });
+    }
     const pressure = gauge.pressureOn("demand");
     const cannotStart = choice.origin === "created" ? this.#cannotCreate(shape) : pressure && pressureRefusal(pressure);
     const refusal = choice.origin === "adopted" ? undefined : (noSlot ?? cannotStart);

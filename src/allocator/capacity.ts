@@ -116,21 +116,24 @@ export function roomFor(occupancy: Occupancy, planned: Device): Room {
   return { step };
 }
 
-export function capacityRefusal({ setting, limit, devices }: Dimension, askingKey?: string): Refusal {
+function describeStuck({ id, shape, seat, state, withheld }: Device): string {
+  if (seat?.uncertain)
+    return `${id} keeps one for a create that simctl never confirmed, until the host's owner runs \`simhost simulator resolve ${id}\`.`;
+  const why = withheld ? "is in maintenance" : `is not yet ${seat ? "shut down" : "removed"}`;
+  return `${seat?.simulatorName ?? shape.deviceType} (${id}) ${why}${state === "quarantined" ? ": see `simhost status`" : ""}.`;
+}
+
+export function capacityRefusal({ setting, limit, devices, external }: Dimension, askingKey?: string): Refusal {
   if (limit === 0) {
     const hint = `The host's owner can raise it with \`simhost config set ${setting} N\`.`;
     return { reason: "simulators_disabled", message: `These devices are switched off: ${setting} is 0.`, hint };
   }
-  const uncertain = devices.filter(({ seat }) => seat?.uncertain);
-  const stuck = devices.filter(isLeaving).length - uncertain.length;
-  const toResolve = uncertain.map(
-    ({ id }) =>
-      ` ${id} keeps one for a create that simctl never confirmed, until the host's owner runs \`simhost simulator resolve ${id}\`.`,
-  );
+  const stuck = devices.filter(isLeaving).slice(0, MAX_NAMED_HOLDERS).map(describeStuck);
   const slots = limit === 1 ? "The only slot is taken" : `All ${limit} slots are taken`;
   return {
     reason: "simulator_capacity",
-    message: `${slots} (${setting})${stuck > 0 ? `, ${stuck} by devices that are not yet removed` : ""}.${toResolve.join("")}`,
+    message: [`${slots} (${setting}).`, ...stuck].join(" "),
+    external: [...external],
     retryAfterMs: RETRY_AFTER_MS,
     holders: devices
       .flatMap(({ holder }) => (holder && holder !== askingKey ? [holder] : []))

@@ -110,12 +110,15 @@ export class Ledger {
   /** Whoever has to wait hears of the devices that were booted by hand, since nobody else will shut those down. */
   refuse(attempt: Attempt, refusal: Refusal): Attempt {
     const { external, devices } = this.#store;
-    const byHand = withoutSeats(Object.values(external.get() ?? {}).flat(), devices.live()).slice(0, MAX_NAMED_HOLDERS);
-    return this.#finish({
-      ...attempt,
-      state: "refused",
-      refusal: isCuredByWaiting(refusal) ? { ...refusal, external: byHand } : refusal,
-    });
+    if (!isCuredByWaiting(refusal)) return this.#finish({ ...attempt, state: "refused", refusal });
+    const all = withoutSeats(Object.values(external.get() ?? {}).flat(), devices.live());
+    const inTheWay = refusal.external ?? (refusal.pressure ? all : []);
+    const others = all.filter(({ udid }) => !inTheWay.some((device) => device.udid === udid));
+    const byHand = {
+      external: [...inTheWay, ...others].slice(0, MAX_NAMED_HOLDERS),
+      bystanders: others.map(({ udid }) => udid),
+    };
+    return this.#finish({ ...attempt, state: "refused", refusal: { ...refusal, ...byHand } });
   }
 
   end(attempt: Attempt, endReason: EndReason): Attempt {

@@ -49,9 +49,9 @@ export class Monitor {
     }
   }
 
-  async refreshForAdmission(): Promise<void> {
+  async refreshForAdmission(maxAgeMs: number = FRESH_FOR_ADMISSION_MS): Promise<void> {
     const listings = [...this.#listings.values()];
-    await Promise.all(listings.map((listing) => listing.refreshWithin(FRESH_FOR_ADMISSION_MS, ADMISSION_WAIT_MS)));
+    await Promise.all(listings.map((listing) => listing.refreshWithin(maxAgeMs, ADMISSION_WAIT_MS)));
   }
 
   /** Whether the platform has been listed at all. Until then, what else runs on it is unknown. */

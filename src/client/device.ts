@@ -32,6 +32,7 @@ export class Device implements AsyncDisposable {
   /** False for a lease that the lane already held, which `release` leaves in place. */
   readonly isOursToRelease: boolean;
   readonly #host: HostApi;
+  readonly #onNotice: TakeOptions["onNotice"];
   readonly #released = new AbortController();
 
   constructor(
@@ -45,6 +46,7 @@ export class Device implements AsyncDisposable {
     this.env = env;
     this.lost = lost.signal;
     this.#host = host;
+    this.#onNotice = onNotice;
     this.isOursToRelease = lease.tethered && !isNested;
     void keepAlive(host, lease, this.#released.signal, onNotice).then((problem) => {
       if (problem && !this.#released.signal.aborted) lost.abort(SimhostError.from(problem));
@@ -54,7 +56,8 @@ export class Device implements AsyncDisposable {
   /** It is safe to repeat. */
   async release(): Promise<void> {
     this.#released.abort();
-    if (this.isOursToRelease) await this.#host.release(this.lease.id);
+    const released = this.isOursToRelease ? await this.#host.release(this.lease.id) : undefined;
+    if (released?.notice) this.#onNotice?.(released.notice);
   }
 
   /** A host that cannot be reached frees the device by itself, so that is no reason to fail. */

@@ -23,7 +23,9 @@ export const refusalSchema = problemSchema.extend({
   retryAfterMs: z.number().optional(),
   /** Keys of the attempts that hold the slots. */
   holders: z.array(z.string()).optional(),
+  /** The devices that were booted by hand. Those in `bystanders` take none of the slots in question. */
   external: z.array(externalDeviceSchema).optional(),
+  bystanders: z.array(z.string()).optional(),
   pressure: pressureSchema.optional(),
   alternatives: z.array(shapeSchema.extend({ udid: z.string().optional() })).optional(),
   freeBytes: z.number().optional(),
@@ -59,7 +61,13 @@ export const attemptRequestSchema = z.strictObject({
   /** The generation to replace. The caller has proven that nothing still drives its device. */
   supersedes: z.number().int().positive().optional(),
   /** Asks for a simulator of the default set, which is shut down and kept afterwards. */
-  seat: z.strictObject({ exact: z.boolean() }).optional(),
+  seat: z
+    .strictObject({
+      exact: z.boolean(),
+      /** False unless the caller has seen the simulator running, and no other seat using it. */
+      mayAdopt: z.boolean().optional(),
+    })
+    .optional(),
 });
 export type AttemptRequest = z.infer<typeof attemptRequestSchema>;
 

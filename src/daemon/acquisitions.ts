@@ -16,8 +16,13 @@ export type LeaseRequest = Omit<AcquireRequest, "shape"> & {
   seat?: LeaseRecord["seat"];
 };
 
-function unavailable(message: string): Refusal {
-  return { reason: "service_restarting", message, hint: "Ask again shortly, with a new key.", retryAfterMs: 5000 };
+function unavailable(message: string, { seat }: LeaseRecord): Refusal {
+  return {
+    reason: "service_restarting",
+    message,
+    hint: `Ask again shortly${seat ? "" : ", with a new key"}.`,
+    retryAfterMs: 5000,
+  };
 }
 
 function bootFailed(cause: string, hint: string): Refusal {
@@ -105,15 +110,16 @@ export class Acquisitions {
       const why = isAloneInLane
         ? "The host's allocator is not answering."
         : "The lane's last lease is still being torn down.";
-      lease = journal.refuse(lease, unavailable(why));
+      lease = journal.refuse(lease, unavailable(why, lease));
     }
     // A run ends at this answer, so nobody is left to resume its boot.
     if (lease.stalled && lease.tethered) lease = journal.refuse(lease, bootFailed(lease.stalled, "Run it again."));
     if (lease.refusal) return lease.refusal;
     if (lease.acquiredAt !== undefined) return { outcome: "acquired", lease: journal.view(lease) };
     if (lease.stalled) {
-      const hint =
-        "The seat keeps its slot for five minutes. Ask again to resume the boot, or run `simhost simulator release`.";
+      const { name, holder } = lease.seat ?? {};
+      const releasing = `simhost simulator release --seat ${name}${holder ? ` --holder ${holder}` : ""}`;
+      const hint = `The seat keeps its slot for five minutes. Ask again to resume the boot, or run \`${releasing}\`.`;
       return rejection(bootFailed(lease.stalled, hint));
     }
     return { outcome: "booting", lease: journal.view(lease), retryAfterMs: BOOTING_RETRY_MS };
@@ -150,7 +156,7 @@ export class Acquisitions {
       .live()
       .filter(({ ownerUserId, ended }) => ownerUserId === principal.userId && !ended);
     if (own.length >= maxPerUser) return turnAway(tooManyLeases(maxPerUser));
-    if (this.closed) return turnAway(unavailable("The host is stopping."));
+    if (this.closed) return turnAway(unavailable("The host is stopping.", fresh));
     return journal.write({ ...fresh, supersedes: this.#generationToSupersede(fresh) }, () => remember(fresh.id));
   }
 

@@ -63,7 +63,7 @@ export class Lanes {
         shape,
         ttlMs: FIRST_ALLOCATION_MS,
         supersedes,
-        seat: lease.seat && { exact: lease.seat.exact },
+        seat: lease.seat && { exact: lease.seat.exact, mayAdopt: lease.seat.mayAdopt },
       };
       this.#apply(lease, await this.#withHolders(await world.allocator.call("acquire", request)));
     } catch (error) {

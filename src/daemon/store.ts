@@ -29,7 +29,7 @@ const leaseRecordSchema = z.object({
   origin: z.enum(["api", "stock"]),
   request: shapeRequestSchema,
   /** Set for a simulator of the default set, which gets no engine. */
-  seat: leaseSeatSchema.extend({ id: z.string(), exact: z.boolean() }).optional(),
+  seat: leaseSeatSchema.extend({ id: z.string(), exact: z.boolean(), mayAdopt: z.boolean().optional() }).optional(),
   /** Why a seat's boot failed. Its next request resumes it. */
   stalled: z.string().optional(),
 

@@ -64,7 +64,7 @@ export function maintenanceView(fence: EpochFence | undefined, allocator: Mainte
 }
 
 export function rejection(refusal: Refusal): Rejected {
-  const { holders: _holders, external: _external, pressure: _pressure, ...shown } = refusal;
+  const { holders: _holders, external: _external, bystanders: _bystanders, pressure: _pressure, ...shown } = refusal;
   return { outcome: "rejected", ...shown };
 }
 
@@ -86,11 +86,14 @@ export function refusedOutcome(
   eventsAfter: number,
   now: number,
 ): RefusedOutcome {
-  const { reason, message, hint, retryAfterMs = 0, external = [], pressure } = refusal;
+  const { reason, message, hint, retryAfterMs = 0, external = [], bystanders = [], pressure } = refusal;
   if (!isCuredByWaiting(refusal)) return rejection(refusal);
+  const inTheWay = external.filter(({ udid }) => !bystanders.includes(udid));
+  const others = external.filter(({ udid }) => bystanders.includes(udid)).map(({ name, udid }) => `${name} (${udid})`);
+  const aside = others.length > 0 ? ` Booted outside simhost, but not in your way: ${others.join(", ")}.` : "";
   const who = [
     ...holders.map((lease) => describeHolder(lease, now)),
-    ...external.map(describeExternal),
+    ...inTheWay.map(describeExternal),
     // A build takes no device's slot, but it may be the load.
     ...(pressure ? heavy : []).map(
       (command) =>
@@ -98,7 +101,7 @@ export function refusedOutcome(
     ),
   ];
   const adopt =
-    external.length > 0 && !hint
+    inTheWay.length > 0 && !hint
       ? "If one that was booted by hand is yours, shut it down, or adopt a simulator with `simhost simulator acquire --udid`. "
       : "";
   const ask = hint ?? `Ask ${who.length === 1 ? "its user" : "one of them"} to ${pressure ? "stop" : "release"}`;
@@ -109,7 +112,7 @@ export function refusedOutcome(
     outcome: "waiting",
     reason,
     retryAfterMs,
-    hint: `${message} ${advice} with \`--wait SECONDS\`.`,
+    hint: `${message}${aside} ${advice} with \`--wait SECONDS\`.`,
     blockers: { leases: holders, external, heavy, pressure },
     eventsAfter,
   };

@@ -7,7 +7,8 @@ const fails = () => Promise.reject(new Error("no answer"));
 const listed = async () => [{ udid, name: "By hand", holders: [] }];
 
 test.each([
-  ["both looks work", listed, async () => [], { outcome: "acquired" }],
+  ["both looks work", listed, async () => [], { mayAdopt: true }],
+  ["the listing is too old to show it", async () => [], async () => [], { mayAdopt: false }],
   ["the process scan fails", listed, fails, { outcome: "waiting", blockers: { external: [{ udid }] } }],
   ["the allocator is silent", fails, async () => [], { outcome: "rejected", reason: "service_restarting" }],
 ])("adoption needs proof that no other seat uses the simulator: %s", async (_, call, list, expected) => {
@@ -18,7 +19,7 @@ test.each([
       store: { seats: none, heavy: none, events: { head: () => 0 } },
     },
     { prove: async () => ({ id: "seat" }) },
-    { admission: { inLane: () => undefined }, acquisitions: { acquire: async () => ({ outcome: "acquired" }) } },
+    { admission: { inLane: () => undefined }, acquisitions: { acquire: async (_who, { seat }) => seat } },
   );
   const request = { shape: { platform: "ios", udid }, exact: false };
   expect(await simulators.acquire({ who: { seat: "app" }, request, answerWithinMs: 1000 })).toMatchObject(expected);

@@ -14,7 +14,7 @@ import type { SeatInventory, Selection } from "./selection.ts";
 import { selectSimulator } from "./selection.ts";
 
 /** Leaves time, within a request's 20 seconds, for the CLI's plan before it and for saying that the tools were slow. */
-const LOOK_MS = 10_000;
+const LOOK_MS = 8000;
 
 /** A look at the default device set, to be decided from later. */
 export type SeatLook = { seen: Omit<SeatInventory, "claims"> } | { refusal: Refusal };

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { withLane } from "../../client/acquire.ts";
 import { LocalHost } from "../../client/local-host.ts";
+import type { Lease } from "../../contract/api.ts";
 import { laneSchema } from "../../contract/api.ts";
 import { hasReason } from "../../contract/errors.ts";
 import { parseInput } from "../../contract/parse.ts";
@@ -63,17 +64,21 @@ async function renew(context: Context, leaseId: string, { ttl }: { ttl?: number 
   context.out.result(lease, `Lease ${lease.id} may now sit idle for ${timeLeft(lease)}. ${lease.notice ?? ""}`.trim());
 }
 
+function describeEnd({ ended, notice }: Lease): string {
+  return [ended?.message, notice].filter(Boolean).join(" ");
+}
+
 async function release(context: Context, leaseId: string, { force }: { force?: boolean }): Promise<undefined> {
   const lease = force
     ? await new LocalHost(await context.runningHome()).forceRelease(leaseId)
     : await context.simhost.release(leaseId);
-  context.out.result(lease, lease.ended?.message ?? "");
+  context.out.result(lease, describeEnd(lease));
 }
 
 async function cancel(context: Context, options: { lane: string }): Promise<undefined> {
   const lane = parseInput(laneSchema, options.lane, "lane");
   const lease = await context.simhost.cancel(lane);
-  context.out.result(lease, lease.ended?.message ?? "");
+  context.out.result(lease, describeEnd(lease));
 }
 
 export function addLeaseCommands(program: Command, action: Action): void {

@@ -98,14 +98,14 @@ export class SeatSimulators {
       });
     }
     if (held) await this.#resume(held, Math.min(RESUME_MS, answerWithinMs / 2));
-    const inUse =
-      !held && request.shape.udid !== undefined
-        ? await this.#refusalToAdopt(request.shape.udid, who.seat, answerWithinMs / 2)
-        : undefined;
-    if (inUse) return inUse;
+    const mayAdopt =
+      !held &&
+      request.shape.udid !== undefined &&
+      (await this.#mayAdopt(request.shape.udid, who.seat, answerWithinMs / 2));
+    if (typeof mayAdopt === "object") return mayAdopt;
     if (store.seats.get(id)?.finishedAt !== undefined) await this.#seats.prove(who.seat);
 
-    const seat = { id, name: who.seat, holder: who.holder, exact: request.exact };
+    const seat = { id, name: who.seat, holder: who.holder, exact: request.exact, mayAdopt };
     const asked = {
       ...terms,
       lane,
@@ -144,16 +144,16 @@ export class SeatSimulators {
     else if (attempt && lease.stalled && !lease.ended) journal.write({ ...lease, stalled: attempt.stalled });
   }
 
-  /** A release would shut it down under another seat that uses it, so a look that fails refuses too. */
-  async #refusalToAdopt(udid: string, seat: string, timeoutMs: number): Promise<Outcome | undefined> {
+  /** A release would shut it down under another seat that uses it, so a look that fails refuses too. False if it is not seen running. */
+  async #mayAdopt(udid: string, seat: string, timeoutMs: number): Promise<Outcome | boolean> {
     const { world, store } = this.#parts;
     const listed = await world.allocator.call("external", {}, { timeoutMs }).catch(() => undefined);
     if (!listed) return rejection(ALLOCATOR_SILENT);
-    if (!listed.some((one) => sameUdid(udid, one.udid))) return undefined;
+    if (!listed.some((one) => sameUdid(udid, one.udid))) return false;
 
     const scanned = await scanForHolders(this.#parts, listed).catch(() => undefined);
     const holders = scanned?.find((one) => sameUdid(udid, one.udid))?.holders;
-    if (holders?.every(({ seatId = seat }) => seatId === seat)) return undefined;
+    if (holders?.every(({ seatId = seat }) => seatId === seat)) return true;
     const refusal = {
       reason: "simulator_capacity",
       message: holders
