@@ -1,7 +1,9 @@
 // Bundles each program that runs as a process, because resolving hundreds of modules would be most of its start-up.
 import { rmSync, writeFileSync } from "node:fs";
-import { basename, join } from "node:path";
+import { basename, join, relative } from "node:path";
 import { build } from "esbuild";
+
+const root = join(import.meta.dirname, "..");
 
 const PROGRAMS = {
   cli: "src/cli/main.ts",
@@ -15,11 +17,25 @@ const PROGRAMS = {
   gate: "src/drivers/web/gate-main.ts",
 };
 
-/** Importing a built-in module loads all that it exports, which for `node:http` is a whole WebSocket client. */
+/** These use a built-in module only by its properties, so it can wait until one of them is read. */
+const READS_PROPERTIES = /^src\/|node_modules\/commander\//;
+
+/** The bundler copies a module's own properties, but keeps its prototype. */
+const loadOnUse = (path) => `module.exports = Object.create(new Proxy({}, {
+  get: (_, name, imported) => name === "__esModule" ? undefined
+    : Object.defineProperty(imported, name, { value: process.getBuiltinModule("${path}")[name] })[name],
+}));`;
+
+/** Built-in modules are most of a start. Importing one would even load all that it exports, such as a WebSocket client. */
 const lazyBuiltins = {
   name: "lazy-builtins",
   setup(bundler) {
-    bundler.onResolve({ filter: /^node:/ }, ({ path }) => ({ path, namespace: "builtin" }));
+    bundler.onResolve({ filter: /^node:/ }, ({ path, importer, kind }) => {
+      const isLazy =
+        kind === "import-statement" && path !== "node:process" && READS_PROPERTIES.test(relative(root, importer));
+      return { path, namespace: isLazy ? "lazy-builtin" : "builtin" };
+    });
+    bundler.onLoad({ filter: /./, namespace: "lazy-builtin" }, ({ path }) => ({ contents: loadOnUse(path) }));
     bundler.onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => ({
       contents: `module.exports = process.getBuiltinModule("${path}");`,
     }));
@@ -37,8 +53,6 @@ function replacing(replacements) {
     },
   };
 }
-
-const root = join(import.meta.dirname, "..");
 
 /** `replacements` gives other files for modules, by their file name. The benchmark passes in its instant devices so. */
 export async function bundlePrograms(outdir, replacements = {}) {

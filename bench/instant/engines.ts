@@ -4,6 +4,9 @@ import type { EngineFile, EngineReport, Engines } from "../../src/daemon/world.t
 /** Engines that take no time and no process. They answer no command. */
 export class StockEngines implements Engines {
   async start(): Promise<void> {}
+  async startUnbound(): Promise<void> {}
+  bind(): void {}
+  async rehearse(): Promise<void> {}
   async warmUp(): Promise<void> {}
   async ensure(): Promise<void> {}
   async stop(): Promise<void> {}
@@ -17,7 +20,7 @@ export class StockEngines implements Engines {
     return { name: "Engine", ok: true, detail: "instant" };
   }
 
-  leaseIds(): string[] {
+  ids(): string[] {
     return [];
   }
 }

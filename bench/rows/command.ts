@@ -9,7 +9,7 @@ import { BenchHost } from "../host.ts";
 import { Client } from "../http.ts";
 
 /** The engine answers this one from memory, and the host forwards it like any other. */
-const COMMAND = process.env.CMD ?? "capabilities";
+const COMMAND = "capabilities";
 
 async function startProxy(hand: ByHand, stateDir: string): Promise<Client> {
   const token = crypto.randomUUID();
