@@ -3,6 +3,7 @@ import { spawn, spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { constants, homedir } from "node:os";
 import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
 
 const REQUIRED_MAJOR = 24;
 const INSTALL_TIMEOUT_MS = 10 * 60_000;
@@ -92,4 +93,12 @@ export function dieWithLauncher() {
   delete process.env[LAUNCHER_PID];
   if (!launcherPid) return;
   setInterval(() => process.ppid === launcherPid || process.kill(process.pid, "SIGKILL"), 250).unref();
+}
+
+/** Runs the built program `main` on a recent Node, by running `launcher` again if this one is too old. */
+export async function launch(launcher, main) {
+  if (!existsSync(main)) fail("this checkout is not built yet. Run `npm run setup` in it.");
+  if (!isRecentEnough()) return becomeNode(findNode(), [fileURLToPath(launcher), ...process.argv.slice(2)]);
+  dieWithLauncher();
+  await import(main.href);
 }

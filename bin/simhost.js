@@ -1,16 +1,7 @@
 #!/usr/bin/env node
-import { existsSync } from "node:fs";
-import { fileURLToPath } from "node:url";
-import { becomeNode, dieWithLauncher, findNode, isRecentEnough } from "./node24.js";
-
+// The usual case imports nothing, since each built-in module would add to every command's start.
 const main = new URL("../dist/programs/cli.js", import.meta.url);
+const isUsual = Number.parseInt(process.versions.node, 10) >= 24 && !process.env.SIMHOST_LAUNCHER_PID;
 
-if (!existsSync(main)) {
-  process.stderr.write("simhost: this checkout is not built yet. Run `npm run setup` in it.\n");
-  process.exit(1);
-} else if (isRecentEnough()) {
-  dieWithLauncher();
-  await import(main.href);
-} else {
-  becomeNode(findNode(), [fileURLToPath(import.meta.url), ...process.argv.slice(2)]);
-}
+if (isUsual && process.getBuiltinModule("node:fs").existsSync(main)) await import(main.href);
+else await (await import("./node24.js")).launch(new URL(import.meta.url), main);

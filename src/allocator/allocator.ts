@@ -141,7 +141,13 @@ export class Allocator {
     const converged = this.#warm.converge();
     this.#lifecycle.advance();
     this.#preparations.advance();
-    if (converged && this.#lifecycle.isSettled() && !reclaimer.sweeping && this.#preparations.isIdle())
+    if (
+      mode.activeEpoch() &&
+      converged &&
+      this.#lifecycle.isSettled() &&
+      !reclaimer.sweeping &&
+      this.#preparations.isIdle()
+    )
       mode.noteSettled();
     if (world.clock.monotonic() - this.#prunedAt > PRUNE_EVERY_MS) {
       this.#prunedAt = world.clock.monotonic();

@@ -16,6 +16,8 @@ type Running = { state: DeviceState; controller: AbortController };
 
 const STARTING: readonly DeviceState[] = ["creating", "booting", "resetting"];
 
+const AT_REST: readonly DeviceState[] = ["ready", "leased"];
+
 function shapeKey({ platform, modelId, runtimeId }: ResolvedShape): string {
   return `${platform} ${modelId} ${runtimeId}`;
 }
@@ -61,6 +63,7 @@ export class Lifecycle {
     // Those that somebody waits for get the boot slots first.
     const devices = store.devices
       .live()
+      .filter(({ id, state }) => !AT_REST.includes(state) || this.#running.has(id))
       .sort((a, b) => Number(a.holder === undefined) - Number(b.holder === undefined));
     for (const { id } of devices) {
       const device = store.devices.get(id);
@@ -75,7 +78,7 @@ export class Lifecycle {
 
   /** No call is under way, and none is due but retries of quarantined devices. */
   isSettled(): boolean {
-    const atRest = ({ state }: Device): boolean => ["ready", "leased", "quarantined"].includes(state);
+    const atRest = ({ state }: Device): boolean => AT_REST.includes(state) || state === "quarantined";
     const { devices } = this.#parts.store;
     return (
       [...this.#running.keys()].every((id) => devices.get(id)?.seat) &&

@@ -40,11 +40,13 @@ export class Monitor {
   }
 
   tick(): void {
-    const inUse = new Set(this.#store.devices.live().map(({ shape }) => shape.platform));
+    const devices = this.#store.devices.live();
     for (const [driver, listing] of this.#listings) {
       const intervalMs = this.#intervalMs(driver);
       // While hand-booted devices take slots, somebody may be waiting for them to go.
-      const watched = inUse.has(driver.platform) || Boolean(this.#store.external.get()?.[driver.platform]?.length);
+      const watched =
+        devices.some(({ shape }) => shape.platform === driver.platform) ||
+        Boolean(this.#store.external.get()?.[driver.platform]?.length);
       void listing.refresh(watched ? intervalMs : Math.max(intervalMs, IDLE_INSPECT_EVERY_MS));
     }
   }

@@ -15,6 +15,8 @@ import type { Parts } from "./parts.ts";
 
 /** How long a reset device that no warm shape asks for waits to be used again. */
 const REUSED_IDLE_MS = 30 * 60_000;
+/** A refill waits this long after a grant, so that its boot does not slow the holder's first command. */
+const FIRST_COMMAND_MS = 500;
 const PRESSURE_FRESH_MS = 15_000;
 
 type Target = { shape: ResolvedShape; count: number };
@@ -58,6 +60,7 @@ export class WarmPool {
       return !reclaimer.canFreeSpace();
     }
 
+    if (spares.length === 0 && world.config().warm.length === 0) return true;
     const wanted = this.#wanted();
     const surplus = this.#surplus(wanted, spares) ?? inTheWayOfColdDemand(this.#parts.monitor.occupancy());
     if (surplus) {
@@ -113,7 +116,9 @@ export class WarmPool {
     const occupancy = monitor.occupancy();
     const { devices } = occupancy;
     const isStarting = (device: Device): boolean => !isLeaving(device) && !["ready", "leased"].includes(device.state);
-    if (devices.some(isStarting) || gauge.pressureOn("warm")) return undefined;
+    const isJustGranted = ({ state, since }: Device): boolean =>
+      state === "leased" && Math.abs(world.clock.now() - since) < FIRST_COMMAND_MS;
+    if (devices.some(isStarting) || devices.some(isJustGranted) || gauge.pressureOn("warm")) return undefined;
 
     const canWarm = ({ shape, count }: Target): boolean =>
       sparesOf(devices, shape).length < count &&

@@ -64,8 +64,6 @@ function tooManyLeases(limit: number): Refusal {
 
 /** Turns a user's request into a journal entry, or finds the entry that it already has, and waits for the outcome. */
 export class Acquisitions {
-  /** Set ahead of a stop. */
-  closed = false;
   readonly #parts: Parts;
   readonly #admission: Admission;
 
@@ -156,7 +154,7 @@ export class Acquisitions {
       .live()
       .filter(({ ownerUserId, ended }) => ownerUserId === principal.userId && !ended);
     if (own.length >= maxPerUser) return turnAway(tooManyLeases(maxPerUser));
-    if (this.closed) return turnAway(unavailable("The host is stopping.", fresh));
+    if (gate.isStopping) return turnAway(unavailable("The host is stopping.", fresh));
     return journal.write({ ...fresh, supersedes: this.#generationToSupersede(fresh) }, () => remember(fresh.id));
   }
 

@@ -3,13 +3,11 @@ import { isWithheldIdle } from "../contract/allocator-protocol.ts";
 import type { Capture, Snapshot } from "../contract/continuity.ts";
 import type { DeviceAccess } from "../contract/device.ts";
 import { sameUdid } from "../contract/shape.ts";
-import { withDeadline } from "../system/clock.ts";
-import { TEARDOWN_MS } from "./horizon.ts";
+import { engineIdOf, startEngine, stopEngine } from "./engine-steps.ts";
 import type { Parts } from "./parts.ts";
 import { isoTime } from "./views.ts";
 import type { EngineReport } from "./world.ts";
 
-const ENGINE_START_MS = 60_000;
 const PROBE_MS = 150_000;
 
 /** Continuity snapshots, from what the allocator's drivers and the engines can be seen to do now. */
@@ -48,7 +46,8 @@ export class Captures {
     const { world, store } = this.#parts;
     const lease = store.leases.live().findLast(({ deviceId }) => deviceId === name);
     const probe = await world.allocator.call("probe", { deviceId: name }, { timeoutMs: PROBE_MS });
-    const engine = lease && !lease.seat ? await world.engines.report(lease.id) : await this.#reportOfIdle(name, access);
+    const engine =
+      lease && !lease.seat ? await world.engines.report(engineIdOf(lease)) : await this.#reportOfIdle(name, access);
     const pids = { daemon: world.identity.pid, runner: engine.pid, coreSimulatorService: probe.servicePid };
     const snapshot: Snapshot = {
       udid: access?.id,
@@ -80,20 +79,18 @@ export class Captures {
   /** An idle device has no engine, so one is started for it under its claim. It is sent no command. */
   async #reportOfIdle(deviceId: string, access: DeviceAccess | undefined): Promise<EngineReport> {
     const { world, store } = this.#parts;
-    const { engines, clock } = world;
+
     if (!access || !store.claims.live().some((claim) => claim.deviceId === deviceId)) return { status: "unknown" };
     const id = world.newId("probe");
     this.#probeEngines.add(id);
     try {
-      await withDeadline(clock, { ms: ENGINE_START_MS, what: "Starting the engine" }, (signal) =>
-        engines.start(id, access, signal),
-      );
-      return await engines.report(id);
+      await startEngine(world, id, access);
+      return await world.engines.report(id);
     } catch {
       return { status: "lost" };
     } finally {
       this.#probeEngines.delete(id);
-      await withDeadline(clock, { ms: TEARDOWN_MS, what: "Stopping the engine" }, (signal) => engines.stop(id, signal));
+      await stopEngine(world, id);
     }
   }
 }

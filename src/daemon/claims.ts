@@ -1,15 +1,28 @@
 import type { Device } from "../contract/allocator-protocol.ts";
 import type { DeviceAccess } from "../contract/device.ts";
 import { SimhostError } from "../contract/errors.ts";
+import type { EnginesAhead } from "./engines-ahead.ts";
+import type { Gate } from "./gate.ts";
 import type { Claim, DaemonStore, LeaseRecord } from "./store.ts";
 import type { World } from "./world.ts";
+
+const ON_ITS_WAY_TO_A_LEASE = ["claiming", "validating", "leased"];
 
 /** The daemon's half of the activation handshake: it claims an identity, and only then may the allocator publish it. */
 export class Claims {
   readonly #store: DaemonStore;
   readonly #world: World;
+  readonly #gate: Gate;
+  readonly #enginesAhead: EnginesAhead;
 
-  constructor(store: DaemonStore, world: World) {
+  constructor({
+    store,
+    world,
+    gate,
+    enginesAhead,
+  }: { store: DaemonStore; world: World; gate: Gate; enginesAhead: EnginesAhead }) {
+    this.#gate = gate;
+    this.#enginesAhead = enginesAhead;
     this.#store = store;
     this.#world = world;
   }
@@ -26,6 +39,10 @@ export class Claims {
     const { allocator, clock, peerClaims } = this.#world;
     const device = await allocator.call("device", { deviceId });
     const claim = this.#live(deviceId);
+    const isOpen = this.#gate.isOpen();
+    if (device?.state === "ready" && claim && isOpen) this.#enginesAhead.startForWarmDevice(deviceId, claim.access);
+    else if (!isOpen || !ON_ITS_WAY_TO_A_LEASE.includes(device?.state ?? "")) await this.#enginesAhead.drop(deviceId);
+
     if (device?.state === "removed" && claim) {
       await peerClaims.drop(deviceId, claim.access);
       this.#store.commit(() => this.#store.claims.put({ ...claim, finishedAt: clock.now() }));

@@ -30,7 +30,7 @@ export type OpenRelay = (principal: Principal, method: string, path: string, sig
 
 /** Opens requests for the stock client's routes. They carry the principal, and none of the client's own headers. */
 export function relayTo(home: Home): OpenRelay {
-  const agent = keepAliveAgent();
+  const [agent, socketFile] = [keepAliveAgent(), home.relaySocket];
   const credential = home.credential("daemon", "client");
   return (principal, method, path, signal) => {
     const headers = {
@@ -38,6 +38,6 @@ export function relayTo(home: Home): OpenRelay {
       [RELAY_HEADERS.version]: String(daemonProtocol.versions.max),
       [RELAY_HEADERS.principal]: Buffer.from(JSON.stringify(principal)).toString("base64url"),
     };
-    return request({ agent, socketPath: socketAddress(home.relaySocket), method, path, headers, signal });
+    return request({ agent, socketPath: socketAddress(socketFile), method, path, headers, signal });
   };
 }

@@ -5,7 +5,6 @@ import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import { hasReason, messageOf } from "../contract/errors.ts";
 import type { Handlers } from "../contract/protocol.ts";
 import { publicShape, type ResolvedShape } from "../contract/shape.ts";
-import { withDeadline } from "../system/clock.ts";
 import type { Database } from "../system/database.ts";
 import { copyDatabase } from "../system/database.ts";
 import type { OwnedRoot } from "../system/owned-root.ts";
@@ -14,6 +13,7 @@ import { Acquisitions } from "./acquisitions.ts";
 import { Admission } from "./admission.ts";
 import { Artifacts } from "./artifacts.ts";
 import { Captures } from "./captures.ts";
+import { engineIdOf, stopEngine } from "./engine-steps.ts";
 import { followAllocator } from "./follower.ts";
 import { TEARDOWN_MS } from "./horizon.ts";
 import { Lanes } from "./lanes.ts";
@@ -55,6 +55,7 @@ export class Daemon {
   readonly #claims: WorkQueue;
   readonly #orphans: WorkQueue;
   readonly #report: (error: unknown, about: string) => void;
+  #wasOpen = true;
 
   /** `halt` must not let the daemon go on: its state is damaged. */
   constructor(
@@ -100,7 +101,7 @@ export class Daemon {
   }
 
   handlers(reloadConfig: () => void): Handlers<DaemonProtocol> {
-    const { world, store, journal, claims, credentials } = this.#parts;
+    const { world, store, journal, claims, credentials, gate } = this.#parts;
     const { admission, acquisitions, leases } = this;
     const bounded = { timeoutMs: ANSWER_WITHIN_MS };
     const handlers: Handlers<DaemonProtocol> = {
@@ -166,17 +167,18 @@ export class Daemon {
         return {};
       },
       windDown: async ({ release }, signal) => {
-        acquisitions.closed = true;
+        gate.isStopping = true;
         // The deploy is undone at the next start. Until then nothing may wait for it.
         endHold(this.#parts);
         if (release) for (const lease of store.leases.live()) journal.end(lease, "host_stopped");
         await store.changes.until(() => store.leases.live().every(({ ended }) => !ended), WIND_DOWN_MS, signal);
+        await this.#parts.enginesAhead.dropWarmOnes();
         await this.#dropClaimsOfRemovedDevices(signal);
         this.#parts.audit.save();
         return { keptLeases: store.leases.live().length };
       },
       reopen: () => {
-        acquisitions.closed = false;
+        gate.isStopping = false;
         return {};
       },
 
@@ -250,7 +252,11 @@ export class Daemon {
   }
 
   #tick(): void {
-    const { store, activity, journal, horizon } = this.#parts;
+    const { store, activity, journal, horizon, gate } = this.#parts;
+    // Warm devices have engines only while the host is open.
+    if (gate.isOpen() !== this.#wasOpen) for (const { deviceId } of store.claims.live()) this.#claims.wake(deviceId);
+    this.#wasOpen = gate.isOpen();
+
     activity.save();
     for (const lease of store.leases.live()) {
       const current = journal.current(lease);
@@ -264,13 +270,12 @@ export class Daemon {
   }
 
   async #keepHouse(): Promise<void> {
-    const { world, store } = this.#parts;
+    const { world, store, enginesAhead } = this.#parts;
     this.#parts.audit.prune();
     store.prune(world.clock.now());
-    for (const leaseId of world.engines.leaseIds()) {
-      if (this.#captures.isUsing(leaseId) || store.leases.live().some(({ id }) => id === leaseId)) continue;
-      const deadline = { ms: TEARDOWN_MS, what: "Stopping an orphaned engine" };
-      await withDeadline(world.clock, deadline, (signal) => world.engines.stop(leaseId, signal));
+    for (const id of world.engines.ids()) {
+      const isLeased = store.leases.live().some((lease) => engineIdOf(lease) === id);
+      if (!isLeased && !this.#captures.isUsing(id) && !enginesAhead.owns(id)) await stopEngine(world, id);
     }
   }
 

@@ -11,6 +11,15 @@ const RECONNECT_AFTER_MS = 100;
 /** Steps within a boot that are the allocator's own business. */
 const UNSHOWN = ["device.planned", "device.claiming", "device.validating"];
 
+const CONCERNS_A_CLAIM = [
+  "device.claiming",
+  "device.ready",
+  "device.withheld",
+  "device.resetting",
+  "device.quarantined",
+  "device.removed",
+];
+
 export type Wakers = {
   lane: (laneKey: string) => void;
   claim: (deviceId: string) => void;
@@ -20,14 +29,17 @@ export type Wakers = {
 /** Follows the allocator's log into our own. Events only wake the lanes and claims, which then ask for the facts. */
 export async function followAllocator(parts: Parts, wake: Wakers): Promise<never> {
   const { world, store } = parts;
-  let inStep = false;
+  let [inStep, after] = [false, store.allocatorCursor.get() ?? 0];
   for (;;) {
     try {
       if (!inStep) await wakeEverything(parts, wake);
-      const after = store.allocatorCursor.get() ?? 0;
+
       const page = await world.allocator.call("events", { after, waitMs: LONG_POLL_MS });
       for (const event of page.events) wakeFor(event, parts, wake);
-      if (page.cursor !== after) copyEvents(page.events, page.cursor, parts);
+      const shown = page.events.filter(({ type }) => !type.startsWith("attempt.") && !UNSHOWN.includes(type));
+      // Reading the others again after a restart only wakes things, so they cost no write.
+      if (shown.length > 0 || page.missed) copyEvents(shown, page.cursor, parts);
+      after = page.cursor;
       inStep = !page.missed;
     } catch (err) {
       if (inStep) world.log.warn({ err }, "lost track of the allocator");
@@ -46,7 +58,7 @@ async function wakeEverything({ world, store }: Parts, wake: Wakers): Promise<vo
 }
 
 function wakeFor({ type, device, attemptKey }: AllocatorEvent, { store }: Parts, wake: Wakers): void {
-  if (device && (type === "device.claiming" || type === "device.removed")) wake.claim(device.id);
+  if (device && CONCERNS_A_CLAIM.includes(type)) wake.claim(device.id);
   const lease = type.startsWith("attempt.") ? store.leases.get(attemptKey ?? "") : undefined;
   if (lease) wake.lane(laneKeyOf(lease));
 }
@@ -54,7 +66,6 @@ function wakeFor({ type, device, attemptKey }: AllocatorEvent, { store }: Parts,
 function copyEvents(events: AllocatorEvent[], cursor: number, { store }: Parts): void {
   store.commit(() => {
     for (const { at, type, device, reason } of events) {
-      if (type.startsWith("attempt.") || UNSHOWN.includes(type)) continue;
       store.events.append({ at: isoTime(at), type, device: device && deviceView(device), reason });
     }
     store.allocatorCursor.set(cursor);

@@ -15,6 +15,8 @@ function closed(message: string, retryAfterMs: number): Refusal {
 }
 
 export class Gate {
+  /** Set ahead of a stop. It alone is not durable. */
+  isStopping = false;
   readonly #store: DaemonStore;
   readonly #clock: Clock;
 
@@ -30,6 +32,10 @@ export class Gate {
 
   isHeldForUpdate(): boolean {
     return Boolean(this.#store.heldForDeploy.get());
+  }
+
+  isOpen(): boolean {
+    return !this.isStopping && !this.allocationRefusal();
   }
 
   /** Why no new lease may begin. */

@@ -3,13 +3,13 @@ import type { DeviceAccess } from "../contract/device.ts";
 import { hasReason, messageOf, SimhostError, toProblem } from "../contract/errors.ts";
 import { withDeadline } from "../system/clock.ts";
 import type { Artifacts } from "./artifacts.ts";
+import { engineIdOf, startEngine, stopEngine } from "./engine-steps.ts";
 import { FIRST_ALLOCATION_MS, TEARDOWN_MS } from "./horizon.ts";
 import type { Parts } from "./parts.ts";
 import { livenessOf } from "./seats/registry.ts";
 import { attribute } from "./seats/scanner.ts";
 import { type LeaseRecord, laneKeyOf } from "./store.ts";
 
-const ENGINE_START_MS = 60_000;
 const WARM_UP_MS = 20 * 60_000;
 const DRAIN_MS = 5000;
 const FINISH_RECORDING_MS = TEARDOWN_MS / 2;
@@ -45,11 +45,9 @@ export class Lanes {
 
   /** A lease is journalled before its attempt, so an attempt without one is from a database that was lost. */
   async releaseOrphan(key: string): Promise<void> {
-    const { allocator, clock, engines } = this.#parts.world;
+    const { allocator } = this.#parts.world;
     const attempt = await allocator.call("lookup", { key });
-    await withDeadline(clock, { ms: TEARDOWN_MS, what: "Stopping an orphaned engine" }, (signal) =>
-      engines.stop(key, signal),
-    );
+    await stopEngine(this.#parts.world, key);
     if (attempt) await allocator.call("release", { key, lane: attempt.lane });
   }
 
@@ -95,7 +93,7 @@ export class Lanes {
 
   /** Brings the journal in line with the allocator, which alone knows what became of an attempt. */
   #apply(asked: LeaseRecord, attempt: Attempt | null): void {
-    const { store, journal, horizon } = this.#parts;
+    const { store, journal, horizon, enginesAhead } = this.#parts;
     const before = store.reread(asked);
     if (before.ended) return;
     horizon.note(before.id, attempt);
@@ -110,8 +108,11 @@ export class Lanes {
     else if (lease.state === "active") journal.noteWithheld(lease, attempt.withheldReason);
     else {
       const state = attempt.state === "granted" ? "publishing" : "allocating";
+      const engineId =
+        lease.engineId ?? (state === "publishing" && before.state !== state ? enginesAhead.offerTo(lease) : undefined);
       if (state !== lease.state || stalled !== before.stalled)
-        journal.write({ ...lease, state }, () => this.#noteSuperseded(lease));
+        journal.write({ ...lease, state, engineId }, () => this.#noteSuperseded(lease));
+      if (state === "allocating" && shape?.platform === "web") enginesAhead.startForBootingBrowser(lease);
     }
   }
 
@@ -129,7 +130,7 @@ export class Lanes {
     const stopWatching = store.changes.listen(() => store.reread(lease).ended && ended.abort());
     try {
       const access = claims.require(lease);
-      if (!lease.seat) await this.#startEngine(lease.id, access, ended.signal);
+      if (!lease.seat) await this.#startEngine(lease, access, ended.signal);
     } catch (error) {
       // If the device has gone meanwhile, that is the real reason.
       if (!ended.signal.aborted) await this.#follow(lease);
@@ -147,14 +148,13 @@ export class Lanes {
     if (current.state === "publishing") journal.publish(current);
   }
 
-  async #startEngine(leaseId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
-    const { clock, engines, log } = this.#parts.world;
-    await withDeadline(clock, { ms: ENGINE_START_MS, what: "Starting the engine", signal }, (bounded) =>
-      engines.start(leaseId, access, bounded),
-    );
-    await withDeadline(clock, { ms: WARM_UP_MS, what: "Warming the engine up", signal }, (bounded) =>
-      engines.warmUp(leaseId, access, bounded),
-    ).catch((err: unknown) => log.warn({ err, lease: leaseId }, "an engine was not warmed up"));
+  async #startEngine(lease: LeaseRecord, access: DeviceAccess, signal: AbortSignal): Promise<void> {
+    const { world, enginesAhead } = this.#parts;
+    const engineId = engineIdOf(lease);
+    if (!(await enginesAhead.handOver(lease, access, signal))) await startEngine(world, engineId, access, signal);
+    await withDeadline(world.clock, { ms: WARM_UP_MS, what: "Warming the engine up", signal }, (bounded) =>
+      world.engines.warmUp(engineId, access, bounded),
+    ).catch((err: unknown) => world.log.warn({ err, lease: lease.id }, "an engine was not warmed up"));
   }
 
   async #tearDown(lease: LeaseRecord): Promise<void> {
@@ -166,18 +166,19 @@ export class Lanes {
     await this.#keepRecording(lease).catch((err: unknown) =>
       world.log.warn({ err, lease: lease.id }, "a recording was lost"),
     );
-    const deadline = { ms: TEARDOWN_MS - FINISH_RECORDING_MS, what: "Stopping the engine" };
-    await withDeadline(world.clock, deadline, (signal) => world.engines.stop(lease.id, signal));
+    for (const key of [lease.id, lease.deviceId ?? ""]) await this.#parts.enginesAhead.drop(key);
+    await stopEngine(world, engineIdOf(lease));
     horizon.forget(lease.id);
     journal.write({ ...store.reread(lease), state: "releasing" });
   }
 
-  async #keepRecording({ id: leaseId, access, ownerUserId, createdByCredentialId }: LeaseRecord): Promise<void> {
+  async #keepRecording(lease: LeaseRecord): Promise<void> {
+    const { id: leaseId, access, ownerUserId, createdByCredentialId } = lease;
     const { clock, engines } = this.#parts.world;
     if (!access) return;
     const maker = { userId: ownerUserId, credentialId: createdByCredentialId };
     await withDeadline(clock, { ms: FINISH_RECORDING_MS, what: "Finishing a recording" }, async (signal) => {
-      for await (const file of engines.finishRecording(leaseId, access, signal))
+      for await (const file of engines.finishRecording(engineIdOf(lease), access, signal))
         await this.#artifacts.keep(maker, { ...file, leaseId }, signal);
     });
   }

@@ -3,6 +3,7 @@ import { Activity } from "./activity.ts";
 import { Audit } from "./audit.ts";
 import { Claims } from "./claims.ts";
 import { Credentials } from "./credentials.ts";
+import { EnginesAhead } from "./engines-ahead.ts";
 import { Gate } from "./gate.ts";
 import { Horizon } from "./horizon.ts";
 import { Journal } from "./journal.ts";
@@ -18,6 +19,7 @@ export type Parts = {
   journal: Journal;
   horizon: Horizon;
   claims: Claims;
+  enginesAhead: EnginesAhead;
   audit: Audit;
   credentials: Credentials;
   gate: Gate;
@@ -32,6 +34,7 @@ export function assembleParts(world: World, database: Database, wakeLane: (laneK
   const activity = new Activity(world.clock, store);
   const gate = new Gate(store, world.clock);
   const metrics = new Metrics();
+  const enginesAhead = new EnginesAhead(world);
   return {
     world,
     store,
@@ -43,6 +46,7 @@ export function assembleParts(world: World, database: Database, wakeLane: (laneK
     horizon: new Horizon(world),
     credentials,
     audit,
-    claims: new Claims(store, world),
+    claims: new Claims({ store, world, gate, enginesAhead }),
+    enginesAhead,
   };
 }

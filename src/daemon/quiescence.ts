@@ -1,6 +1,5 @@
 import { SimhostError } from "../contract/errors.ts";
-import { withDeadline } from "../system/clock.ts";
-import { TEARDOWN_MS } from "./horizon.ts";
+import { stopEngine } from "./engine-steps.ts";
 import type { Parts } from "./parts.ts";
 
 const TEARDOWN_WAIT_MS = 15_000;
@@ -18,17 +17,15 @@ export class Quiescence {
   }
 
   /** Ends every lease, and throws unless all of them and every engine are then gone. It is safe to repeat. */
-  static async prove({ world, store, journal, gate }: Parts, epoch: number): Promise<Quiescence> {
+  static async prove({ world, store, journal, gate, enginesAhead }: Parts, epoch: number): Promise<Quiescence> {
     gate.closeToEverything(epoch);
     for (const lease of store.leasesThatMaintenanceEnds()) journal.end(lease, "maintenance");
     if (!(await store.changes.until(() => store.leasesThatMaintenanceEnds().length === 0, TEARDOWN_WAIT_MS))) {
       const ids = store.leasesThatMaintenanceEnds().map(({ id }) => id);
       throw new SimhostError("not_quiescent", `These leases are still being torn down: ${ids.join(", ")}.`);
     }
-    for (const leaseId of world.engines.leaseIds()) {
-      const deadline = { ms: TEARDOWN_MS, what: "Stopping an orphaned engine" };
-      await withDeadline(world.clock, deadline, (signal) => world.engines.stop(leaseId, signal));
-    }
+    await enginesAhead.dropWarmOnes();
+    for (const engineId of world.engines.ids()) await stopEngine(world, engineId);
     gate.require(epoch);
     return new Quiescence(epoch);
   }

@@ -38,6 +38,8 @@ const leaseRecordSchema = z.object({
   shape: resolvedShapeSchema.optional(),
   deviceId: z.string().optional(),
   access: deviceAccessSchema.optional(),
+  /** Set if its engine was started ahead, for the warm device. Otherwise the engine has the lease's id. */
+  engineId: z.string().optional(),
 
   tethered: z.boolean(),
   ttlMs: z.number(),
@@ -215,7 +217,9 @@ export class DaemonStore {
 
   /** The lane's leases that still have a step to take, oldest first. At most the last has not ended. */
   unfinishedIn(laneKey: string): LeaseRecord[] {
-    return this.leases.live().filter((lease) => laneKeyOf(lease) === laneKey);
+    const slash = laneKey.indexOf("/");
+    const [userId, name] = [laneKey.slice(0, slash), laneKey.slice(slash + 1)];
+    return this.leases.live().filter(({ lane, ownerUserId }) => lane === name && ownerUserId === userId);
   }
 
   /** Maintenance leaves seats alone. */

@@ -5,6 +5,7 @@ import type { Maintenance } from "../contract/device.ts";
 import { messageOf, SimhostError } from "../contract/errors.ts";
 import type { Handlers } from "../contract/protocol.ts";
 import { withDeadline } from "../system/clock.ts";
+import { engineIdOf } from "./engine-steps.ts";
 import type { Parts } from "./parts.ts";
 import { Quiescence } from "./quiescence.ts";
 import type { LeaseRecord } from "./store.ts";
@@ -48,7 +49,9 @@ async function refreshEngine({ world, activity, claims }: Parts, lease: LeaseRec
   const [access, fence] = [claims.require(lease), new AbortController()];
   const deadline = { ms: ENGINE_RESTART_MS, what: "Restarting an engine", signal: fence.signal };
   const end = activity.begin(lease.id, fence);
-  await withDeadline(world.clock, deadline, (signal) => world.engines.ensure(lease.id, access, signal)).finally(end);
+  await withDeadline(world.clock, deadline, (signal) =>
+    world.engines.ensure(engineIdOf(lease), access, signal),
+  ).finally(end);
 }
 
 export function upkeepHandlers(parts: Parts): Pick<Handlers<DaemonProtocol>, UpkeepMethod> {

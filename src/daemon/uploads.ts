@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { createHash, type Hash } from "node:crypto";
 import { createReadStream, createWriteStream, statSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
@@ -19,6 +19,7 @@ const KEEP_MS = 24 * 3_600_000;
 /** Longer than any upload or install, so a file that is this recent may be in use. */
 const IN_USE_MS = 15 * 60_000;
 const STALLED_MS = 5000;
+const BUFFER_BYTES = 2 ** 20;
 
 export type Announced = Pick<Upload, "sha256" | "sizeBytes" | "fileName" | "kind">;
 
@@ -30,6 +31,8 @@ export class Uploads {
   /** The one writer of each file. Another waits for it, and takes over if it has stalled. */
   readonly #writers = new Map<string, { controller: AbortController; done: Promise<unknown> }>();
 
+  /** The hash of what has come so far, for as long as all of it has come through this process. */
+  readonly #hashes = new Map<string, { hash: Hash; bytes: number }>();
   readonly #inUse = new Set<{ id: unknown }>();
 
   constructor(store: DaemonStore, world: World, root: OwnedRoot) {
@@ -109,17 +112,21 @@ export class Uploads {
     this.#root.ensure();
     makePrivateDir(this.#root.pathOf(upload.id));
 
+    if (offset === 0) this.#hashes.set(upload.id, { hash: createHash("sha256"), bytes: 0 });
+    if (this.#hashes.get(upload.id)?.bytes !== offset) this.#hashes.delete(upload.id);
+    const hashed = this.#hashes.get(upload.id);
     async function* bounded(): AsyncGenerator<Buffer> {
       let size = offset;
       for await (const chunk of body) {
         size += chunk.length;
         if (size > upload.sizeBytes)
           throw new SimhostError("request_too_large", "The upload is longer than was announced.");
+        if (hashed) Object.assign(hashed, { hash: hashed.hash.update(chunk), bytes: size });
         yield chunk;
       }
     }
     const controller = new AbortController();
-    const file = createWriteStream(this.pathOf(upload), { flags: "a", mode: 0o600 });
+    const file = createWriteStream(this.pathOf(upload), { flags: "a", mode: 0o600, highWaterMark: BUFFER_BYTES });
     const closed = new Promise<void>((resolve) => file.once("close", resolve));
     this.#writers.set(upload.id, { controller, done: closed.then(() => this.#writers.delete(upload.id)) });
     await pipeline(bounded, file, { signal: AbortSignal.any([signal, controller.signal]) });
@@ -131,8 +138,11 @@ export class Uploads {
     if (this.receivedBytes(upload) !== upload.sizeBytes) {
       throw new SimhostError("invalid_request", "The upload is not complete.", "Run the install again to resume it.");
     }
-    const hash = createHash("sha256");
-    await pipeline(createReadStream(this.pathOf(upload), { highWaterMark: 2 ** 20 }), hash, { signal });
+    const hashed = this.#hashes.get(upload.id);
+    this.#hashes.delete(upload.id);
+    const hash = hashed?.bytes === upload.sizeBytes ? hashed.hash : createHash("sha256");
+    if (hash !== hashed?.hash)
+      await pipeline(createReadStream(this.pathOf(upload), { highWaterMark: BUFFER_BYTES }), hash, { signal });
     const current = this.#store.uploads.get(upload.id) ?? upload;
     if (hash.digest("hex") === upload.sha256) return void this.#save({ ...current, complete: true });
     await rm(this.pathOf(upload), { force: true });
@@ -176,6 +186,7 @@ export class Uploads {
   }
 
   #save(upload: Upload): Upload {
+    if (upload.finishedAt !== undefined) this.#hashes.delete(upload.id);
     return this.#store.commit(() => this.#store.uploads.put(upload));
   }
 }

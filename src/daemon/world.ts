@@ -18,20 +18,25 @@ export type EngineReport = { status: Snapshot["reportingStatus"]; pid?: number }
 /** One engine for each lease, confined to its device. Engines outlive the daemon. */
 export interface Engines {
   /** Starts the engine afresh, first ending whatever an earlier try left. */
-  start(leaseId: string, access: DeviceAccess, signal: AbortSignal): Promise<void>;
+  start(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void>;
+  /** As `start`, for a browser that does not exist yet. Until `bind`, the engine can reach no device. */
+  startUnbound(engineId: string, signal: AbortSignal): Promise<void>;
+  bind(engineId: string, access: DeviceAccess): void;
+  /** On a device that nobody has yet: pays for what only an engine's first command pays for, and leaves no trace. */
+  rehearse(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void>;
   /** Does whatever is too slow for a user's first command. A failure here is left for that command to report. */
-  warmUp(leaseId: string, access: DeviceAccess, signal: AbortSignal): Promise<void>;
+  warmUp(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void>;
   /** Starts the engine again on the same device, if it is dead or of another pin. */
-  ensure(leaseId: string, access: DeviceAccess, signal: AbortSignal): Promise<void>;
+  ensure(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void>;
   /** Ends a recording that was never stopped, and yields its files. */
-  finishRecording(leaseId: string, access: DeviceAccess, signal: AbortSignal): AsyncIterable<EngineFile>;
+  finishRecording(engineId: string, access: DeviceAccess, signal: AbortSignal): AsyncIterable<EngineFile>;
   /** Looks at the engine, and changes nothing. */
-  report(leaseId: string): Promise<EngineReport>;
+  report(engineId: string): Promise<EngineReport>;
   /** Whether the engine's packages are installed as pinned. */
   check(): Check;
-  /** Returns only when no process of the engine remains. A folder that will not go stays in `leaseIds`. */
-  stop(leaseId: string, signal: AbortSignal): Promise<void>;
-  leaseIds(): string[];
+  /** Returns only when no process of the engine remains. A folder that will not go stays in `ids`. */
+  stop(engineId: string, signal: AbortSignal): Promise<void>;
+  ids(): string[];
 }
 
 /** Claims that other automation daemons on this machine respect. */

@@ -41,13 +41,13 @@ export async function createServer(
   app.setSerializerCompiler(serializerCompiler);
 
   // Many HTTP clients name a JSON body even when they send none.
-  const parseJson = app.getDefaultJsonParser("error", "error");
+  const parseJson = promisify(app.getDefaultJsonParser("error", "error"));
   app.addContentTypeParser<string>(
     "application/json",
     { parseAs: "string" },
     async (request: FastifyRequest, body: string) => {
       requireShallow(body);
-      return body === "" ? undefined : promisify(parseJson)(request, body);
+      return body === "" ? undefined : parseJson(request, body);
     },
   );
 

@@ -52,7 +52,7 @@ async function relayWhenOpen(
   send: () => Promise<IncomingMessage>,
   signal: AbortSignal,
 ): Promise<IncomingMessage> {
-  const patience = AbortSignal.timeout(UPDATE_WAIT_MS);
+  let patience: AbortSignal | undefined;
   const isOpen = (): Promise<true | undefined> =>
     daemon.call("awaitOpen", {}, { signal }).then(
       (answer) => answer.isOpen || undefined,
@@ -60,7 +60,8 @@ async function relayWhenOpen(
     );
   for (;;) {
     const answer = await send();
-    if (!answer.headers[RELAY_HEADERS.held] || patience.aborted) return answer;
+    if (!answer.headers[RELAY_HEADERS.held] || patience?.aborted) return answer;
+    patience ??= AbortSignal.timeout(UPDATE_WAIT_MS);
     answer.resume();
     await poll(AbortSignal.any([signal, patience]), 50, isOpen).catch(() => undefined);
     signal.throwIfAborted();
@@ -94,10 +95,13 @@ export function addStockRoutes(
       );
       return reply.code(answer.statusCode ?? 502).send(ticket);
     }
+    for (const name of REPLY_HEADERS) if (answer.headers[name]) reply.header(name, answer.headers[name]);
+    reply.code(answer.statusCode ?? 502);
+    // Most answers come whole with their head, and need no stream.
+    if (answer.complete && answer.readableLength > 0) return reply.send(answer.read());
     // Silence alone is no fault: a command may run for minutes between two lines of progress.
     reply.raw.setTimeout(LIMITS.slowReaderMs, () => reply.raw.writableNeedDrain && reply.raw.destroy());
-    for (const name of REPLY_HEADERS) if (answer.headers[name]) reply.header(name, answer.headers[name]);
-    return reply.code(answer.statusCode ?? 502).send(answer);
+    return reply.send(answer);
   };
   for (const route of STOCK_ROUTES) app.route({ ...route, schema: { hide: true }, handler });
 }

@@ -22,6 +22,7 @@ export class RecordTable<T extends { finishedAt?: number }> {
   readonly #schema: z.ZodType<T>;
   readonly #idOf: (record: T) => string;
   #live = new Map<string, T>();
+  #listed: readonly T[] | undefined;
 
   constructor(database: Database, name: string, schema: z.ZodType<T>, idOf: (record: T) => string) {
     this.#database = database;
@@ -34,10 +35,13 @@ export class RecordTable<T extends { finishedAt?: number }> {
   reload(): void {
     const records = this.where("finished_at IS NULL ORDER BY rowid");
     this.#live = new Map(records.map((record) => [this.#idOf(record), record]));
+    this.#listed = undefined;
   }
 
-  live(): T[] {
-    return [...this.#live.values()];
+  /** A later write leaves the list that was returned as it is. */
+  live(): readonly T[] {
+    this.#listed ??= [...this.#live.values()];
+    return this.#listed;
   }
 
   get(id: string): T | undefined {
@@ -61,6 +65,7 @@ export class RecordTable<T extends { finishedAt?: number }> {
     );
     if (record.finishedAt === undefined) this.#live.set(id, record);
     else this.#live.delete(id);
+    this.#listed = undefined;
     return record;
   }
 

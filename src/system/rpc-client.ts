@@ -79,12 +79,12 @@ export class RpcClient<P extends Protocol> implements Caller<P> {
 
   /** A dying service may still accept a connection. No call has been sent by then, so trying again is safe. */
   async #open(): Promise<Socket> {
-    const giveUpAt = performance.now() + (this.#target.connectWaitMs ?? 0);
+    const giveUpAt = systemClock.monotonic() + (this.#target.connectWaitMs ?? 0);
     for (;;) {
       try {
         return await this.#greet();
       } catch (error) {
-        if (!hasReason(error, "service_restarting") || performance.now() >= giveUpAt) throw error;
+        if (!hasReason(error, "service_restarting") || systemClock.monotonic() >= giveUpAt) throw error;
         await sleep(systemClock, RECONNECT_EVERY_MS);
       }
     }

@@ -112,7 +112,7 @@ describe("health and quarantine", () => {
     expect((await host.ask("status")).devices).toMatchObject([
       { state: "quarantined", problem: expect.stringContaining("remove failed") },
     ]);
-    expect((await host.acquire("next")).refusal.message).toContain("1 by devices that are not yet removed");
+    expect((await host.acquire("next")).refusal.message).toContain("is not yet removed");
     host.machine.script = {};
     await host.run(10_000);
     expect(host.states()).toEqual([]);

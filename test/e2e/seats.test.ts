@@ -15,6 +15,9 @@ import { startReceiver } from "../support/receiver.ts";
 
 const [M3, M4] = ["iPad Air 11-inch (M3)", "iPad Air 11-inch (M4)"];
 
+/** Other tests' emulators count as booted by hand too. */
+const simulatorsIn = ({ external }) => external.filter(({ udid }) => !udid.startsWith("emulator-"));
+
 async function seatHost(settings, prepare = () => {}) {
   const host = TestHost.withStandIns({ "capacity.ios.running": 2, ...settings });
   host.beforeDispose = () =>
@@ -61,7 +64,7 @@ test("simulators booted by hand fill the limit: the answer names them and their 
     "simulator_capacity",
     expect.stringMatching(/Capture phone .* is used by seat capture's .*acquire --udid/),
   ]);
-  expect(json.blockers.external.toSorted((a, b) => a.name.localeCompare(b.name))).toMatchObject([
+  expect(simulatorsIn(json.blockers).toSorted((a, b) => a.name.localeCompare(b.name))).toMatchObject([
     { udid: used, holders: expect.arrayContaining([{ pid: expect.any(Number), executable: "sh", seatId: "capture" }]) },
     { udid: forgotten, holders: [] },
   ]);
@@ -96,10 +99,12 @@ test("simulators booted by hand fill the limit: the answer names them and their 
     seat: { origin: "adopted" },
   });
   await host.set({ "capacity.ios.running": 5 });
-  expect((await simulator("acquire", "checkout", "--udid", used)).json.blockers).toMatchObject({
-    leases: [{ seat: { name: "capture" } }],
-    external: [{ udid: forgotten }],
-  });
+  const { blockers, hint } = (await simulator("acquire", "checkout", "--udid", used)).json;
+  expect([blockers.leases, simulatorsIn(blockers), hint]).toMatchObject([
+    [{ seat: { name: "capture" } }],
+    [{ udid: forgotten }],
+    expect.stringContaining("not in your way: Forgotten phone"),
+  ]);
   expect((await remote.status()).capacity.platforms.ios).toMatchObject({ running: { used: 2 }, managed: { used: 0 } });
   await simulator("release", "capture");
   expect([stateOf(used), stateOf(forgotten), receiver.ofType("seat.external_device").length]).toEqual([

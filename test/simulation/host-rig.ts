@@ -118,6 +118,11 @@ export class HostRig extends Rig {
       "No command starts after a fence",
       leaseId,
     );
+    checker.require(
+      this.engines.get(lease.engineId ?? leaseId) === access.id,
+      "A lease has an engine, which is bound to its device",
+      leaseId,
+    );
     checker.require(attempt.access?.id === access.id, "A command goes to the granted device", leaseId);
     checker.require(
       attempt.expiresAt >= this.time.now() + timeoutMs + TEARDOWN_MS,
@@ -154,8 +159,12 @@ export class HostRig extends Rig {
         key,
       );
     }
-    for (const leaseId of this.engines.keys()) {
-      const givenBack = ["released", "cancelled", "superseded"].includes(this.record("attempts", leaseId).endReason);
+    for (const engineId of this.engines.keys()) {
+      const [{ id: leaseId = engineId } = {}] = this.daemonDatabase.all(
+        "SELECT id FROM leases WHERE record ->> '$.engineId' = ?",
+        engineId,
+      );
+      const givenBack = ["released", "cancelled", "superseded"].includes(this.record("attempts", leaseId)?.endReason);
       this.checker.require(!givenBack, "No device is given back while its engine runs", leaseId);
     }
   }
@@ -206,10 +215,22 @@ export class HostRig extends Rig {
           engines.set(leaseId, access.id);
           return slowly(signal);
         },
+        startUnbound: (engineId, signal) => {
+          if (!process.alive) return new Promise(() => {});
+          engines.set(engineId, undefined);
+          return slowly(signal);
+        },
+        bind: (engineId, access) => {
+          if (!process.alive) return;
+          this.#requireClaim(access);
+          checker.require(engines.has(engineId), "Only an engine that runs is bound", engineId);
+          engines.set(engineId, access.id);
+        },
+        rehearse: (_engineId, _access, signal) => slowly(signal),
         finishRecording: () => [],
         warmUp: async () => {},
         stop: (leaseId, signal) => slowly(signal).then(() => void engines.delete(leaseId)),
-        leaseIds: () => [...engines.keys()],
+        ids: () => [...engines.keys()],
       },
       peerClaims: {
         take: async (deviceId) => void checker.claimed.add(deviceId),

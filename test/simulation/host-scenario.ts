@@ -199,8 +199,8 @@ async function checkThatNothingLeaks(rig, operator) {
 
 export async function simulateHost(seed, trace = () => {}) {
   const setup = new Random(~seed);
-  const platform = setup.pick(["ios", "android"]);
-  const warm = setup.chance(0.3) ? [{ platform, deviceType: MODELS[0], count: 1 }] : [];
+  const platform = setup.pick(["ios", "android", "web"]);
+  const warm = setup.chance(0.5) ? [{ platform, deviceType: MODELS[0], count: 1 }] : [];
   const rig = new HostRig({ capacity: { running: setup.between(1, 4) }, warm }, seed);
   rig.start().startDaemon();
   await rig.run(300);

@@ -136,7 +136,8 @@ export class TestHost {
   }
 
   enginePid(leaseId) {
-    return processesNaming(`SIMHOST_FAMILY=${leaseId}`).find(({ command }) => command.includes("internal/daemon.js"))
+    const { engineId = leaseId } = this.records("daemon", "leases").find(({ id }) => id === leaseId) ?? {};
+    return processesNaming(`SIMHOST_FAMILY=${engineId}`).find(({ command }) => command.includes("internal/daemon.js"))
       ?.pid;
   }
 

@@ -6,6 +6,7 @@ import { describeShape, sameUdid } from "../../contract/shape.ts";
 import { errorCode } from "../../system/files.ts";
 import { readLines } from "../../system/lines.ts";
 import { fitsLease, laneConflict } from "../acquisitions.ts";
+import { engineIdOf } from "../engine-steps.ts";
 import type { LeaseRecord } from "../store.ts";
 import { type Answer, type Call, success } from "./call.ts";
 import { INSTALLS, requireForwarded, timeoutOf } from "./commands.ts";
@@ -113,18 +114,18 @@ async function forward(call: Call, lease: LeaseRecord, request: StockCommand): P
   try {
     return await call.daemon.admission.command(call.principal, lease.id, command, async (access, signal) => {
       const upload = INSTALLS.includes(request.command) ? uploadFor(call, request.meta) : undefined;
-      const engineUploadId = upload && (await handToEngine(call, lease.id, access, upload, signal));
+      const engineUploadId = upload && (await handToEngine(call, engineIdOf(lease), access, upload, signal));
       // The client's path means nothing here, so the engine hears only the file's name.
       const positionals = upload ? [...request.positionals.slice(0, -1), upload.fileName] : request.positionals;
       const body = commandBody({ ...request, positionals }, access, engineUploadId);
       const answer = await readAnswer(
         call,
         lease,
-        await call.engines.post(lease.id, access, { path: "/rpc", body }, signal),
+        await call.engines.post(engineIdOf(lease), access, { path: "/rpc", body }, signal),
       );
       const unkept = await keepArtifacts(call, lease, answer.body, signal);
       const data = succeededSchema.safeParse(answer).data?.body.result.data;
-      if (data) call.engines.noteCommand(lease.id, request.command, data);
+      if (data) call.engines.noteCommand(engineIdOf(lease), request.command, data);
       return withWarnings(call, answer, [
         ...unkept,
         ...[call.daemon.leases.noticeFor(lease)].filter((text) => text !== undefined),

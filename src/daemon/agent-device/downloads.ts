@@ -7,6 +7,7 @@ import * as z from "zod";
 import { SimhostError } from "../../contract/errors.ts";
 import { readBody } from "../../system/http.ts";
 import { randomId } from "../../system/ids.ts";
+import { engineIdOf } from "../engine-steps.ts";
 import type { ArtifactRecord, LeaseRecord } from "../store.ts";
 import type { EngineFile } from "../world.ts";
 import type { Call } from "./call.ts";
@@ -44,7 +45,7 @@ export async function keepArtifacts(
 ): Promise<string[]> {
   const warnings: string[] = [];
   for (const mention of mentionsIn(reply)) {
-    const file = await openMentioned(mention, (path) => call.engines.get(lease.id, path, signal));
+    const file = await openMentioned(mention, (path) => call.engines.get(engineIdOf(lease), path, signal));
     try {
       mention.artifactId = await call.daemon.artifacts.keep(call.principal, { ...file, leaseId: lease.id }, signal);
     } catch (error) {
@@ -66,7 +67,7 @@ async function keepDiagnostics(call: Call, lease: LeaseRecord, reply: object, si
   const requestId = diagnosticsSchema.safeParse(reply).data?.error.data.diagnosticsRecord.requestId;
   if (!requestId) return;
   const { response, hostPaths } = await call.engines.get(
-    lease.id,
+    engineIdOf(lease),
     `/sessions/${ENGINE_SESSION}/requests/${requestId}/diagnostics`,
     signal,
   );

@@ -39,6 +39,13 @@ function linkAgentBrowser(stateDir: string): void {
   writeFileSync(join(install, "manifest.json"), "{}");
 }
 
+/** The guard reads this at each call, so an engine can start before its browser has an address. Returns the file. */
+export function bindBrowser(dir: string, binding: { cdpUrl: string; staysConnected?: boolean }): string {
+  const file = join(dir, "browser.json");
+  writeFileSync(file, JSON.stringify(binding), { mode: 0o600 });
+  return file;
+}
+
 function confinementOf(access: DeviceAccess, dir: string): Confinement {
   const forGuards = { SIMHOST_DEVICE_ID: access.id, SIMHOST_TOOL_PATH: process.env.PATH, SIMHOST_USER_HOME: homedir() };
   switch (access.platform) {
@@ -49,7 +56,7 @@ function confinementOf(access: DeviceAccess, dir: string): Confinement {
         guards: {},
         env: {
           SIMHOST_AGENT_BROWSER: pathToFileURL(join(packageDir("agent-browser"), "bin", "agent-browser.js")).href,
-          AGENT_BROWSER_CDP: access.cdpUrl,
+          SIMHOST_BROWSER_FILE: bindBrowser(dir, { cdpUrl: access.cdpUrl }),
           AGENT_BROWSER_IDLE_TIMEOUT_MS: String(MAX_TTL_MS),
         },
       };

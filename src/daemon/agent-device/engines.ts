@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { type IncomingMessage, request } from "node:http";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
@@ -6,6 +6,7 @@ import type { Readable } from "node:stream";
 import * as z from "zod";
 import type { DeviceAccess } from "../../contract/device.ts";
 import { SimhostError } from "../../contract/errors.ts";
+import { platformSchema } from "../../contract/shape.ts";
 import type { Check } from "../../contract/upkeep.ts";
 import { poll } from "../../system/clock.ts";
 import { hasExited, spawnDetached } from "../../system/exec.ts";
@@ -18,7 +19,7 @@ import { removeShortDir } from "../../system/short-path.ts";
 import type { EngineFile, EngineReport, Engines } from "../world.ts";
 import { commandBody, ENGINE_SESSION } from "./confine.ts";
 import { mentionsIn, openMentioned } from "./engine-files.ts";
-import { engineTempDir, prepareEngine } from "./engine-setup.ts";
+import { bindBrowser, engineTempDir, prepareEngine } from "./engine-setup.ts";
 import { checkEnginePackages, ENGINE_PIN, engineModule, packageDir } from "./packages.ts";
 import { RunnerBuilds } from "./runner-builds.ts";
 import type { Fields, Step } from "./wire.ts";
@@ -37,6 +38,7 @@ const engineSchema = announcementSchema.extend({
   pin: z.string().default("agent-device@0.21.36 agent-browser@0.39.0"),
   /** The app that the session has open, to which a restarted engine is bound again. */
   app: z.string().optional(),
+  platform: platformSchema.optional(),
 });
 type Engine = z.infer<typeof engineSchema>;
 
@@ -64,19 +66,20 @@ export class StockEngines implements Engines {
     this.#log = log;
   }
 
-  leaseIds(): string[] {
+  ids(): string[] {
     return this.#root.entries();
   }
 
-  async start(leaseId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
-    await this.stop(leaseId, signal);
+  async start(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
+    // Its folder is made before its first process, and goes after its last.
+    if (existsSync(this.#root.pathOf(engineId))) await this.stop(engineId, signal);
     signal.throwIfAborted();
     this.#root.ensure();
-    const dir = makePrivateDir(this.#root.pathOf(leaseId));
+    const dir = makePrivateDir(this.#root.pathOf(engineId));
     const logFile = join(dir, "engine.log");
-    const env = { ...prepareEngine(dir, access), ...new ProcessFamily(leaseId).env };
+    const env = { ...prepareEngine(dir, access), ...new ProcessFamily(engineId).env };
     const child = spawnDetached(process.execPath, [engineModule()], { env, cwd: dir, logFile });
-    const announced = await poll(signal, 10, async () => {
+    const announced = await poll(signal, 5, async () => {
       if (hasExited(child)) throw new Error(`it exited as it started: ${logTail(logFile)}`);
       return readRecord(join(dir, "state", "daemon.json"), announcementSchema);
     });
@@ -87,145 +90,173 @@ export class StockEngines implements Engines {
       process.execPath,
       join(homedir(), ".agent-device"),
     ];
-    const engine = engineSchema.parse({ ...announced, process: await identify(child.pid), hostPaths, pin: ENGINE_PIN });
+    const engine = engineSchema.parse({
+      ...announced,
+      process: await identify(child.pid),
+      hostPaths,
+      pin: ENGINE_PIN,
+      platform: access.platform,
+    });
     signal.throwIfAborted();
-    this.#save(leaseId, engine);
+    this.#save(engineId, engine);
+  }
+
+  startUnbound(engineId: string, signal: AbortSignal): Promise<void> {
+    return this.start(engineId, { platform: "web", id: "", cdpUrl: "" }, signal);
+  }
+
+  bind(engineId: string, access: DeviceAccess): void {
+    if (access.platform === "web") bindBrowser(this.#root.pathOf(engineId), { cdpUrl: access.cdpUrl });
+  }
+
+  /** Opening a session would install helpers on an emulator or a simulator, so only a browser gets this. */
+  async rehearse(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
+    if (access.platform !== "web") return;
+    const dir = this.#root.pathOf(engineId);
+    bindBrowser(dir, { cdpUrl: access.cdpUrl, staysConnected: true });
+    for (const command of ["open", "close"]) {
+      const { ok, text } = await this.#command(engineId, access, { command, positionals: [], flags: {} }, signal);
+      if (!ok) throw new Error(`The engine could not ${command} a session: ${text.slice(0, 1000)}`);
+    }
+    rmSync(join(dir, "state", "sessions", ENGINE_SESSION), { recursive: true, force: true });
+    this.bind(engineId, access);
   }
 
   check(): Check {
     return checkEnginePackages();
   }
 
-  async report(leaseId: string): Promise<EngineReport> {
-    const engine = readRecord(this.#recordFile(leaseId), engineSchema);
+  async report(engineId: string): Promise<EngineReport> {
+    const engine = readRecord(this.#recordFile(engineId), engineSchema);
     if (!engine || !(await isAlive(engine.process))) return { status: "lost", pid: engine?.process.pid };
     const signal = AbortSignal.timeout(REPORT_MS);
-    const status = await this.get(leaseId, "/health", signal).then(
+    const status = await this.get(engineId, "/health", signal).then(
       ({ response }) => response.resume() && ("reporting" as const),
       () => (signal.aborted ? "delayed" : "lost"),
     );
     return { status, pid: engine.process.pid };
   }
 
-  async ensure(leaseId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
-    if (this.#reviving.has(leaseId) || !(await this.#attach(leaseId))) await this.#revive(leaseId, access, signal);
+  async ensure(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
+    if (this.#reviving.has(engineId) || !(await this.#attach(engineId))) await this.#revive(engineId, access, signal);
   }
 
   /** Remembers which app an `open` or a `close` has left the session with. */
-  noteCommand(leaseId: string, command: string, { appBundleId }: Fields): void {
-    const engine = this.#attached.get(leaseId);
+  noteCommand(engineId: string, command: string, { appBundleId }: Fields): void {
+    const engine = this.#attached.get(engineId);
     const app = command === "open" && typeof appBundleId === "string" ? appBundleId : undefined;
-    if (engine && ["open", "close"].includes(command) && app !== engine.app) this.#save(leaseId, { ...engine, app });
+    if (engine && ["open", "close"].includes(command) && app !== engine.app) this.#save(engineId, { ...engine, app });
   }
 
-  async *finishRecording(leaseId: string, access: DeviceAccess, signal: AbortSignal): AsyncGenerator<EngineFile> {
-    const hasRecorded = existsSync(join(this.#root.pathOf(leaseId), RECORDING_MARK));
-    if (!hasRecorded || !(await this.#attach(leaseId))) return;
+  async *finishRecording(engineId: string, access: DeviceAccess, signal: AbortSignal): AsyncGenerator<EngineFile> {
+    const hasRecorded = existsSync(join(this.#root.pathOf(engineId), RECORDING_MARK));
+    if (!hasRecorded || !(await this.#attach(engineId))) return;
     const { text } = await this.#command(
-      leaseId,
+      engineId,
       access,
       { command: "record", positionals: ["stop"], flags: {} },
       signal,
     );
     for (const mention of mentionsIn(JSON.parse(text)))
-      yield await openMentioned(mention, (path) => this.get(leaseId, path, signal));
+      yield await openMentioned(mention, (path) => this.get(engineId, path, signal));
   }
 
-  async warmUp(leaseId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
+  async warmUp(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
     if (access.platform !== "ios") return;
     await this.#runners.ensure(access.xcodeBuild ?? "", signal, async () => {
       const step = { command: "prepare", positionals: ["ios-runner"], flags: { timeoutMs: RUNNER_BUILD_MS } };
-      const { ok, text } = await this.#command(leaseId, access, step, signal);
+      const { ok, text } = await this.#command(engineId, access, step, signal);
       if (!ok) throw new Error(`The XCTest runner was not built: ${text.slice(0, 1000)}`);
     });
   }
 
-  async stop(leaseId: string, signal: AbortSignal): Promise<void> {
-    this.#attached.delete(leaseId);
-    const engine = readRecord(this.#recordFile(leaseId), engineSchema);
-    if (engine) await terminate(engine.process, STOP_GRACE_MS);
-    await new ProcessFamily(leaseId).kill(signal);
+  async stop(engineId: string, signal: AbortSignal): Promise<void> {
+    this.#attached.delete(engineId);
+    const engine = readRecord(this.#recordFile(engineId), engineSchema);
+    // What a browser's engine would tidy up goes with its folder and its device in any case.
+    if (engine && engine.platform !== "web") await terminate(engine.process, STOP_GRACE_MS);
+    await new ProcessFamily(engineId).kill(signal);
     await this.#root
-      .remove(leaseId)
-      .catch((err: unknown) => this.#log.warn({ err, lease: leaseId }, "an engine's folder stays"));
-    removeShortDir(join(this.#root.pathOf(leaseId), "tmp"));
+      .remove(engineId)
+      .catch((err: unknown) => this.#log.warn({ err, engine: engineId }, "an engine's folder stays"));
+    removeShortDir(join(this.#root.pathOf(engineId), "tmp"));
   }
 
   /** Sends a command. If the engine has died, a new one is started on the same device first. */
-  async post(leaseId: string, access: DeviceAccess, asked: EngineRequest, signal: AbortSignal): Promise<EngineReply> {
-    await this.ensure(leaseId, access, signal);
+  async post(engineId: string, access: DeviceAccess, asked: EngineRequest, signal: AbortSignal): Promise<EngineReply> {
+    await this.ensure(engineId, access, signal);
     try {
-      return await this.#send(leaseId, asked, signal);
+      return await this.#send(engineId, asked, signal);
     } catch (error) {
       // A refused connection is the only failure after which the command certainly has not run.
       if (errorCode(error) !== "ECONNREFUSED") throw error;
-      await this.#revive(leaseId, access, signal);
-      return this.#send(leaseId, asked, signal);
+      await this.#revive(engineId, access, signal);
+      return this.#send(engineId, asked, signal);
     }
   }
 
-  async get(leaseId: string, path: string, signal: AbortSignal): Promise<EngineReply> {
-    await this.#attach(leaseId);
-    const reply = await this.#send(leaseId, { path }, signal);
+  async get(engineId: string, path: string, signal: AbortSignal): Promise<EngineReply> {
+    await this.#attach(engineId);
+    const reply = await this.#send(engineId, { path }, signal);
     if (reply.response.statusCode === 200) return reply;
     throw new Error(`The engine answered ${reply.response.resume().statusCode} for ${path}`);
   }
 
   /** A command of our own. */
   async #command(
-    leaseId: string,
+    engineId: string,
     access: DeviceAccess,
     step: Step,
     signal: AbortSignal,
   ): Promise<{ ok: boolean; text: string }> {
     const { response } = await this.#send(
-      leaseId,
+      engineId,
       { path: "/rpc", body: commandBody({ ...step, meta: {} }, access) },
       signal,
     );
     return { ok: response.statusCode === 200, text: await readBody(response, 2 ** 24) };
   }
 
-  #save(leaseId: string, engine: Engine): void {
-    writeJsonFile(this.#recordFile(leaseId), engine);
-    this.#attached.set(leaseId, engine);
+  #save(engineId: string, engine: Engine): void {
+    writeJsonFile(this.#recordFile(engineId), engine);
+    this.#attached.set(engineId, engine);
   }
 
-  #recordFile(leaseId: string): string {
-    return join(this.#root.pathOf(leaseId), "engine.json");
+  #recordFile(engineId: string): string {
+    return join(this.#root.pathOf(engineId), "engine.json");
   }
 
-  async #attach(leaseId: string): Promise<boolean> {
-    if (this.#attached.has(leaseId)) return true;
-    const engine = readRecord(this.#recordFile(leaseId), engineSchema);
+  async #attach(engineId: string): Promise<boolean> {
+    if (this.#attached.has(engineId)) return true;
+    const engine = readRecord(this.#recordFile(engineId), engineSchema);
     if (engine?.pin !== ENGINE_PIN || !(await isAlive(engine.process))) return false;
-    this.#attached.set(leaseId, engine);
+    this.#attached.set(engineId, engine);
     return true;
   }
 
-  #revive(leaseId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
+  #revive(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
     const reviving =
-      this.#reviving.get(leaseId) ??
-      this.#restart(leaseId, access, signal).finally(() => this.#reviving.delete(leaseId));
-    this.#reviving.set(leaseId, reviving);
+      this.#reviving.get(engineId) ??
+      this.#restart(engineId, access, signal).finally(() => this.#reviving.delete(engineId));
+    this.#reviving.set(engineId, reviving);
     return reviving;
   }
 
   /** Opening an app that is running only brings it forward. A page would be loaded anew, so web has no such step. */
-  async #restart(leaseId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
-    const app = readRecord(this.#recordFile(leaseId), engineSchema)?.app;
-    await this.start(leaseId, access, signal);
+  async #restart(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
+    const app = readRecord(this.#recordFile(engineId), engineSchema)?.app;
+    await this.start(engineId, access, signal);
     if (app === undefined || access.platform === "web") return;
-    const { ok } = await this.#command(leaseId, access, { command: "open", positionals: [app], flags: {} }, signal);
-    if (ok) this.noteCommand(leaseId, "open", { appBundleId: app });
+    const { ok } = await this.#command(engineId, access, { command: "open", positionals: [app], flags: {} }, signal);
+    if (ok) this.noteCommand(engineId, "open", { appBundleId: app });
   }
 
   async #send(
-    leaseId: string,
+    engineId: string,
     { path, headers: extra, body, method = body === undefined ? "GET" : "POST" }: EngineRequest,
     signal: AbortSignal,
   ): Promise<EngineReply> {
-    const engine = this.#attached.get(leaseId);
+    const engine = this.#attached.get(engineId);
     if (!engine) throw new SimhostError("not_found", "The engine that had this is gone.", "Run the command again.");
     const headers = {
       authorization: `Bearer ${engine.token}`,

@@ -50,7 +50,8 @@ function failure({ log, conceal }: Host, id: unknown, error: unknown): Answer {
 }
 
 function sendJson(out: ServerResponse, { status, body }: Answer): void {
-  out.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body));
+  out.statusCode = status;
+  out.setHeader("content-type", "application/json").end(JSON.stringify(body));
 }
 
 /** With progress the reply is a stream of lines, always 200, whose last line is the answer. */

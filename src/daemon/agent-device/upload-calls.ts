@@ -91,14 +91,14 @@ export function uploadFor({ daemon, principal }: Call, meta: Record<string, unkn
 /** Returns the engine's own id for the file. */
 export async function handToEngine(
   { daemon, engines }: Call,
-  leaseId: string,
+  engineId: string,
   access: DeviceAccess,
   upload: Upload,
   signal: AbortSignal,
 ): Promise<string> {
   const { id: uploadAttemptId, sha256, sizeBytes, fileName, kind: artifactType } = upload;
   const ask = async (request: EngineRequest): Promise<unknown> => {
-    const { response } = await engines.post(leaseId, access, request, signal);
+    const { response } = await engines.post(engineId, access, request, signal);
     const reply = tryParseJson(await readBody(response, MAX_JSON_BYTES));
     if (response.statusCode === 200) return reply;
     throw new SimhostError(

@@ -32,7 +32,7 @@ export function isAmong(identities: ProcessIdentity[], { pid, startTime }: Proce
   return identities.some((one) => one.pid === pid && one.startTime === startTime);
 }
 
-export function nearestSeat(lineage: ProcessRow[], seats: SeatRecord[]): SeatRecord | undefined {
+export function nearestSeat(lineage: ProcessRow[], seats: readonly SeatRecord[]): SeatRecord | undefined {
   return lineage.flatMap((row) => seats.findLast(({ processes }) => isAmong(processes, row)) ?? [])[0];
 }
 
@@ -50,7 +50,7 @@ function mentions(commandLine: string, { udid, name, lookalikes = [] }: External
   return new RegExp(`(^|[ ='"])${RegExp.escape(name)}($|[,'"]| (?!mini\\b)[-a-z/]| $)`).test(withoutOthers);
 }
 
-export function holdersOf(device: ExternalDevice, rows: ProcessRow[], seats: SeatRecord[]): ProcessHolder[] {
+export function holdersOf(device: ExternalDevice, rows: ProcessRow[], seats: readonly SeatRecord[]): ProcessHolder[] {
   const holders = rows.flatMap((row) => {
     const commandLine = row.args().join(" ");
     if (!mentions(commandLine, device) || OUR_OWN_REQUEST.test(commandLine) || row.words().length === 0) return [];
@@ -68,7 +68,7 @@ export function holdersOf(device: ExternalDevice, rows: ProcessRow[], seats: Sea
   return holders.sort((a, b) => Number(!a.seatId) - Number(!b.seatId)).slice(0, MAX_HOLDERS);
 }
 
-function withHolders(devices: ExternalDevice[], rows: ProcessRow[], seats: SeatRecord[]): ExternalDevice[] {
+function withHolders(devices: ExternalDevice[], rows: ProcessRow[], seats: readonly SeatRecord[]): ExternalDevice[] {
   return devices.map((device) => ({ udid: device.udid, name: device.name, holders: holdersOf(device, rows, seats) }));
 }
 

@@ -1,5 +1,5 @@
 import type { ChildProcess } from "node:child_process";
-import { mkdirSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, statSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { get } from "node:http";
 import { join } from "node:path";
@@ -126,7 +126,7 @@ export class WebDriver implements Driver {
     const family = new ProcessFamily(id);
 
     // A boot that a crash of ours cut off starts over.
-    await family.kill(signal);
+    if (existsSync(logFile)) await family.kill(signal);
     this.#root.ensure();
     await Promise.all([profileDir, gateFile].map((path) => rm(path, { recursive: true, force: true })));
 

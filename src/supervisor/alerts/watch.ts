@@ -7,7 +7,8 @@ import type { Parts } from "../parts.ts";
 import type { AlertData } from "./outbox.ts";
 
 const LONG_POLL_MS = 20_000;
-const RETRY_MS = 1000;
+const PAUSE_MS = 1000;
+const CAUGHT_UP_BELOW = 100;
 const DEVICE_FAILURES = ["provisioning_failed", "device_died", "device_erased", "allocation_lost"];
 
 function alertFor({
@@ -67,9 +68,11 @@ export async function watchForAlerts(parts: Parts, afterNews: () => Promise<void
       }
       [after, isFirst] = [cursor, false];
       await afterNews();
+      // A look reads every device, so it is not taken for each event of a busy host.
+      if (events.length < CAUGHT_UP_BELOW) await sleep(systemClock, PAUSE_MS, signal);
     } catch {
       // The daemon is down, which its own watcher reports.
-      await sleep(systemClock, RETRY_MS, signal);
+      await sleep(systemClock, PAUSE_MS, signal);
     }
   }
 }
