@@ -12,7 +12,7 @@ export type Figure = {
 /** `scale` is 1 for a full run. A short one checks that the rows still run, and its figures mean little. */
 export type Row = (scale: number) => Promise<Figure[]>;
 
-export function percentile(samples: number[], share: number): number {
+function percentile(samples: number[], share: number): number {
   return samples.toSorted((a, b) => a - b)[Math.max(0, Math.ceil(samples.length * share) - 1)] ?? Number.NaN;
 }
 

@@ -9,6 +9,7 @@ const steps: [tool: string, ...args: string[]][] = [
   ["tsc", "-p", "console"],
   ["tsc", "-p", "bench"],
   ["depcruise", "src"],
+  ["knip", "--no-progress"],
   ["node", "scripts/reference.ts", "--check"],
   ["vitest", "run", ...vitestArgs],
 ];

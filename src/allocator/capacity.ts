@@ -41,7 +41,7 @@ export function freeSlots({ limit, devices, external }: Dimension, counts: (devi
 }
 
 /** A device is charged from just before its creation until its removal is confirmed. */
-export function isCharged({ state }: Device): boolean {
+function isCharged({ state }: Device): boolean {
   return state !== "planned";
 }
 

@@ -19,7 +19,7 @@ import {
 } from "./shape.ts";
 import { diagnosisSchema, preparationRequestSchema, preparationSchema } from "./upkeep.ts";
 
-export const refusalSchema = problemSchema.extend({
+const refusalSchema = problemSchema.extend({
   retryAfterMs: z.number().optional(),
   /** Keys of the attempts that hold the slots. */
   holders: z.array(z.string()).optional(),
@@ -38,7 +38,7 @@ export function isCuredByWaiting({ reason }: Refusal): boolean {
   return reason === "simulator_capacity" || reason === "pressure";
 }
 
-export const endReasonSchema = z.enum([
+const endReasonSchema = z.enum([
   "released",
   "cancelled",
   "superseded",
@@ -53,7 +53,7 @@ export type EndReason = z.infer<typeof endReasonSchema>;
 const keySchema = z.string().min(1).max(200);
 const leaseTimeSchema = z.number().int().positive();
 
-export const attemptRequestSchema = z.strictObject({
+const attemptRequestSchema = z.strictObject({
   key: keySchema,
   lane: z.string().min(1).max(400),
   shape: shapeRequestSchema,
@@ -97,7 +97,7 @@ export const attemptSchema = z.object({
 });
 export type Attempt = z.infer<typeof attemptSchema>;
 
-export const deviceStateSchema = z.enum([
+const deviceStateSchema = z.enum([
   "planned",
   "creating",
   "booting",
@@ -167,13 +167,10 @@ export const allocatorEventSchema = z.object({
 });
 export type AllocatorEvent = z.infer<typeof allocatorEventSchema>;
 
-export const resolutionSchema = z.union([
-  z.object({ shape: resolvedShapeSchema }),
-  z.object({ refusal: refusalSchema }),
-]);
+const resolutionSchema = z.union([z.object({ shape: resolvedShapeSchema }), z.object({ refusal: refusalSchema })]);
 export type Resolution = z.infer<typeof resolutionSchema>;
 
-export const activationSchema = z.strictObject({
+const activationSchema = z.strictObject({
   deviceId: z.string(),
   fence: z.number(),
   /** Set when somebody else holds a claim on the identity. The device is then never published. */

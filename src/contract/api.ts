@@ -132,7 +132,7 @@ export type CatalogReply = z.infer<typeof catalogReplySchema>;
 
 export const leaseListSchema = z.object({ leases: z.array(leaseSchema) });
 
-export const publicDeviceSchema = z.object({
+const publicDeviceSchema = z.object({
   id: z.string().describe("The platform's own id, such as a UDID or serial. Until the device has one, its name."),
   name: z.string().describe("The host's name for the device, which never changes and is never reused."),
   shape: replyShapeSchema,

@@ -1,7 +1,7 @@
 /** The continuity gate's formats. Field names are those of AutoMobile's gate, whose files it reads unchanged. */
 import * as z from "zod";
 
-export const verdictSchema = z.enum([
+const verdictSchema = z.enum([
   "same-device-continuity",
   "controlled-replacement",
   "boot-recovery",
@@ -19,7 +19,7 @@ export const reportingStatusSchema = z.enum(["reporting", "delayed", "lost", "un
 const text = z.string().optional();
 
 /** Evidence of one device at one time. What could not be had is absent. */
-export const snapshotSchema = z.object({
+const snapshotSchema = z.object({
   udid: text,
   runtimeDeviceType: text,
   hostIdentity: text,
@@ -43,7 +43,7 @@ export const snapshotSchema = z.object({
 });
 export type Snapshot = z.infer<typeof snapshotSchema>;
 
-export const windowSchema = z.object({ startedAt: text, completedAt: text, plannedReplacement: z.boolean() });
+const windowSchema = z.object({ startedAt: text, completedAt: text, plannedReplacement: z.boolean() });
 export type DeployWindow = z.infer<typeof windowSchema>;
 
 /** Its message never quotes the evidence, so it needs no redaction. */

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { userIdSchema } from "./api.ts";
 import { copyState, method, nothing, type Protocol } from "./protocol.ts";
 
-export const endpointSchema = z.object({
+const endpointSchema = z.object({
   /** The address that was bound, with its real port. */
   listen: z.string(),
   /** Reaches the host from the machine itself. */

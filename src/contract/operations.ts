@@ -13,7 +13,7 @@ const doneStepSchema = z.object({
 });
 export type DoneStep = z.infer<typeof doneStepSchema>;
 
-export const doctorsReportSchema = z.object({
+const doctorsReportSchema = z.object({
   platforms: z.array(diagnosisSchema),
   host: z.array(checkSchema),
   problems: z.array(z.string()),

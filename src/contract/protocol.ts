@@ -1,6 +1,6 @@
 import * as z from "zod";
 
-export type Method = { capability: string; input: z.ZodType; output: z.ZodType };
+type Method = { capability: string; input: z.ZodType; output: z.ZodType };
 
 /** A typed contract between two local processes. Peers talk only if their version ranges overlap. */
 export type Protocol = { name: string; versions: { min: number; max: number }; methods: Record<string, Method> };

@@ -44,7 +44,7 @@ export const runtimeSchema = z.object({
 });
 export type Runtime = z.infer<typeof runtimeSchema>;
 
-export const modelSchema = z.object({ id: z.string(), name: z.string(), runtimeIds: z.array(z.string()) });
+const modelSchema = z.object({ id: z.string(), name: z.string(), runtimeIds: z.array(z.string()) });
 export type Model = z.infer<typeof modelSchema>;
 
 export const catalogSchema = z.object({

@@ -4,7 +4,7 @@ import type { Protocol } from "./protocol.ts";
 import { method, nothing } from "./protocol.ts";
 import { lineOfText } from "./shape.ts";
 
-export const stopReportSchema = z.object({ keptLeases: z.number(), warnings: z.array(z.string()) });
+const stopReportSchema = z.object({ keptLeases: z.number(), warnings: z.array(z.string()) });
 export type StopReport = z.infer<typeof stopReportSchema>;
 
 /** Returns once more than `seen` steps are done, or the record has otherwise changed, or after a few seconds. */

@@ -1,15 +1,19 @@
 import { TETHER_MS } from "../contract/api.ts";
+import { Changes } from "../system/changes.ts";
 import type { Clock } from "../system/clock.ts";
 import type { DaemonStore, LeaseRecord } from "./store.ts";
 
 /** Commands in flight, and when the last one ended. It reaches the disk in batches, off the commands' path. */
 export class Activity {
+  /** Apart from the store's, whose listeners would all look at the disk after each command. */
+  readonly changes: Changes;
   readonly #clock: Clock;
   readonly #store: DaemonStore;
   readonly #running = new Map<string, Set<AbortController>>();
   readonly #unsaved = new Map<string, number>();
 
   constructor(clock: Clock, store: DaemonStore) {
+    this.changes = new Changes(clock);
     this.#clock = clock;
     this.#store = store;
   }
@@ -23,7 +27,7 @@ export class Activity {
       this.#unsaved.set(leaseId, this.#clock.now());
       if (running.size > 0) return;
       this.#running.delete(leaseId);
-      this.#store.changes.notify();
+      this.changes.notify();
     };
   }
 
@@ -34,7 +38,7 @@ export class Activity {
   /** Cancels the lease's commands, and waits up to `waitMs` for them to end. */
   async drain(leaseId: string, reason: unknown, waitMs: number): Promise<void> {
     for (const command of this.#running.get(leaseId) ?? []) command.abort(reason);
-    await this.#store.changes.until(() => !this.#running.has(leaseId), waitMs);
+    await this.changes.until(() => !this.#running.has(leaseId), waitMs);
   }
 
   /** The lease with its idle clock brought up to date. That clock stands still during a boot and a command. */

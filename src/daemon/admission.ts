@@ -101,12 +101,16 @@ export class Admission {
     this.#parts.audit.recordSoon(principal, `command ${name}`, leaseId);
     const [fence, began] = [new AbortController(), world.clock.monotonic()];
     const end = activity.begin(leaseId, fence);
+    const abandon = (): void => fence.abort(signal.reason);
+    signal.addEventListener("abort", abandon);
     try {
-      const deadline = { ms: timeoutMs, what: name, signal: AbortSignal.any([signal, fence.signal]) };
+      signal.throwIfAborted();
+      const deadline = { ms: timeoutMs, what: name, signal: fence.signal };
       return await withDeadline(world.clock, deadline, (bounded) => run(access, bounded));
     } catch (error) {
-      throw fence.signal.aborted ? journal.tell(lease) : error;
+      throw fence.signal.aborted && !signal.aborted ? journal.tell(lease) : error;
     } finally {
+      signal.removeEventListener("abort", abandon);
       end();
       this.#parts.metrics.noteCommand(access.platform, name, world.clock.monotonic() - began);
     }

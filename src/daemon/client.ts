@@ -2,7 +2,7 @@ import { type ClientRequest, request } from "node:http";
 import type { Principal } from "../contract/api.ts";
 import { type DaemonProtocol, daemonProtocol, RELAY_HEADERS } from "../contract/daemon-protocol.ts";
 import type { Capability, Home } from "../system/home.ts";
-import { keepAliveAgent } from "../system/http.ts";
+import { abortable, keepAliveAgent } from "../system/http.ts";
 import { connectTo, type RpcClient } from "../system/rpc-client.ts";
 import { socketAddress } from "../system/short-path.ts";
 
@@ -38,6 +38,6 @@ export function relayTo(home: Home): OpenRelay {
       [RELAY_HEADERS.version]: String(daemonProtocol.versions.max),
       [RELAY_HEADERS.principal]: Buffer.from(JSON.stringify(principal)).toString("base64url"),
     };
-    return request({ agent, socketPath: socketAddress(socketFile), method, path, headers, signal });
+    return abortable(request({ agent, socketPath: socketAddress(socketFile), method, path, headers }), signal);
   };
 }

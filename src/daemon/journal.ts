@@ -53,6 +53,10 @@ export class Journal {
   }
 
   view(lease: LeaseRecord): Lease {
+    return { ...leaseView(this.#activity.applyTo(lease)), notice: this.noticeFor(lease) };
+  }
+
+  noticeFor(lease: LeaseRecord): string | undefined {
     const { withheldReason } = lease;
     const doubt =
       withheldReason &&
@@ -60,7 +64,7 @@ export class Journal {
     const notice = [lease.seat ? lease.stalled && `Its boot failed: ${lease.stalled}` : this.#gate.notice(), doubt]
       .filter(Boolean)
       .join(" ");
-    return { ...leaseView(this.#activity.applyTo(lease)), notice: (!lease.ended && notice) || undefined };
+    return (!lease.ended && notice) || undefined;
   }
 
   /** The lease as it stands at this instant: ended, if a time limit has run out or its credential is revoked. */

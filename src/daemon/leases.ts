@@ -26,7 +26,7 @@ export class Leases {
   }
 
   noticeFor(lease: LeaseRecord): string | undefined {
-    return this.#parts.journal.view(this.#parts.store.reread(lease)).notice;
+    return this.#parts.journal.noticeFor(this.#parts.store.reread(lease));
   }
 
   renew(principal: Principal, leaseId: string, ttlMs?: number): LeaseRecord {

@@ -57,7 +57,7 @@ async function refreshEngine({ world, activity, claims }: Parts, lease: LeaseRec
 export function upkeepHandlers(parts: Parts): Pick<Handlers<DaemonProtocol>, UpkeepMethod> {
   const { world, store, gate, activity } = parts;
   const stillBusy = async (waitMs: number, signal: AbortSignal): Promise<{ busyLeases: string[] }> => {
-    await store.changes.until(() => activity.busyLeases().length === 0, waitMs, signal);
+    await activity.changes.until(() => activity.busyLeases().length === 0, waitMs, signal);
     return { busyLeases: activity.busyLeases() };
   };
 

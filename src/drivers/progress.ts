@@ -1,5 +1,5 @@
 /** The last percentage in a piece of a tool's output. Progress is redrawn with bare `\r`, in the user's locale. */
-export function lastPercentIn(text: string): number | undefined {
+function lastPercentIn(text: string): number | undefined {
   const last = [...text.matchAll(/(\d+(?:[.,]\d+)?)\s?%/g)].at(-1)?.[1];
   return last === undefined ? undefined : Number(last.replace(",", "."));
 }

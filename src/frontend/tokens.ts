@@ -100,7 +100,7 @@ export class TokenRegistry {
     const token = /^Bearer +(\S+)$/i.exec(authorization ?? "")?.[1];
     const credentialId = credentialIdOf(token ?? "") ?? "";
     const [row] = this.#database.all(
-      "SELECT * FROM credentials WHERE credentialId = ? AND state = 'active'",
+      "SELECT tokenHash, userId FROM credentials WHERE credentialId = ? AND state = 'active'",
       credentialId,
     );
     if (token && row && sameSecret(String(row.tokenHash), sha256(token))) {

@@ -4,7 +4,7 @@ import type { Changes } from "./changes.ts";
 import type { Database } from "./database.ts";
 
 export const EVENT_LOG_SQL = "CREATE TABLE events (seq INTEGER PRIMARY KEY AUTOINCREMENT, event TEXT NOT NULL) STRICT;";
-export const EVENTS_KEPT = 10_000;
+const EVENTS_KEPT = 10_000;
 const PAGE_SIZE = 200;
 
 /** A sequenced log. Events are written in the transaction of the change that they tell of. */

@@ -1,6 +1,7 @@
 import { Agent, type ClientRequest, type IncomingMessage } from "node:http";
 import type { Readable } from "node:stream";
 import { SimhostError } from "../contract/errors.ts";
+import { eachChunk } from "./lines.ts";
 
 /** Drops idle connections before a Node server would, so that a request never races its close. */
 export function keepAliveAgent(): Agent {
@@ -25,15 +26,23 @@ export function send(request: ClientRequest, body?: Body): Promise<IncomingMessa
   });
 }
 
-export async function readBody(stream: AsyncIterable<Buffer>, maxBytes: number): Promise<string> {
+export async function readBody(stream: Readable, maxBytes: number): Promise<string> {
   const chunks: Buffer[] = [];
   let size = 0;
-  for await (const chunk of stream) {
+  await eachChunk(stream, (chunk) => {
     size += chunk.length;
     if (size > maxBytes) throw new SimhostError("request_too_large", `A message exceeds ${maxBytes} bytes.`);
     chunks.push(chunk);
-  }
+  });
   return Buffer.concat(chunks).toString();
+}
+
+/** As the option `signal` of a request, at a fraction of its cost. */
+export function abortable(request: ClientRequest, signal: AbortSignal): ClientRequest {
+  const abort = (): void => void request.destroy(signal.reason);
+  if (signal.aborted) abort();
+  signal.addEventListener("abort", abort);
+  return request.once("close", () => signal.removeEventListener("abort", abort));
 }
 
 /** Aborts if the peer goes away before the reply is complete. */

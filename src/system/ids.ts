@@ -1,13 +1,15 @@
-import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
+import { hash, randomBytes, timingSafeEqual } from "node:crypto";
 
 export type NewId = (prefix: string) => string;
 
 export const randomId: NewId = (prefix) => `${prefix}-${randomBytes(8).toString("hex")}`;
 
 export function sha256(data: string | Uint8Array): string {
-  return createHash("sha256").update(data).digest("hex");
+  return hash("sha256", data);
 }
 
 export function sameSecret(a: string, b: string): boolean {
-  return timingSafeEqual(Buffer.from(sha256(a)), Buffer.from(sha256(b)));
+  // Only the length can be learned from the time that this takes, and our secrets of one kind are of one length.
+  const [ours, theirs] = [Buffer.from(a), Buffer.from(b)];
+  return ours.length === theirs.length && timingSafeEqual(ours, theirs);
 }

@@ -1,16 +1,54 @@
+import type { Readable } from "node:stream";
+import { StringDecoder } from "node:string_decoder";
 import { SimhostError } from "../contract/errors.ts";
 
-/** Splits a stream into lines, and refuses one that never ends. */
-export async function* readLines(stream: AsyncIterable<Uint8Array>, maxLength: number): AsyncGenerator<string> {
-  const decoder = new TextDecoder();
+/** As `for await`, which costs more than the rest of a short message's handling. What `take` throws ends the stream. */
+export function eachChunk(stream: Readable, take: (chunk: Buffer) => void): Promise<void> {
+  return new Promise((resolve, reject) => {
+    const cutOff = (): void => {
+      if (!stream.readableEnded)
+        reject(stream.errored ?? Object.assign(new Error("The stream was cut off"), { code: "ECONNRESET" }));
+    };
+    if (stream.destroyed) return stream.readableEnded ? resolve() : cutOff();
+    stream.on("end", resolve).on("error", reject).on("close", cutOff);
+    stream.on("data", (chunk: Buffer) => {
+      try {
+        take(chunk);
+      } catch (error) {
+        reject(error);
+        stream.destroy();
+      }
+    });
+  });
+}
+
+/** Returns a function that is given each chunk, and nothing at the end, and returns the lines that are then whole. */
+function lineSplitter(maxLength: number): (chunk?: Buffer) => string[] {
+  const decoder = new StringDecoder();
   let partial = "";
-  for await (const chunk of stream) {
-    const lines = decoder.decode(chunk, { stream: true }).split("\n");
+  return (chunk) => {
+    if (!chunk) return partial ? [partial] : [];
+    const lines = decoder.write(chunk).split("\n");
     lines[0] = partial + lines[0];
     partial = lines.pop() ?? "";
     if (partial.length > maxLength)
       throw new SimhostError("request_too_large", `A message exceeds ${maxLength} bytes.`);
-    yield* lines;
-  }
-  if (partial) yield partial;
+    return lines;
+  };
+}
+
+/** Splits a stream into lines, and refuses one that never ends. */
+export async function eachLine(stream: Readable, maxLength: number, take: (line: string) => void): Promise<void> {
+  const split = lineSplitter(maxLength);
+  await eachChunk(stream, (chunk) => {
+    for (const line of split(chunk)) take(line);
+  });
+  for (const line of split()) take(line);
+}
+
+/** The same, at its reader's pace. */
+export async function* readLines(stream: AsyncIterable<Buffer>, maxLength: number): AsyncGenerator<string> {
+  const split = lineSplitter(maxLength);
+  for await (const chunk of stream) yield* split(chunk);
+  yield* split();
 }

@@ -5,7 +5,7 @@ import type { Caller, CallOptions, Input, MethodName, Output, Protocol } from ".
 import { sleep, systemClock, withDeadline } from "./clock.ts";
 import { deferred } from "./deferred.ts";
 import type { Capability, Home, Service } from "./home.ts";
-import { readLines } from "./lines.ts";
+import { eachLine } from "./lines.ts";
 import { HELLO_ID, MAX_MESSAGE_LENGTH, PING, replySchema } from "./rpc-wire.ts";
 import { socketAddress } from "./short-path.ts";
 
@@ -115,12 +115,12 @@ export class RpcClient<P extends Protocol> implements Caller<P> {
 
   async #receive(socket: Socket): Promise<void> {
     try {
-      for await (const line of readLines(socket, MAX_MESSAGE_LENGTH)) {
+      await eachLine(socket, MAX_MESSAGE_LENGTH, (line) => {
         const { id, output, error } = replySchema.parse(JSON.parse(line));
         if (error) this.#pending.get(id)?.reject(SimhostError.from(error));
         else this.#pending.get(id)?.resolve(output);
         this.#pending.delete(id);
-      }
+      });
     } catch {
       // A broken connection ends as a closed one does.
     }

@@ -7,7 +7,7 @@ import { parseInput, tryParseJson } from "../contract/parse.ts";
 import type { Handlers, Protocol } from "../contract/protocol.ts";
 import { makePrivateDir } from "./files.ts";
 import { sameSecret } from "./ids.ts";
-import { readLines } from "./lines.ts";
+import { eachLine } from "./lines.ts";
 import type { Log } from "./log.ts";
 import { HELLO_ID, helloSchema, MAX_MESSAGE_LENGTH, PING, requestSchema } from "./rpc-wire.ts";
 import { socketAddress } from "./short-path.ts";
@@ -105,8 +105,8 @@ async function converse<P extends Protocol>(socket: Socket, service: RpcService<
   socket.once("close", () => {
     for (const controller of inFlight.values()) controller.abort();
   });
-  for await (const line of readLines(socket, MAX_MESSAGE_LENGTH)) {
-    if (socket.writableEnded) continue;
+  await eachLine(socket, MAX_MESSAGE_LENGTH, (line) => {
+    if (socket.writableEnded) return;
     if (capability === undefined) {
       try {
         capability = greet(line, service);
@@ -116,10 +116,10 @@ async function converse<P extends Protocol>(socket: Socket, service: RpcService<
         reply({ id: HELLO_ID, error: toProblem(error) });
         socket.end();
       }
-      continue;
+      return;
     }
     const request = requestSchema.parse(tryParseJson(line));
     if ("abandon" in request) inFlight.get(request.id)?.abort();
     else void answer(request.id, request.method, request.input);
-  }
+  });
 }

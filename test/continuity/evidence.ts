@@ -7,7 +7,7 @@ import { scratchDir } from "../support/commands.ts";
 
 export const HOST = "larch-studio-7.office.example";
 export const UDID = "3F0A9C52-61D7-4E28-B4A3-90C5E7D1F26B";
-export const NEW_UDID = "B7E41D08-2C95-4A6F-8D13-5E0F6A2C97D4";
+const NEW_UDID = "B7E41D08-2C95-4A6F-8D13-5E0F6A2C97D4";
 
 export const dataRootOf = (udid) => `/Users/builder/Library/Developer/CoreSimulator/Devices/${udid}/data`;
 

@@ -54,6 +54,7 @@ test("artifacts outlive their lease and a revocation, and the audit says who did
     ["alice", ci.credentialId, "command open", lease.id],
     ["alice", laptop.credentialId, "command screenshot", lease.id],
     ["alice", laptop.credentialId, "command press", lease.id],
+    ["alice", laptop.credentialId, "artifact download", expect.any(String)],
     ["owner", null, "revoke", laptop.credentialId],
     ["bob", bob.credentialId, "artifact download", id],
     ["alice", ci.credentialId, "artifact delete", id],

@@ -7,7 +7,7 @@
 import { SimulatedDefaultSet } from "./default-set.ts";
 
 export const GIB = 2 ** 30;
-export const TIMING = { startMs: 8000, callMs: 3000, settleMs: 4000, inspectEveryMs: 2000 };
+const TIMING = { startMs: 8000, callMs: 3000, settleMs: 4000, inspectEveryMs: 2000 };
 export const MODELS = ["Phone", "Tablet"];
 export const NO_FAULTS = { fail: 0, hang: 0, straggle: 0, crashAtCall: 0, crashAtWrite: 0, failWrite: 0, loseReply: 0 };
 

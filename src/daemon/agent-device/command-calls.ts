@@ -2,9 +2,10 @@
 
 import * as z from "zod";
 import { SimhostError } from "../../contract/errors.ts";
+import { isRecord } from "../../contract/parse.ts";
 import { describeShape, sameUdid } from "../../contract/shape.ts";
 import { errorCode } from "../../system/files.ts";
-import { readLines } from "../../system/lines.ts";
+import { eachLine } from "../../system/lines.ts";
 import { fitsLease, laneConflict } from "../acquisitions.ts";
 import { engineIdOf } from "../engine-steps.ts";
 import type { LeaseRecord } from "../store.ts";
@@ -16,19 +17,23 @@ import type { EngineReply } from "./engines.ts";
 import { acquireFor, connectedLease, leaseFrom, releaseIfStock } from "./lease-calls.ts";
 import { hidePaths, rewriteReply } from "./replies.ts";
 import { handToEngine, uploadFor } from "./upload-calls.ts";
-import { type Fields, fieldsSchema, laneOf, type StockCommand, shapeOf, stockDevice, stockIdOf } from "./wire.ts";
+import { type Fields, laneOf, type StockCommand, shapeOf, stockDevice, stockIdOf } from "./wire.ts";
 
 /** The client gives a command 90 seconds, and the command itself needs some of them. */
 const BOOT_WAIT_MS = 80_000;
 const MAX_REPLY_LENGTH = 64 * 2 ** 20;
 
-const engineLineSchema = z.union([
+/** A reply with progress is lines of these two types. One without is the bare response. */
+const engineLineSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("progress"), event: z.unknown() }),
-  z.object({ type: z.literal("response"), response: fieldsSchema }),
-  fieldsSchema.transform((response) => ({ type: "response" as const, response })),
+  z.object({ type: z.literal("response"), response: z.custom<Fields>(isRecord) }),
 ]);
 
-const succeededSchema = z.object({ body: z.object({ result: z.object({ data: fieldsSchema }) }) });
+/** What a command that succeeded returned. */
+function dataOf({ body }: Answer): Fields | undefined {
+  const result = "result" in body ? body.result : undefined;
+  return isRecord(result) && isRecord(result.data) ? result.data : undefined;
+}
 
 function namedLeaseId({ meta, flags }: StockCommand): string | undefined {
   return [meta.leaseId, flags.leaseId].find((id) => typeof id === "string");
@@ -124,7 +129,7 @@ async function forward(call: Call, lease: LeaseRecord, request: StockCommand): P
         await call.engines.post(engineIdOf(lease), access, { path: "/rpc", body }, signal),
       );
       const unkept = await keepArtifacts(call, lease, answer.body, signal);
-      const data = succeededSchema.safeParse(answer).data?.body.result.data;
+      const data = dataOf(answer);
       if (data) call.engines.noteCommand(engineIdOf(lease), request.command, data);
       return withWarnings(call, answer, [
         ...unkept,
@@ -140,7 +145,7 @@ async function forward(call: Call, lease: LeaseRecord, request: StockCommand): P
 
 /** In the reply for programs, and as progress for the CLI, which does not print every command's warnings. */
 function withWarnings(call: Call, answer: Answer, warnings: string[]): Answer {
-  const data = succeededSchema.safeParse(answer).data?.body.result.data;
+  const data = dataOf(answer);
   for (const message of warnings) call.progress({ type: "command", status: "progress", message });
   if (!data || warnings.length === 0) return answer;
   return success({ ...data, warnings: [data.warnings ?? [], warnings].flat() });
@@ -148,12 +153,15 @@ function withWarnings(call: Call, answer: Answer, warnings: string[]): Answer {
 
 async function readAnswer(call: Call, lease: LeaseRecord, { response, hostPaths }: EngineReply): Promise<Answer> {
   let body: object | undefined;
-  for await (const text of readLines(response, MAX_REPLY_LENGTH)) {
-    if (!text.trim()) continue;
-    const line = engineLineSchema.parse(rewriteReply(JSON.parse(hidePaths(text, hostPaths)), lease));
+  await eachLine(response, MAX_REPLY_LENGTH, (text) => {
+    if (!text.trim()) return;
+    const value = rewriteReply(JSON.parse(hidePaths(text, hostPaths)), lease);
+    const line = engineLineSchema.parse(
+      isRecord(value) && "type" in value ? value : { type: "response", response: value },
+    );
     if (line.type === "progress") call.progress(line.event);
     else body = line.response;
-  }
+  });
   if (!body) throw new Error("The engine's reply had no response");
   return { status: response.statusCode ?? 500, body };
 }
@@ -164,7 +172,7 @@ async function close(call: Call, request: StockCommand): Promise<Answer> {
   const closed = await Promise.resolve()
     .then(() => forward(call, connectedLease(call, leaseId), request))
     .catch((error: unknown) => (error instanceof Error ? error : new Error(String(error))));
-  const data = { session: request.session, ...succeededSchema.safeParse(closed).data?.body.result.data };
+  const data = { session: request.session, ...(closed instanceof Error ? {} : dataOf(closed)) };
   if (await releaseIfStock(call, leaseId)) return success({ ...data, endedLeases: [{ leaseId, outcome: "released" }] });
   if (closed instanceof Error) throw closed;
   return closed;

@@ -64,7 +64,7 @@ export async function keepArtifacts(
 }
 
 async function keepDiagnostics(call: Call, lease: LeaseRecord, reply: object, signal: AbortSignal): Promise<void> {
-  const requestId = diagnosticsSchema.safeParse(reply).data?.error.data.diagnosticsRecord.requestId;
+  const requestId = "error" in reply && diagnosticsSchema.safeParse(reply).data?.error.data.diagnosticsRecord.requestId;
   if (!requestId) return;
   const { response, hostPaths } = await call.engines.get(
     engineIdOf(lease),

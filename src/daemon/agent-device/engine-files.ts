@@ -15,10 +15,10 @@ const mentionSchema = z.object({
 });
 
 /** The parts of a reply that name a file, to be read or changed in place. */
-export function mentionsIn(value: unknown): Fields[] {
-  if (Array.isArray(value)) return value.flatMap(mentionsIn);
-  if (!isRecord(value)) return [];
-  return [...("artifactId" in value ? [value] : []), ...Object.values(value).flatMap(mentionsIn)];
+export function mentionsIn(value: unknown, found: Fields[] = []): Fields[] {
+  if (isRecord(value) && "artifactId" in value) found.push(value);
+  if (typeof value === "object" && value !== null) for (const part of Object.values(value)) mentionsIn(part, found);
+  return found;
 }
 
 export async function openMentioned(

@@ -11,7 +11,7 @@ import type { Check } from "../../contract/upkeep.ts";
 import { poll } from "../../system/clock.ts";
 import { hasExited, spawnDetached } from "../../system/exec.ts";
 import { errorCode, logTail, makePrivateDir, readRecord, writeJsonFile } from "../../system/files.ts";
-import { keepAliveAgent, readBody, send } from "../../system/http.ts";
+import { abortable, keepAliveAgent, readBody, send } from "../../system/http.ts";
 import type { Log } from "../../system/log.ts";
 import type { OwnedRoot } from "../../system/owned-root.ts";
 import { identify, isAlive, ProcessFamily, processIdentitySchema, terminate } from "../../system/processes.ts";
@@ -265,9 +265,9 @@ export class StockEngines implements Engines {
       "x-agent-device-network-access": "public-only",
       ...extra,
     };
-    const options = { agent: this.#agent, host: "127.0.0.1", port: engine.httpPort, method, path, headers, signal };
+    const options = { agent: this.#agent, host: "127.0.0.1", port: engine.httpPort, method, path, headers };
     return {
-      response: await send(request(options), body),
+      response: await send(abortable(request(options), signal), body),
       hostPaths: engine.hostPaths,
     };
   }

@@ -18,8 +18,11 @@ export function hidePaths(jsonText: string, hostPaths: readonly string[]): strin
 }
 
 function rewriteFields(fields: Fields, lease: LeaseRecord): Fields {
-  const kept = Object.entries(fields).filter(([name]) => !HOST_PATH_FIELDS.includes(name));
-  const rewritten = Object.fromEntries(kept.map(([name, value]) => [name, rewriteReply(value, lease)]));
+  const rewritten = { ...fields };
+  for (const name of Object.keys(fields)) {
+    if (HOST_PATH_FIELDS.includes(name)) delete rewritten[name];
+    else if (typeof fields[name] === "object") rewritten[name] = rewriteReply(fields[name], lease);
+  }
   if (rewritten.session === ENGINE_SESSION) rewritten.session = lease.lane;
   if (rewritten.code && String(rewritten.message).includes("ERR_SOCKS_CONNECTION_FAILED")) rewritten.hint = GATE_HINT;
   if (String(rewritten.hint).includes("agent-device web setup")) rewritten.hint = BROWSER_HINT;

@@ -8,7 +8,7 @@ import type { LeaseRecord } from "../store.ts";
 import { unsupported } from "./commands.ts";
 
 export type Fields = Record<string, unknown>;
-export const fieldsSchema = z.record(z.string(), z.unknown());
+const fieldsSchema = z.record(z.string(), z.unknown());
 
 export const envelopeSchema = z.object({
   id: z.union([z.string(), z.number(), z.null()]).optional(),

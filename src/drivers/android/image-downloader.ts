@@ -20,7 +20,7 @@ function consentRequired(): SimhostError {
 }
 
 /** The newest level that fits, in the preferred tag. Names cannot be built: there is `37.0` but no `37`. */
-export function pickImage(
+function pickImage(
   offered: ImageName[],
   { osVersion, imageTag }: Pick<PreparationRequest, "osVersion" | "imageTag">,
 ): ImageName | undefined {

@@ -12,7 +12,7 @@ const BOOT_MS = 600_000;
 const POLL_MS = 500;
 const ALREADY_BOOTED = /current state: Boot(ed|ing)/;
 
-export class MigrationFailed extends Error {
+class MigrationFailed extends Error {
   constructor() {
     super("its data migration failed");
   }

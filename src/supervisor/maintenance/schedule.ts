@@ -9,10 +9,7 @@ const LOOK_EVERY_MS = 30_000;
 /** A window that was slept through is skipped: it was chosen because nobody works then. */
 const LATEST_START_MS = 5 * 60_000;
 
-export function nextRunAfter(
-  now: number,
-  { schedule, timeZone, steps }: HostConfig["maintenance"],
-): number | undefined {
+function nextRunAfter(now: number, { schedule, timeZone, steps }: HostConfig["maintenance"]): number | undefined {
   if (schedule === null || steps.length === 0) return undefined;
   return new Cron(schedule.trim(), { timezone: timeZone ?? undefined }).nextRun(new Date(now))?.getTime();
 }
