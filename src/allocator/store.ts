@@ -10,12 +10,12 @@ import {
 import { type ExternalDevice, externalDeviceSchema, type Maintenance, maintenanceSchema } from "../contract/device.ts";
 import { type Platform, platformSchema } from "../contract/shape.ts";
 import { type Preparation, preparationSchema } from "../contract/upkeep.ts";
-import { Changes } from "../system/changes.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Database, Migration } from "../system/database.ts";
 import { EVENT_LOG_SQL, EventLog } from "../system/event-log.ts";
-import { FACTS_SQL, Fact } from "../system/facts.ts";
-import { RecordTable, recordTableSql } from "../system/record-table.ts";
+import { FACTS_SQL, type Fact } from "../system/facts.ts";
+import { type RecordTable, recordTableSql } from "../system/record-table.ts";
+import { Store } from "../system/store.ts";
 
 /** The unique indexes make a double booking a failed write, whatever the code above them does. */
 export const ALLOCATOR_MIGRATIONS: readonly Migration[] = [
@@ -30,7 +30,7 @@ export const ALLOCATOR_MIGRATIONS: readonly Migration[] = [
    ${FACTS_SQL}`,
 ];
 
-export class AllocatorStore {
+export class AllocatorStore extends Store {
   readonly attempts: RecordTable<Attempt>;
   readonly devices: RecordTable<Device>;
   readonly preparations: RecordTable<Preparation>;
@@ -41,30 +41,17 @@ export class AllocatorStore {
   readonly external: Fact<Partial<Record<Platform, ExternalDevice[]>>>;
   /** The devices whose evidence a deploy is gathering. */
   readonly heldDevices: Fact<string[]>;
-  readonly changes: Changes;
-  readonly #database: Database;
 
   constructor(database: Database, clock: Clock) {
-    this.#database = database;
-    this.changes = new Changes(clock);
-    this.attempts = new RecordTable(database, "attempts", attemptSchema, (attempt) => attempt.key);
-    this.devices = new RecordTable(database, "devices", deviceSchema, (device) => device.id);
-    this.preparations = new RecordTable(database, "preparations", preparationSchema, ({ id }) => id);
+    super(database, clock);
+    this.attempts = this.table("attempts", attemptSchema, (attempt) => attempt.key);
+    this.devices = this.table("devices", deviceSchema, (device) => device.id);
+    this.preparations = this.table("preparations", preparationSchema, ({ id }) => id);
     this.events = new EventLog(database, allocatorEventSchema, this.changes);
-    this.bootId = new Fact(database, "bootId", z.string());
-    this.external = new Fact(database, "external", z.partialRecord(platformSchema, z.array(externalDeviceSchema)));
-    this.maintenance = new Fact(database, "maintenance", maintenanceSchema);
-    this.heldDevices = new Fact(database, "heldDevices", z.array(z.string()));
-  }
-
-  /** The only way to write. */
-  commit<T>(work: () => T): T {
-    const result = this.#database.transaction(work, () => {
-      for (const table of [this.attempts, this.devices, this.preparations]) table.reload();
-      for (const fact of [this.bootId, this.external, this.maintenance, this.heldDevices]) fact.reload();
-    });
-    this.changes.notify();
-    return result;
+    this.bootId = this.fact("bootId", z.string());
+    this.external = this.fact("external", z.partialRecord(platformSchema, z.array(externalDeviceSchema)));
+    this.maintenance = this.fact("maintenance", maintenanceSchema);
+    this.heldDevices = this.fact("heldDevices", z.array(z.string()));
   }
 
   latestAttempt(lane: string): Attempt | undefined {

@@ -5,13 +5,13 @@ import { deviceAccessSchema, epochFenceSchema } from "../contract/device.ts";
 import { artifactSchema } from "../contract/history.ts";
 import { leaseSeatSchema } from "../contract/seats.ts";
 import { problemSchema, resolvedShapeSchema, shapeRequestSchema } from "../contract/shape.ts";
-import { Changes } from "../system/changes.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Database, Migration } from "../system/database.ts";
 import { EVENT_LOG_SQL, EventLog } from "../system/event-log.ts";
-import { FACTS_SQL, Fact } from "../system/facts.ts";
+import { FACTS_SQL, type Fact } from "../system/facts.ts";
 import { processIdentitySchema } from "../system/processes.ts";
-import { RecordTable, recordTableSql } from "../system/record-table.ts";
+import { type RecordTable, recordTableSql } from "../system/record-table.ts";
+import { Store } from "../system/store.ts";
 import { AUDIT_SQL } from "./audit.ts";
 
 /** A user's lease and its allocation journal. The state names the next step, and is recorded before that step. */
@@ -154,7 +154,7 @@ export const DAEMON_MIGRATIONS: readonly Migration[] = [
   { additive: `${recordTableSql("seats")} ${recordTableSql("heavy")}` },
 ];
 
-export class DaemonStore {
+export class DaemonStore extends Store {
   readonly leases: RecordTable<LeaseRecord>;
   readonly attemptKeys: RecordTable<AttemptKey>;
   readonly claims: RecordTable<Claim>;
@@ -170,44 +170,22 @@ export class DaemonStore {
   readonly epoch: Fact<EpochFence>;
   /** The id of the update or rollback that has the host on hold. */
   readonly heldForDeploy: Fact<string | null>;
-  readonly changes: Changes;
-  readonly #database: Database;
 
   constructor(database: Database, clock: Clock) {
-    this.#database = database;
-    this.changes = new Changes(clock);
-    this.leases = new RecordTable(database, "leases", leaseRecordSchema, (lease) => lease.id);
-    this.attemptKeys = new RecordTable(database, "attempt_keys", attemptKeySchema, (key) => key.id);
-    this.claims = new RecordTable(database, "claims", claimSchema, (claim) => claim.deviceId);
-    this.credentials = new RecordTable(database, "credentials", credentialSchema, ({ id }) => id);
-    this.uploads = new RecordTable(database, "uploads", uploadSchema, ({ id }) => id);
-    this.artifacts = new RecordTable(database, "artifacts", artifactRecordSchema, ({ id }) => id);
-    this.seats = new RecordTable(database, "seats", seatRecordSchema, ({ id }) => id);
-    this.heavy = new RecordTable(database, "heavy", heavyTicketSchema, ({ id }) => id);
-    this.toldLeads = new Fact(database, "toldLeads", z.array(z.object({ udid: z.string(), seat: z.string() })));
+    super(database, clock);
+    this.leases = this.table("leases", leaseRecordSchema, (lease) => lease.id);
+    this.attemptKeys = this.table("attempt_keys", attemptKeySchema, (key) => key.id);
+    this.claims = this.table("claims", claimSchema, (claim) => claim.deviceId);
+    this.credentials = this.table("credentials", credentialSchema, ({ id }) => id);
+    this.uploads = this.table("uploads", uploadSchema, ({ id }) => id);
+    this.artifacts = this.table("artifacts", artifactRecordSchema, ({ id }) => id);
+    this.seats = this.table("seats", seatRecordSchema, ({ id }) => id);
+    this.heavy = this.table("heavy", heavyTicketSchema, ({ id }) => id);
+    this.toldLeads = this.fact("toldLeads", z.array(z.object({ udid: z.string(), seat: z.string() })));
     this.events = new EventLog(database, hostEventSchema, this.changes);
-    this.allocatorCursor = new Fact(database, "allocatorCursor", z.number());
-    this.epoch = new Fact(database, "epoch", epochFenceSchema);
-    this.heldForDeploy = new Fact(database, "heldForDeploy", z.string().nullable());
-  }
-
-  /** The only way to write. */
-  commit<T>(work: () => T): T {
-    const result = this.#database.transaction(work, () => {
-      for (const table of [
-        this.leases,
-        this.claims,
-        this.credentials,
-        this.uploads,
-        this.artifacts,
-        this.seats,
-        this.heavy,
-      ])
-        table.reload();
-      for (const fact of [this.allocatorCursor, this.epoch, this.heldForDeploy, this.toldLeads]) fact.reload();
-    });
-    this.changes.notify();
-    return result;
+    this.allocatorCursor = this.fact("allocatorCursor", z.number());
+    this.epoch = this.fact("epoch", epochFenceSchema);
+    this.heldForDeploy = this.fact("heldForDeploy", z.string().nullable());
   }
 
   /** The lease as it is now. Call it after every `await`. */

@@ -26,6 +26,7 @@ import { Services } from "./services.ts";
 import { SUPERVISOR_MIGRATIONS, SupervisorStore } from "./store.ts";
 import { Deploys } from "./updates/deploys.ts";
 import { ownRelease } from "./updates/own-release.ts";
+import { Replacements } from "./updates/replacements.ts";
 
 /** How a supervisor's work ends: with the host stopped, or with another release's supervisor due to take over. */
 export type Ending = { stopped: StopReport } | { successorRoot: string };
@@ -38,6 +39,7 @@ export class Supervisor {
   readonly #epochs: Epochs;
   readonly #schedule: Schedule;
   readonly #deploys: Deploys;
+  readonly #replacements: Replacements;
   readonly #lifetime = new AbortController();
   readonly #endRequest = Promise.withResolvers<{ release: boolean } | { successorRoot: string }>();
   #config: HostConfig;
@@ -67,9 +69,14 @@ export class Supervisor {
     this.#parts = { ...basics, outbox, services };
     this.#epochs = new Epochs(this.#parts);
     this.#schedule = new Schedule(this.#parts, () => this.#epochs.run("schedule"));
-    this.#deploys = new Deploys(this.#parts, this.#database, (successorRoot) =>
-      this.#endRequest.resolve({ successorRoot }),
+    this.#deploys = new Deploys(
+      this.#parts,
+      this.#database,
+      (successorRoot) => this.#endRequest.resolve({ successorRoot }),
+      // A device may have gone idle meanwhile. If this look fails, the next event brings another.
+      () => void this.#replacements.replaceWhatIsDue().catch(() => undefined),
     );
+    this.#replacements = new Replacements(this.#parts, this.#deploys);
     this.ended = this.#endRequest.promise.then((request) => this.#end(request));
   }
 
@@ -90,7 +97,7 @@ export class Supervisor {
     await this.#serve();
     await this.#deploys.finishTakingOver();
     for (const part of [outbox, this.#deploys, this.#epochs, this.#schedule]) part.start();
-    void watchForAlerts(this.#parts, () => this.#deploys.replaceWhatIsDue());
+    void watchForAlerts(this.#parts, () => this.#replacements.replaceWhatIsDue());
     return endpoint;
   }
 
@@ -152,7 +159,7 @@ export class Supervisor {
       followEpoch: ({ epoch, seen }, signal) => epochs.follow(String(epoch), seen, signal),
       update: ({ source }) => deploys.update(source),
       rollback: () => deploys.rollBack(),
-      replace: ({ device }) => deploys.replace(device),
+      replace: ({ device }) => this.#replacements.replace(device),
       followDeploy: ({ id, seen }, signal) => deploys.follow(id, seen, signal),
       deploys: () => deploys.recent(),
       deliveries: () => outbox.recent(),

@@ -101,6 +101,11 @@ export async function runService(service: Service, start: (context: ServiceConte
   if (process.connected) process.disconnect?.();
 }
 
+/** Node would keep tens of megabytes for short-lived objects, and the supervisor runs nothing that is worth compiling. */
+export function memoryFlags(service: Service): string[] {
+  return ["--max-semi-space-size=1", ...(service === "supervisor" ? ["--jitless"] : [])];
+}
+
 /** Starts a service in its own session. `started` resolves once it serves, or rejects with its reason. */
 export function spawnService(
   home: Home,
@@ -113,7 +118,7 @@ export function spawnService(
   // The home is an argument only so that `ps` shows which host a process belongs to.
   const child = spawnDetached(
     process.execPath,
-    ["--disable-warning=ExperimentalWarning", mainModule, home.root, ...args],
+    ["--disable-warning=ExperimentalWarning", ...memoryFlags(service), mainModule, home.root, ...args],
     {
       env: { ...inherited, SIMHOST_HOME: home.root },
       cwd: home.root,

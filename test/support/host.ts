@@ -20,6 +20,7 @@ import { Home } from "../../src/system/home.ts";
 import { pinnedRoot } from "../../src/system/pin.ts";
 import { identify, waitForExit } from "../../src/system/processes.ts";
 import { programPath } from "../../src/system/release.ts";
+import { memoryFlags } from "../../src/system/service.ts";
 import { runningProcess } from "../../src/system/service-record.ts";
 import { AGENT_DEVICE, BASE_ENV, clearScratch, launch, processesNaming, SIMHOST, scratchDir } from "./commands.ts";
 import { StandIns } from "./stand-ins.ts";
@@ -158,12 +159,16 @@ export class TestHost {
     if (!this.hasOwnAuthority && !existsSync(home.tls))
       for (const [name, text] of certificates ?? []) writePrivateFile(join(home.tls, name), text);
     const env = { ...BASE_ENV, ...this.env };
-    const child = spawnDetached(process.execPath, [programPath("supervisor", pinnedRoot(home)), home.root], {
-      env,
-      cwd: home.root,
-      logFile: home.log("supervisor"),
-      ipc: true,
-    });
+    const child = spawnDetached(
+      process.execPath,
+      [...memoryFlags("supervisor"), programPath("supervisor", pinnedRoot(home)), home.root],
+      {
+        env,
+        cwd: home.root,
+        logFile: home.log("supervisor"),
+        ipc: true,
+      },
+    );
     child.channel.ref();
     const [report] = await Promise.race([once(child, "message"), once(child, "disconnect")]);
     if (!report || report.problem) throw new Error(report?.problem.message ?? "The supervisor ended as it started");

@@ -1,5 +1,7 @@
 import { createHmac } from "node:crypto";
 import { readFileSync } from "node:fs";
+import { request as httpRequest } from "node:http";
+import { request as httpsRequest } from "node:https";
 import { hostname } from "node:os";
 import type { HostConfig } from "../../contract/config.ts";
 import { hasReason } from "../../contract/errors.ts";
@@ -7,6 +9,7 @@ import type { DeliveryView } from "../../contract/operations.ts";
 import { sleep, systemClock, withDeadline } from "../../system/clock.ts";
 import { errorCode } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
+import { send } from "../../system/http.ts";
 import { randomId } from "../../system/ids.ts";
 import type { Log } from "../../system/log.ts";
 import type { Delivery, SupervisorStore } from "../store.ts";
@@ -144,14 +147,19 @@ export class Outbox {
     const deadline = { ms: ANSWER_MS, what: "The receiver's answer", signal };
     try {
       const headers = signedHeaders(readFileSync(home.webhookSecret, "utf8").trim(), delivery);
-      const { ok, status, body } = await withDeadline(systemClock, deadline, (bounded) =>
-        fetch(delivery.url, { method: "POST", headers, body: delivery.body, redirect: "manual", signal: bounded }),
+      // Not `fetch`, which needs WebAssembly, and so a compiler that the supervisor does without.
+      const open = new URL(delivery.url).protocol === "https:" ? httpsRequest : httpRequest;
+      const answer = await withDeadline(systemClock, deadline, (bounded) =>
+        send(
+          open(delivery.url, { method: "POST", headers: { ...headers, "user-agent": "simhost" }, signal: bounded }),
+          delivery.body,
+        ),
       );
-      await body?.cancel();
-      return ok ? undefined : `HTTP ${status}`;
+      const status = answer.destroy().statusCode ?? 0;
+      return status >= 200 && status < 300 ? undefined : `HTTP ${status}`;
     } catch (error) {
       if (hasReason(error, "timeout")) return error.message;
-      return errorCode(error instanceof Error ? (error.cause ?? error) : error) ?? "The connection failed.";
+      return errorCode(error) ?? "The connection failed.";
     }
   }
 }

@@ -10,12 +10,9 @@ import { statSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { describeVerdict } from "../../continuity/summary.ts";
-import type { Device } from "../../contract/allocator-protocol.ts";
-import { isWithheldIdle } from "../../contract/allocator-protocol.ts";
 import type { Problem } from "../../contract/errors.ts";
 import { hasReason, messageOf, SimhostError, toProblem } from "../../contract/errors.ts";
 import type { Deploy } from "../../contract/operations.ts";
-import { sameUdid } from "../../contract/shape.ts";
 import { sleep, systemClock } from "../../system/clock.ts";
 import type { Database } from "../../system/database.ts";
 import { randomId } from "../../system/ids.ts";
@@ -32,7 +29,6 @@ import { deploySteps, requireHealthy, targetOf } from "./steps.ts";
 
 const UNTIL_HAND_OVER = ["keep", "preflight", "drain", "capture-before", "switch", "hand-over"];
 const AFTER_EITHER = ["engines", "judge", "enforce", "reopen", "tidy"];
-const RETRY_REPLACEMENT_MS = 15_000;
 const FAILURES_BEFORE_ALERT = 3;
 const VERSION = /^v?\d+\.\d+\.\d+(-[\w.-]+)?$/;
 
@@ -53,7 +49,7 @@ export class Deploys {
   readonly #parts: Parts;
   readonly #runner: StepRunner<Deploy>;
 
-  constructor(parts: Parts, ownDatabase: Database, handOver: (root: string) => void) {
+  constructor(parts: Parts, ownDatabase: Database, handOver: (root: string) => void, onFinished: () => void) {
     const steps = { ...deploySteps(parts, ownDatabase, handOver), ...continuitySteps(parts) };
     this.#parts = parts;
     const procedure: Procedure<Deploy> = {
@@ -62,8 +58,7 @@ export class Deploys {
         steps[step]?.(deploy) ?? Promise.resolve({ note: "Skipped: this release has no such step." }),
       failed: (deploy, error, failures) => this.#failed(deploy, error, failures),
       finished: ({ id, kind, source, outcome, failure, evidence = [] }) => {
-        // A device may have gone idle meanwhile. If this look fails, the next event brings another.
-        setImmediate(() => void this.replaceWhatIsDue().catch(() => undefined));
+        setImmediate(onFinished);
         if (failure)
           parts.outbox.add("update.failed", {
             id,
@@ -113,33 +108,12 @@ export class Deploys {
       const hint = "Give an exact version, such as 1.4.0, or the path of a file from `npm pack`.";
       throw new SimhostError("invalid_request", `${source} is neither a version nor a tarball.`, hint);
     }
-    return this.#begin({ kind: "update", source, todo: ["stage", ...UNTIL_HAND_OVER] });
+    return this.begin({ kind: "update", source, todo: ["stage", ...UNTIL_HAND_OVER] });
   }
 
   rollBack(): Deploy {
     const { previous } = requirePrevious(this.#parts.home);
-    return this.#begin({ kind: "rollback", source: previous.version, to: previous, todo: UNTIL_HAND_OVER });
-  }
-
-  async replace(device: string): Promise<Deploy> {
-    const { devices } = await this.#parts.services.allocator.call("status", {});
-    const found = devices.find(({ id, access, holder }) =>
-      [id, access?.id, holder].some((own) => sameUdid(device, own)),
-    );
-    if (!found)
-      throw new SimhostError("not_found", `There is no device ${device}.`, "`simhost status` lists the devices.");
-    return this.#beginReplacement(found);
-  }
-
-  /** Replaces one idle device that is in maintenance, if nothing else is going on. A failed replacement is left. */
-  async replaceWhatIsDue(): Promise<void> {
-    const { services, store, signal } = this.#parts;
-    const { devices } = await services.allocator.call("status", {}, { signal });
-    const due = devices.find((device) => isWithheldIdle(device) && !device.replaces && device.shape.udid === undefined);
-    const { source, finishedAt = 0 } = this.recent().at(-1) ?? {};
-    const hasJustFailed = source === due?.id && Date.now() - finishedAt < RETRY_REPLACEMENT_MS;
-    if (due && !hasJustFailed && !this.#runner.active() && store.epochs.live().length === 0)
-      this.#beginReplacement(due);
+    return this.begin({ kind: "rollback", source: previous.version, to: previous, todo: UNTIL_HAND_OVER });
   }
 
   /** Call it before the services start. A deploy that was cut off is undone, unless we are the release that it is to. */
@@ -200,18 +174,7 @@ export class Deploys {
     };
   }
 
-  #beginReplacement({ id }: Device): Deploy {
-    if (this.#parts.store.epochs.live().length > 0) {
-      throw new SimhostError(
-        "device_busy",
-        `${id} cannot be replaced: the host is paused or in maintenance.`,
-        "Try again once it is open.",
-      );
-    }
-    return this.#begin({ kind: "replacement", source: id, todo: ["take-idle", "replace", "judge", "enforce"] });
-  }
-
-  #begin(asked: Pick<Deploy, "kind" | "source" | "to" | "todo">): Deploy {
+  begin(asked: Pick<Deploy, "kind" | "source" | "to" | "todo">): Deploy {
     const { home, store } = this.#parts;
     const active = this.#runner.active();
     if (active)
