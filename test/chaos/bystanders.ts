@@ -1,0 +1,28 @@
+/** Things that are not the host's, put where a careless clean-up would take them. */
+import { existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { readInstallId } from "../../src/system/config-files.ts";
+import { OwnedRoot } from "../../src/system/owned-root.ts";
+
+export const STRANGER = "stranger";
+
+/** Returns the function that lists those that have gone. */
+export function plantBystanders({ host, home }) {
+  const web = new OwnedRoot(join(home.devices, "web"), readInstallId(home.allocatorConfig));
+  const [inside, outside] = [web.pathOf(STRANGER), join(host.scratch, STRANGER)];
+  web.ensure();
+  const files = [inside, outside].map((dir) => {
+    mkdirSync(dir);
+    writeFileSync(join(dir, "keep"), "");
+    return join(dir, "keep");
+  });
+  symlinkSync(outside, `${inside}-link`);
+  const udid = host.tools.simctl(
+    "create",
+    "iPhone 16",
+    "com.apple.CoreSimulator.SimDeviceType.iPhone-16",
+    "com.apple.CoreSimulator.SimRuntime.iOS-18-6",
+  );
+  const simulator = join(host.tools.userHome, "Library/Developer/CoreSimulator/Devices", udid, "device.plist");
+  return () => [...files, `${inside}-link`, simulator].filter((path) => !existsSync(path));
+}

@@ -1,0 +1,62 @@
+import { readFileSync } from "node:fs";
+import { Agent, request } from "node:https";
+import { text } from "node:stream/consumers";
+
+const PATIENCE_MS = 60_000;
+
+function outcomeOf(status, body) {
+  const { data, message } = body.error ?? {};
+  if (body.error) return { outcome: data?.details?.reason ?? data?.code ?? "error", message };
+  if (body.outcome === "booting") return { outcome: "booting" };
+  if (body.reason) return { outcome: body.reason, message: body.message, isFinal: body.outcome === "waiting" };
+  return { outcome: status < 400 ? "ok" : `http_${status}` };
+}
+
+/** HTTPS through the lossy proxy. Each call goes into the history, and none throws. */
+export class Client {
+  /** Replies that are due to be lost, each by the next call of its `op`. */
+  losses = [];
+  #history;
+  #proxy;
+  #ca;
+  #agents = new Map();
+
+  constructor(history, proxy, caFile) {
+    [this.#history, this.#proxy, this.#ca] = [history, proxy, readFileSync(caFile)];
+  }
+
+  /** Calls that name the same `connection` share one. `read` picks what to record of a good reply. */
+  call(fields, { userId, credentialId, token }, { read = () => ({}), ...asked }) {
+    return this.#history.record({ ...fields, user: userId, credentialId }, async () => {
+      const response = await this.#send(fields.op, token, asked);
+      const port = response.socket.localPort;
+      const body = JSON.parse(await text(response));
+      const result = outcomeOf(response.statusCode, body);
+      return ["ok", "booting"].includes(result.outcome) ? { ...result, port, ...read(body, response) } : result;
+    });
+  }
+
+  close() {
+    for (const agent of this.#agents.values()) agent.destroy();
+  }
+
+  #send(op, token, { method = "POST", path, body, headers, connection }) {
+    if (!this.#agents.has(connection))
+      this.#agents.set(connection, new Agent({ keepAlive: true, ca: this.#ca, maxSockets: connection ? 1 : 64 }));
+    const options = {
+      host: "127.0.0.1",
+      port: this.#proxy.port,
+      agent: this.#agents.get(connection),
+      signal: AbortSignal.timeout(PATIENCE_MS),
+      headers: { authorization: `Bearer ${token}`, "content-type": "application/json", ...headers },
+    };
+    return new Promise((resolve, reject) => {
+      const outgoing = request({ ...options, method, path }, resolve).on("error", reject);
+      outgoing.on("socket", (socket) => {
+        const loss = outgoing.reusedSocket && this.losses.find((one) => one.op === op);
+        if (loss && this.#proxy.loseReply(socket.localPort, loss)) this.losses.splice(this.losses.indexOf(loss), 1);
+      });
+      outgoing.end(Buffer.isBuffer(body) ? body : JSON.stringify(body));
+    });
+  }
+}
