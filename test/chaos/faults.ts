@@ -14,7 +14,8 @@ export const DECK = {
   "kill frontend": 2,
   "kill daemon": 4,
   "kill allocator": 4,
-  "kill engine": 3,
+  "kill engine": 4,
+  "kill helper": 2,
   "kill device": 2,
   "kill adb": 1,
   "stop supervisor": 1,
@@ -23,9 +24,9 @@ export const DECK = {
   "stop allocator": 3,
   "stop engine": 2,
   "stop device": 2,
-  "lose reply": 14,
+  "lose reply": 12,
   "fill disk": 3,
-  "run maintenance": 1,
+  "run maintenance": 2,
 };
 const LOST_REPLIES = { acquire: 6, release: 3, renew: 1, mark: 2, send: 2, upload: 1 };
 const SUCCESSES_BETWEEN_FAULTS = 4;
@@ -50,6 +51,7 @@ export class Faults {
       const [kind] = cards.splice(this.#random.between(0, cards.length - 1), 1);
       const [verb, target] = kind.split(" ");
       const wanted = history.successes + SUCCESSES_BETWEEN_FAULTS;
+      if (this.#wouldStall(kind)) continue;
       await this[verb](target);
       await pause(this.#random.between(50, 900));
       // Most faults wait for some work to get done. The rest hit a host that is still recovering.
@@ -128,6 +130,17 @@ export class Faults {
       }
       history.add({ op: "epoch", start: epoch.startedAt, epoch: epoch.epoch, steps: epoch.done });
     });
+  }
+
+  /**
+   * A simulator whose creation was cut off holds its slot for half a minute, counted anew at each start of the
+   * allocator, and a drain waits for it. Most such faults are skipped, or the users would get little done.
+   */
+  #wouldStall(kind) {
+    const { devices = [] } =
+      this.#world.history.entries.findLast(({ op, devices }) => op === "status" && devices) ?? {};
+    const isSettling = devices.some(({ shape, problem }) => shape.platform === "ios" && /interrupted/.test(problem));
+    return isSettling && ["kill allocator", "run maintenance"].includes(kind) && this.#random.chance(0.85);
   }
 
   async #find(target) {

@@ -205,6 +205,9 @@ function* continuity({ limits, all, leases, granted, askedAt }) {
     if (!hasCause[lease.ended.reason]?.()) yield `${lease.id} ended as ${lease.ended.reason}, with no cause.`;
   }
 
+  for (const { leaseId, message } of all("wedged"))
+    yield `${leaseId} stayed active, and never worked again: ${message}`;
+
   for (const census of all("census")) {
     for (const earlier of census.engines.flatMap((id) => leases.get(id) ?? [])) {
       const { platform } = earlier.shape;

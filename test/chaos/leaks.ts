@@ -7,6 +7,8 @@ import { processesNaming } from "../support/commands.ts";
 import { DEVICE_FOLDERS, foldersIn } from "./observer.ts";
 
 const LIVE_TABLES = { allocator: ["attempts", "devices"], daemon: ["leases", "claims"] };
+/** Files whose record has ended are collected every minute. */
+const COLLECTED_WITHIN_MS = 120_000;
 
 function idsIn(home, service, table, condition = "finished_at IS NULL") {
   if (!existsSync(home.database(service))) return [];
@@ -41,7 +43,12 @@ export function linksInto(dir) {
 function leakedFiles(host, home) {
   const within = (...parts) => foldersIn(join(...parts)).map((name) => join(...parts, name));
   const unrecorded = (table) => {
-    const ids = idsIn(home, "daemon", table);
+    const ids = idsIn(
+      home,
+      "daemon",
+      table,
+      `finished_at IS NULL OR finished_at > ${Date.now() - COLLECTED_WITHIN_MS}`,
+    );
     return within(home.path(table)).filter((path) => !ids.some((id) => path.endsWith(id)));
   };
   return [

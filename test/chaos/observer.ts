@@ -14,7 +14,7 @@ export function foldersIn(dir) {
   return existsSync(dir) ? readdirSync(dir).filter((name) => !name.startsWith(".") && !name.startsWith(STRANGER)) : [];
 }
 
-/** The run's own browsers, emulators, engines and adb server, which all name its folder. */
+/** The run's own browsers, emulators, engines with their helpers, and adb server, which all name its folder. */
 export function processesOf(host) {
   return processesNaming(`${host.scratch}/`).flatMap(({ pid, command }) => {
     const family = /(?:SIMHOST_FAMILY|--simhost-family)=(\S+)/.exec(command)?.[1];
@@ -22,6 +22,7 @@ export function processesOf(host) {
       engine: command.includes("internal/daemon.js"),
       web: command.includes("--simhost-family=") && !command.includes("--type="),
       android: command.includes("programs/emulator -avd"),
+      helper: family?.startsWith("lease"),
       adb: command.includes("nodaemon server"),
     };
     return family ? [{ pid, family, kind: Object.keys(kinds).find((kind) => kinds[kind]) ?? "other" }] : [];

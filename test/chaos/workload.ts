@@ -5,8 +5,11 @@ import { NOT_INSTALLED, SHAPES } from "./users.ts";
 
 const TTL_MS = 60_000;
 const BRIEF_TTL_MS = 2000;
-const STEPS = { mark: 5, read: 4, renew: 3, upload: 1.5, trespass: 1 };
+const STEPS = { mark: 5, read: 4, renew: 3, upload: 1.5, screenshot: 1, trespass: 1 };
 const ENDINGS = { release: 6, replace: 2, abandon: 1 };
+const HOST_IS_AWAY = ["no_reply", "service_restarting", "unauthorized"];
+/** Half a second apart, so longer than any fault lasts or a dead device takes to be noticed. */
+const WEDGED_AFTER_FAILURES = 50;
 
 /** Ends early once the faults are over. */
 const rest = ({ calm }, ms) => pause(ms, undefined, { signal: calm }).catch(() => {});
@@ -17,6 +20,10 @@ async function takeStep(world, user, lease, random) {
   if (step === "mark") return marks.leave(user.credential, lease);
   if (step === "read") return marks.read(user.credential, lease);
   if (step === "renew") return (await Promise.all([lease, ...user.held.values()].map((one) => user.renew(one))))[0];
+  if (step === "screenshot" && lease.shape.platform !== "ios") {
+    const meta = { clientArtifactPaths: { path: "/mine/shot.png" } };
+    return marks.command("screenshot", user.credential, lease, ["screenshot"], { meta });
+  }
   if (step === "trespass") {
     const other = random.pick(users.filter((one) => one !== user));
     await (lease.shape.platform === "ios" ? other.renew(lease) : marks.leave(other.credential, lease));
@@ -35,14 +42,26 @@ function begin({ marks }, user, lease) {
   return marks.command("open", user.credential, lease, ["open", "com.android.settings"], { flags: { testIme: false } });
 }
 
+/** After a failure the user keeps trying to leave a mark, since a lease that stays active must work again. */
 async function useLease(world, user, lease, random) {
+  const { marks, history, calm } = world;
   user.held.set(lease.lane, lease);
-  const opening = [() => begin(world, user, lease), () => world.marks.read(user.credential, lease)];
-  for (let steps = random.between(4, 12); steps > 0 && !world.calm.aborted; steps--) {
-    const { outcome } = await (opening[0]?.() ?? takeStep(world, user, lease, random));
-    if (outcome === "ok") opening.shift();
-    else if ((await user.look(lease)).lease?.state === "ended") break;
-    await rest(world, outcome === "ok" ? random.between(0, 200) : 500);
+  const due = [() => begin(world, user, lease), () => marks.read(user.credential, lease)];
+  for (let [steps, failures] = [random.between(4, 12), 0]; (steps > 0 || failures > 0) && !calm.aborted; steps--) {
+    const { outcome, message } = await (due[0]?.() ?? takeStep(world, user, lease, random));
+    if (outcome === "ok") {
+      due.shift();
+      failures = 0;
+      await rest(world, random.between(0, 200));
+      continue;
+    }
+    if ((await user.look(lease)).lease?.state === "ended") break;
+    if (due.length === 0 || outcome === "no_page") due.unshift(() => marks.leave(user.credential, lease));
+    if (!HOST_IS_AWAY.includes(outcome) && ++failures === WEDGED_AFTER_FAILURES) {
+      history.add({ op: "wedged", leaseId: lease.id, outcome, message });
+      break;
+    }
+    await rest(world, 500);
   }
   user.held.delete(lease.lane);
 }

@@ -71,8 +71,15 @@ function list() {
   for (const { name, udid, state } of Object.values(devices).flat()) console.log(`    ${name} (${udid}) (${state})`);
 }
 
-function born(device, inSet) {
-  save({ ...device, passing: "Creating", state: "Shutdown", until: Date.now() + TRANSITION_MS }, inSet);
+/** A device that cannot be written, as on a full disk, leaves no folder. */
+function born(device, inSet, makeData) {
+  try {
+    makeData(join(inSet, device.udid, "data"));
+    save({ ...device, passing: "Creating", state: "Shutdown", until: Date.now() + TRANSITION_MS }, inSet);
+  } catch (error) {
+    rmSync(join(inSet, device.udid), { recursive: true, force: true });
+    serviceError(28, error.message, "NSPOSIXErrorDomain");
+  }
   console.log(device.udid);
 }
 
@@ -81,16 +88,16 @@ function create([name, deviceTypeIdentifier, runtime]) {
   if (!known.supportedDeviceTypes.some(({ identifier }) => identifier === deviceTypeIdentifier))
     serviceError(403, "Incompatible device");
   const udid = randomUUID().toUpperCase();
-  mkdirSync(join(set, udid, "data"), { recursive: true });
-  born({ udid, name, deviceTypeIdentifier, runtime });
+  born({ udid, name, deviceTypeIdentifier, runtime }, set, (data) => mkdirSync(data, { recursive: true }));
 }
 
 function clone([sourceUdid, name, destination = set]) {
   const source = find(sourceUdid);
   requireState(source, "Shutdown", "clone device");
   const udid = randomUUID().toUpperCase();
-  cpSync(join(set, sourceUdid, "data"), join(destination, udid, "data"), { recursive: true, verbatimSymlinks: true });
-  born({ ...source, udid, name }, destination);
+  born({ ...source, udid, name }, destination, (data) =>
+    cpSync(join(set, sourceUdid, "data"), data, { recursive: true, verbatimSymlinks: true }),
+  );
 }
 
 /** A first boot fills the data folder with things that name this device. */
