@@ -1,4 +1,5 @@
-import { existsSync, rmSync } from "node:fs";
+import { existsSync, readdirSync, rmSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { type IncomingMessage, request } from "node:http";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
@@ -10,9 +11,10 @@ import { platformSchema } from "../../contract/shape.ts";
 import type { Check } from "../../contract/upkeep.ts";
 import { poll } from "../../system/clock.ts";
 import { hasExited, spawnDetached } from "../../system/exec.ts";
-import { errorCode, logTail, makePrivateDir, readRecord, writeJsonFile } from "../../system/files.ts";
+import { errorCode, isOwnDir, logTail, makePrivateDir, readRecord, writeJsonFile } from "../../system/files.ts";
 import { abortable, keepAliveAgent, readBody, send } from "../../system/http.ts";
 import type { Log } from "../../system/log.ts";
+import { Mutex } from "../../system/mutex.ts";
 import type { OwnedRoot } from "../../system/owned-root.ts";
 import { identify, isAlive, ProcessFamily, processIdentitySchema, terminate } from "../../system/processes.ts";
 import { removeShortDir } from "../../system/short-path.ts";
@@ -24,6 +26,7 @@ import { checkEnginePackages, ENGINE_PIN, engineModule, packageDir } from "./pac
 import { RunnerBuilds } from "./runner-builds.ts";
 import type { Fields, Step } from "./wire.ts";
 
+const RECORD = "engine.json";
 const STOP_GRACE_MS = 10_000;
 const REPORT_MS = 10_000;
 /** The engine writes this when its session first records. */
@@ -38,6 +41,8 @@ const engineSchema = announcementSchema.extend({
   pin: z.string().default("agent-device@0.21.36 agent-browser@0.39.0"),
   /** The app that the session has open, to which a restarted engine is bound again. */
   app: z.string().optional(),
+  /** Set from a restart until that app is open again. */
+  isUnbound: z.boolean().optional(),
   platform: platformSchema.optional(),
 });
 type Engine = z.infer<typeof engineSchema>;
@@ -59,7 +64,7 @@ export class StockEngines implements Engines {
   readonly #agent = keepAliveAgent();
   /** Engines seen alive by this process. */
   readonly #attached = new Map<string, Engine>();
-  readonly #reviving = new Map<string, Promise<void>>();
+  readonly #reviving = new Mutex();
 
   constructor(root: OwnedRoot, log: Log) {
     this.#root = root;
@@ -72,7 +77,7 @@ export class StockEngines implements Engines {
 
   async start(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
     // Its folder is made before its first process, and goes after its last.
-    if (existsSync(this.#root.pathOf(engineId))) await this.stop(engineId, signal);
+    const app = existsSync(this.#root.pathOf(engineId)) ? await this.#clear(engineId, signal) : undefined;
     signal.throwIfAborted();
     this.#root.ensure();
     const dir = makePrivateDir(this.#root.pathOf(engineId));
@@ -96,9 +101,13 @@ export class StockEngines implements Engines {
       hostPaths,
       pin: ENGINE_PIN,
       platform: access.platform,
+      app,
+      // A page would be loaded anew, so a web session is not bound again.
+      isUnbound: app !== undefined && access.platform !== "web",
     });
     signal.throwIfAborted();
-    this.#save(engineId, engine);
+    writeJsonFile(this.#recordFile(engineId), engine);
+    this.#attached.set(engineId, engine);
   }
 
   startUnbound(engineId: string, signal: AbortSignal): Promise<void> {
@@ -138,14 +147,23 @@ export class StockEngines implements Engines {
   }
 
   async ensure(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
-    if (this.#reviving.has(engineId) || !(await this.#attach(engineId))) await this.#revive(engineId, access, signal);
+    const engine = this.#attached.get(engineId);
+    if (!engine || engine.isUnbound) await this.#revive(engineId, access, signal);
   }
 
   /** Remembers which app an `open` or a `close` has left the session with. */
   noteCommand(engineId: string, command: string, { appBundleId }: Fields): void {
     const engine = this.#attached.get(engineId);
     const app = command === "open" && typeof appBundleId === "string" ? appBundleId : undefined;
-    if (engine && ["open", "close"].includes(command) && app !== engine.app) this.#save(engineId, { ...engine, app });
+    if (!engine || !["open", "close"].includes(command) || (app === engine.app && !engine.isUnbound)) return;
+    const noted = { ...engine, app, isUnbound: false };
+    this.#attached.set(engineId, noted);
+    // The command has run, so a full disk must not turn its reply into a failure.
+    try {
+      writeJsonFile(this.#recordFile(engineId), noted);
+    } catch (err) {
+      this.#log.warn({ err, engine: engineId }, "a session's app was not recorded");
+    }
   }
 
   async *finishRecording(engineId: string, access: DeviceAccess, signal: AbortSignal): AsyncGenerator<EngineFile> {
@@ -171,11 +189,7 @@ export class StockEngines implements Engines {
   }
 
   async stop(engineId: string, signal: AbortSignal): Promise<void> {
-    this.#attached.delete(engineId);
-    const engine = readRecord(this.#recordFile(engineId), engineSchema);
-    // What a browser's engine would tidy up goes with its folder and its device in any case.
-    if (engine && engine.platform !== "web") await terminate(engine.process, STOP_GRACE_MS);
-    await new ProcessFamily(engineId).kill(signal);
+    await this.#end(engineId, signal);
     await this.#root
       .remove(engineId)
       .catch((err: unknown) => this.#log.warn({ err, engine: engineId }, "an engine's folder stays"));
@@ -185,12 +199,13 @@ export class StockEngines implements Engines {
   /** Sends a command. If the engine has died, a new one is started on the same device first. */
   async post(engineId: string, access: DeviceAccess, asked: EngineRequest, signal: AbortSignal): Promise<EngineReply> {
     await this.ensure(engineId, access, signal);
+    const pid = this.#attached.get(engineId)?.process.pid;
     try {
       return await this.#send(engineId, asked, signal);
     } catch (error) {
       // A refused connection is the only failure after which the command certainly has not run.
       if (errorCode(error) !== "ECONNREFUSED") throw error;
-      await this.#revive(engineId, access, signal);
+      await this.#revive(engineId, access, signal, pid);
       return this.#send(engineId, asked, signal);
     }
   }
@@ -217,13 +232,28 @@ export class StockEngines implements Engines {
     return { ok: response.statusCode === 200, text: await readBody(response, 2 ** 24) };
   }
 
-  #save(engineId: string, engine: Engine): void {
-    writeJsonFile(this.#recordFile(engineId), engine);
-    this.#attached.set(engineId, engine);
+  /** Ends the engine's processes, and returns its record. */
+  async #end(engineId: string, signal: AbortSignal): Promise<Engine | undefined> {
+    this.#attached.delete(engineId);
+    const engine = readRecord(this.#recordFile(engineId), engineSchema);
+    // What a browser's engine would tidy up goes with its folder and its device in any case.
+    if (engine && engine.platform !== "web") await terminate(engine.process, STOP_GRACE_MS);
+    await new ProcessFamily(engineId).kill(signal);
+    return engine;
+  }
+
+  /** Makes way for a new engine. The record stays until it is replaced, so a start that fails does not forget the app. */
+  async #clear(engineId: string, signal: AbortSignal): Promise<string | undefined> {
+    const [engine, dir] = [await this.#end(engineId, signal), this.#root.pathOf(engineId)];
+    this.#root.verify();
+    // Nothing is deleted through a link.
+    const paths = isOwnDir(dir) ? readdirSync(dir).flatMap((name) => (name === RECORD ? [] : join(dir, name))) : [dir];
+    for (const path of paths) await rm(path, { recursive: true, force: true, maxRetries: 3 });
+    return engine?.app;
   }
 
   #recordFile(engineId: string): string {
-    return join(this.#root.pathOf(engineId), "engine.json");
+    return join(this.#root.pathOf(engineId), RECORD);
   }
 
   async #attach(engineId: string): Promise<boolean> {
@@ -234,21 +264,27 @@ export class StockEngines implements Engines {
     return true;
   }
 
-  #revive(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
-    const reviving =
-      this.#reviving.get(engineId) ??
-      this.#restart(engineId, access, signal).finally(() => this.#reviving.delete(engineId));
-    this.#reviving.set(engineId, reviving);
-    return reviving;
-  }
-
-  /** Opening an app that is running only brings it forward. A page would be loaded anew, so web has no such step. */
-  async #restart(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
-    const app = readRecord(this.#recordFile(engineId), engineSchema)?.app;
-    await this.start(engineId, access, signal);
-    if (app === undefined || access.platform === "web") return;
-    const { ok } = await this.#command(engineId, access, { command: "open", positionals: [app], flags: {} }, signal);
-    if (ok) this.noteCommand(engineId, "open", { appBundleId: app });
+  /** Callers take turns, each going on from where the last was cut off. `deadPid` has just refused a connection. */
+  #revive(engineId: string, access: DeviceAccess, signal: AbortSignal, deadPid?: number): Promise<void> {
+    return this.#reviving.run(engineId, signal, async () => {
+      if (!(await this.#attach(engineId)) || this.#attached.get(engineId)?.process.pid === deadPid)
+        await this.start(engineId, access, signal);
+      const { app, isUnbound } = this.#attached.get(engineId) ?? {};
+      if (app === undefined || !isUnbound) return;
+      try {
+        // Opening an app that is running only brings it forward.
+        const { ok } = await this.#command(
+          engineId,
+          access,
+          { command: "open", positionals: [app], flags: {} },
+          signal,
+        );
+        if (ok) this.noteCommand(engineId, "open", { appBundleId: app });
+      } catch (error) {
+        // This engine has died too. The command finds that out, and starts another.
+        if (errorCode(error) !== "ECONNREFUSED") throw error;
+      }
+    });
   }
 
   async #send(
