@@ -10,6 +10,7 @@ const mount = (...args) => spawnSync("mount", args).status === 0;
 /** A tmpfs, shrunk to what it holds. Writes then fail with ENOSPC. */
 class Tmpfs {
   name = "a tmpfs, on which writes really fail";
+  failsWrites = true;
 
   constructor(dir) {
     this.dir = dir;

@@ -6,7 +6,7 @@ import { dirname, join } from "node:path";
 import type { Readable } from "node:stream";
 import * as z from "zod";
 import type { DeviceAccess } from "../../contract/device.ts";
-import { SimhostError } from "../../contract/errors.ts";
+import { messageOf, SimhostError } from "../../contract/errors.ts";
 import { platformSchema } from "../../contract/shape.ts";
 import type { Check } from "../../contract/upkeep.ts";
 import { poll } from "../../system/clock.ts";
@@ -268,7 +268,13 @@ export class StockEngines implements Engines {
   #revive(engineId: string, access: DeviceAccess, signal: AbortSignal, deadPid?: number): Promise<void> {
     return this.#reviving.run(engineId, signal, async () => {
       if (!(await this.#attach(engineId)) || this.#attached.get(engineId)?.process.pid === deadPid)
-        await this.start(engineId, access, signal);
+        await this.start(engineId, access, signal).catch((error: unknown) => {
+          signal.throwIfAborted();
+          this.#log.error({ err: error, engine: engineId }, "an engine did not start again");
+          const message = `The device's engine had stopped, and did not start again: ${messageOf(error)}`;
+          const hint = "Nothing was done. Try again, and if it keeps failing, tell the host's owner.";
+          throw new SimhostError("engine_interrupted", message, hint);
+        });
       const { app, isUnbound } = this.#attached.get(engineId) ?? {};
       if (app === undefined || !isUnbound) return;
       try {

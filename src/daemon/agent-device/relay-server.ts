@@ -2,8 +2,9 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { type Principal, principalSchema } from "../../contract/api.ts";
 import { daemonProtocol, RELAY_HEADERS } from "../../contract/daemon-protocol.ts";
-import { SimhostError, toProblem } from "../../contract/errors.ts";
+import { type Problem, SimhostError, toProblem } from "../../contract/errors.ts";
 import { isRecord, parseInput, tryParseJson } from "../../contract/parse.ts";
+import { errorCode } from "../../system/files.ts";
 import { abandonedSignal, readBody } from "../../system/http.ts";
 import { sameSecret } from "../../system/ids.ts";
 import type { Answer, Call, Host } from "./call.ts";
@@ -41,12 +42,16 @@ function principalOf({ headers }: IncomingMessage, credential: string): Principa
   return principal.data;
 }
 
+const DISK_FULL: Problem = {
+  reason: "disk_low",
+  message: "The host's disk is full.",
+  hint: "The host's owner should free some space.",
+};
+
 function failure({ log, conceal }: Host, id: unknown, error: unknown): Answer {
   if (!(error instanceof SimhostError)) log.error({ err: error }, "a stock request failed");
-  return stockErrorReply(
-    id,
-    conceal({ ...toProblem(error), details: error instanceof StockError ? error.details : undefined }),
-  );
+  const problem = ["ENOSPC", "EDQUOT"].includes(errorCode(error) ?? "") ? DISK_FULL : toProblem(error);
+  return stockErrorReply(id, conceal({ ...problem, details: error instanceof StockError ? error.details : undefined }));
 }
 
 function sendJson(out: ServerResponse, { status, body }: Answer): void {
