@@ -4,7 +4,7 @@ import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { scratchDir } from "../support/commands.ts";
-import { neverSucceeded, violationsIn } from "./invariants.ts";
+import { neverSucceeded, unexplained, violationsIn } from "./invariants.ts";
 import { leaksOf } from "./leaks.ts";
 
 const LIMITS = { web: 2, android: 1 };
@@ -128,6 +128,10 @@ test("an operation that never succeeded fails the run", () => {
   expect(neverSucceeded([...history, entry("rotate", 0, { outcome: "no_reply" })], [])).toEqual([
     "No rotate succeeded.",
   ]);
+});
+
+test("an internal error fails the run", () => {
+  expect(unexplained([entry("renew", 0), entry("renew", 5, { outcome: "internal_error" })])).toHaveLength(1);
 });
 
 test("the leak check finds a planted process, device, engine, upload, claim and draft", async () => {

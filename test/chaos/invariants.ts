@@ -226,6 +226,13 @@ export function violationsIn(entries, limits) {
   );
 }
 
+/** Every fault here is one that the host should expect, and so explain. */
+export function unexplained(entries) {
+  return entries
+    .filter(({ outcome }) => outcome === "internal_error")
+    .map((entry) => `The ${at(entry)} met an internal error.`);
+}
+
 /** A history in which nothing worked keeps every promise. */
 export function neverSucceeded(entries, platforms) {
   const driving = platforms.flatMap((platform) => ["acquire", "mark", "read"].map((op) => nameOf({ op, platform })));

@@ -14,7 +14,7 @@ import { Client } from "./client.ts";
 import { makeDisk } from "./disk.ts";
 import { DECK, Faults, HANG_SECONDS } from "./faults.ts";
 import { History, summarize } from "./history.ts";
-import { neverSucceeded, violationsIn } from "./invariants.ts";
+import { neverSucceeded, unexplained, violationsIn } from "./invariants.ts";
 import { leakedProcesses, leaksOf, linksInto } from "./leaks.ts";
 import { Marks, startSite } from "./marks.ts";
 import { Observer } from "./observer.ts";
@@ -174,7 +174,7 @@ export async function runChaos({ keep = false, mayMount = true, ...given }) {
   );
   const isLong = stormy.filter(({ op }) => op === "fault").length >= LONG_RUN_FAULTS;
   problems.unshift(...violationsIn(entries, LIMITS));
-  problems.push(...neverSucceeded(isLong ? stormy : entries, Object.keys(LIMITS)));
+  problems.push(...unexplained(entries), ...neverSucceeded(isLong ? stormy : entries, Object.keys(LIMITS)));
 
   const keepFiles = keep || problems.length > 0;
   for (const link of linksInto(host.scratch)) rmSync(link);
