@@ -28,7 +28,7 @@ function leasesOf(entries) {
   for (const entry of entries.filter(({ leaseId }) => leases.has(leaseId))) {
     const lease = leases.get(entry.leaseId);
     if (entry.command && succeeded(entry)) lease.to = Math.max(lease.to, entry.start);
-    lease.deviceName ??= entry.deviceName;
+    if (entry.op === "books") Object.assign(lease, { deviceName: entry.deviceName, engineId: entry.engineId });
   }
   return leases;
 }
@@ -168,9 +168,10 @@ function* hygiene({ all, granted, askedAt }) {
       yield `The ${at(asked)} got a runtime that nobody prepared.`;
   for (const call of all("downloads").flatMap(({ calls }) => calls)) yield `Nobody asked for the download: ${call}`;
 
-  // An emulator that is already there needs no space.
+  // A device that is already there needs no space.
+  const warm = all("warm").map(({ platform }) => platform);
   for (const { start, end } of all("disk-full"))
-    for (const lease of fresh)
+    for (const lease of fresh.filter(({ shape }) => !warm.includes(shape.platform)))
       if (askedAt(lease) > start && lease.from < end) yield `${lease.id} got a new device on a full disk.`;
   for (const upload of all("upload"))
     if (upload.outcome === "invalid_request") yield `The ${at(upload)} was damaged on the host: ${upload.message}`;
@@ -178,7 +179,7 @@ function* hygiene({ all, granted, askedAt }) {
 }
 
 /** 4. Leases last as long as they are renewed, each by itself. A replacement waits for the last engine to be gone. */
-function* continuity({ limits, all, leases, granted, askedAt }) {
+function* continuity({ limits, all, granted, askedAt }) {
   const slots = Object.values(limits).reduce((sum, limit) => sum + limit);
   for (const { renewals } of all("renew-all")) {
     if (renewals.filter(succeeded).length !== slots || new Set(renewals.map(({ port }) => port)).size !== 1)
@@ -209,7 +210,7 @@ function* continuity({ limits, all, leases, granted, askedAt }) {
     yield `${leaseId} stayed active, and never worked again: ${message}`;
 
   for (const census of all("census")) {
-    for (const earlier of census.engines.flatMap((id) => leases.get(id) ?? [])) {
+    for (const earlier of granted.filter(({ id, engineId = id }) => census.engines.includes(engineId))) {
       const { platform } = earlier.shape;
       const replaces = (next) =>
         next.shape.platform === platform && earlier.from < next.from && next.from <= census.start;

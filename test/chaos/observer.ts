@@ -1,6 +1,7 @@
 /** Watches from outside: what the host says that it has, and what is really on the machine. */
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
+import { DatabaseSync } from "node:sqlite";
 import { setTimeout as pause } from "node:timers/promises";
 import { connectAllocator } from "../../src/allocator/client.ts";
 import { LocalHost } from "../../src/client/local-host.ts";
@@ -9,6 +10,9 @@ import { processesNaming } from "../support/commands.ts";
 import { STRANGER } from "./bystanders.ts";
 
 export const DEVICE_FOLDERS = { web: "web", android: "android", ios: "ios-instances" };
+
+/** An engine is named after its lease, unless it started ahead of it. */
+const isEngines = (family) => /^(lease|engine)-/.test(family);
 
 export function foldersIn(dir) {
   return existsSync(dir) ? readdirSync(dir).filter((name) => !name.startsWith(".") && !name.startsWith(STRANGER)) : [];
@@ -22,7 +26,7 @@ export function processesOf(host) {
       engine: command.includes("internal/daemon.js"),
       web: command.includes("--simhost-family=") && !command.includes("--type="),
       android: command.includes("programs/emulator -avd"),
-      helper: family?.startsWith("lease"),
+      helper: isEngines(family),
       adb: command.includes("nodaemon server"),
     };
     return family ? [{ pid, family, kind: Object.keys(kinds).find((kind) => kinds[kind]) ?? "other" }] : [];
@@ -62,7 +66,7 @@ export class Observer {
         platform,
         { folders: foldersIn(join(home.devices, folder)), running: familiesOf(({ kind }) => kind === platform) },
       ]);
-      return { devices: Object.fromEntries(devices), engines: familiesOf(({ family }) => family.startsWith("lease")) };
+      return { devices: Object.fromEntries(devices), engines: familiesOf(({ family }) => isEngines(family)) };
     };
     const census = look();
     // A look takes time, so it can show a device and its successor. What a second one shows too was there together.
@@ -79,6 +83,10 @@ export class Observer {
     const { history, home, host } = this.#world;
     const [allocator, daemon] = [connectAllocator(home, "admin"), connectDaemon(home, "admin")];
     const seen = history.entries.flatMap(({ lease, leases }) => leases ?? lease ?? []);
+    using journal = new DatabaseSync(home.database("daemon"), { readOnly: true, timeout: 5000 });
+    const engineOf = journal.prepare(
+      "SELECT coalesce(record ->> '$.engineId', id) AS engineId FROM leases WHERE id = ?",
+    );
     for (const id of new Set(seen.map((lease) => lease.id))) {
       await user.look({ id });
       const {
@@ -89,7 +97,15 @@ export class Observer {
       } = (await allocator.call("lookup", { key: id })) ?? {};
       const audit = await daemon.call("audit", { subject: id, limit: 10_000 });
       const acquirers = audit.filter(({ action }) => action === "acquire").map(({ userId }) => userId);
-      history.add({ op: "books", leaseId: id, horizon: finishedAt ?? expiresAt, endReason, deviceName, acquirers });
+      history.add({
+        op: "books",
+        leaseId: id,
+        horizon: finishedAt ?? expiresAt,
+        endReason,
+        deviceName,
+        acquirers,
+        ...engineOf.get(id),
+      });
     }
     history.add({ op: "downloads", calls: host.tools.calls(/^sdkmanager .*system-images|^xcodebuild .*-download/) });
     allocator.close();

@@ -19,7 +19,7 @@ import { leakedProcesses, leaksOf, linksInto } from "./leaks.ts";
 import { Marks, startSite } from "./marks.ts";
 import { Observer } from "./observer.ts";
 import { LossyProxy } from "./proxy.ts";
-import { User } from "./users.ts";
+import { SHAPES, User } from "./users.ts";
 import { administer, fillTheHost, workInLane } from "./workload.ts";
 
 const LIMITS = { web: 2, android: 1, ios: 1 };
@@ -54,7 +54,12 @@ async function keepSupervised({ host, home, history }, signal) {
 async function untilIdle({ observer, users, over }) {
   for (;;) {
     const { outcome, leases, devices, maintenance } = await observer.status();
-    if (outcome === "ok" && !maintenance && leases.length === 0 && devices.every(({ state }) => state === "idle"))
+    if (
+      outcome === "ok" &&
+      !maintenance &&
+      leases.length === 0 &&
+      devices.every(({ state }) => ["idle", "warm"].includes(state))
+    )
       return;
     for (const lease of leases ?? []) await users.find(({ userId }) => userId === lease.ownerUserId).release(lease);
     await pause(200, undefined, { signal: over });
@@ -149,7 +154,10 @@ export async function runChaos({ keep = false, mayMount = true, ...given }) {
   try {
     host.tools = new StandIns(join(host.scratch, "tools"));
     Object.assign(host.env, host.tools.env);
-    await host.configure(SETTINGS).start();
+    // A warm browser takes other paths, and hides whether a full disk refuses new ones, so only even seeds keep one.
+    const warm = options.seed % 2 === 0 ? [{ ...SHAPES.web, count: 1 }] : [];
+    for (const { platform } of warm) history.add({ op: "warm", platform });
+    await host.configure({ ...SETTINGS, warm }).start();
     await proxy.listen(Number(new URL(host.url).port));
     Object.assign(world, {
       site: await startSite(history),
