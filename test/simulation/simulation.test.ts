@@ -50,6 +50,11 @@ test.each([
   },
 );
 
+// Each once left a seat's simulator running: its boot began just after its request had run out.
+test.each([10_460, 12_196, 12_243])("seed %i keeps every promise", async (seed) => {
+  expect((await simulate(seed)).violations).toEqual([]);
+});
+
 test("a seed replays exactly", async () => {
   const traceOf = async (seed) => {
     const steps = [];

@@ -99,6 +99,8 @@ export class SeatPolicy {
     const step: Step<DeviceAccess> = {
       call: async (_driver, signal) => {
         if (!device.seat?.started) await this.#noteStarted(device, true, signal);
+        // That write wakes the loop, which may find that the request has run out.
+        signal.throwIfAborted();
         return seatDriverOf(world)
           .boot(device.shape.udid ?? "", signal)
           .catch(async (error: unknown) => {

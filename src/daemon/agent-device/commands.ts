@@ -2,7 +2,6 @@
 
 import { SimhostError } from "../../contract/errors.ts";
 import { LONGEST_COMMAND_MS } from "../horizon.ts";
-import type { Step } from "./wire.ts";
 
 const DEFAULT_TIMEOUT_MS = 90_000;
 const SETTLE_MS = 10_000;
@@ -60,7 +59,10 @@ export function requireForwarded(command: string): void {
 }
 
 /** No shorter than the client's own limit, which grows with `--timeout`, `--wait` and `--settle`. A suite has none. */
-export function timeoutOf({ command, flags }: Pick<Step, "command" | "flags">, maxScriptMs: number): number {
+export function timeoutOf(
+  { command, flags }: { command: string; flags: Record<string, unknown> },
+  maxScriptMs: number,
+): number {
   if (["batch", "replay", "test"].includes(command)) return maxScriptMs;
   const budgets = [flags.timeoutMs ?? (flags.settle === true ? SETTLE_MS : undefined), flags.waitMs];
   const extraMs = budgets.reduce((sum: number, ms) => sum + (typeof ms === "number" && ms > 0 ? ms + MARGIN_MS : 0), 0);

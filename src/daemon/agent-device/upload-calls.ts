@@ -101,6 +101,8 @@ export async function handToEngine(
     const { response } = await engines.post(engineId, access, request, signal);
     const reply = tryParseJson(await readBody(response, MAX_JSON_BYTES));
     if (response.statusCode === 200) return reply;
+    if (JSON.stringify(reply ?? "").includes("ENOSPC"))
+      throw Object.assign(new Error("The engine had no room for the app"), { code: "ENOSPC" });
     throw new SimhostError(
       "invalid_request",
       `The engine could not read ${fileName} as an app.`,
