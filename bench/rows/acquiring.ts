@@ -1,6 +1,6 @@
 import { ByHand } from "../by-hand.ts";
 import { type Figure, interleave, rounds, timed } from "../figures.ts";
-import { BenchHost, PIXEL } from "../host.ts";
+import { BenchHost, PIXEL, until } from "../host.ts";
 import { untilQuiet } from "../machine.ts";
 
 /** The time to the device or the browser, and the time to the end of what follows it. */
@@ -10,6 +10,8 @@ export async function acquiring(scale: number): Promise<Figure[]> {
   await using coldHost = await BenchHost.start("real");
   await using warmHost = await BenchHost.start("real", { warm: [{ ...PIXEL, count: 1 }] });
 
+  const untilWarm = (): Promise<true> =>
+    until(async () => (await warmHost.status()).devices.some(({ state }) => state === "warm"));
   const useDevice = async (host: BenchHost): Promise<Sample> => {
     await untilQuiet();
     const began = performance.now();
@@ -21,7 +23,13 @@ export async function acquiring(scale: number): Promise<Figure[]> {
     return [acquiredMs, answeredMs];
   };
   const { warm, cold, byHand } = await interleave(rounds(20, scale), rounds(2, scale), {
-    warm: () => useDevice(warmHost),
+    warm: async (): Promise<Sample> => {
+      await untilWarm();
+      const sample = await useDevice(warmHost);
+      // The refill must not fall into the next sample.
+      await untilWarm();
+      return sample;
+    },
     cold: () => useDevice(coldHost),
     byHand: async (): Promise<Sample> => {
       await using hand = new ByHand(coldHost.scratch);
