@@ -1,5 +1,6 @@
 /** The baselines: Chromium, the stock engine and the stock proxy, started as a script of one's own would start them. */
 import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
@@ -34,6 +35,13 @@ export class ByHand implements AsyncDisposable {
       detached: true,
       stdio: ["ignore", "pipe", "ignore"],
     });
+  }
+
+  /** Runs a server of this folder, and returns the port that it prints. */
+  async serve(script: string, ...args: string[]): Promise<number> {
+    const { stdout } = this.spawn(process.execPath, [join(import.meta.dirname, script), ...args]);
+    const [printed] = stdout ? await once(stdout, "data", { signal: AbortSignal.timeout(60_000) }) : [];
+    return Number(printed);
   }
 
   /** With the host's own flags, which are faster than Chromium's defaults. Returns its address once it has a page. */

@@ -1,4 +1,4 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { stockCliModule } from "../../src/daemon/agent-device/packages.ts";
 import { readRecord } from "../../src/system/files.ts";
@@ -37,12 +37,18 @@ export async function commandLatency(scale: number): Promise<Figure[]> {
   const [engine, proxy] = [new Client(`http://127.0.0.1:${httpPort}`, token), await startProxy(hand, stateDir)];
   if (announced().token !== token) throw new Error("The stock proxy started an engine of its own");
 
-  const { direct, proxied, hosted } = await interleave(rounds(3000, scale), rounds(1000, scale), {
+  const hop = [join(host.scratch, "relay.sock"), String(httpPort)];
+  await hand.serve("bare-relay.ts", ...hop);
+  const barePort = await hand.serve("bare-relay.ts", ...hop, join(host.home.tls, "server"));
+  const relays = new Client(`https://127.0.0.1:${barePort}`, token, readFileSync(host.endpoint.caFile, "utf8"));
+
+  const { direct, proxied, hosted, bare } = await interleave(rounds(3000, scale), rounds(1000, scale), {
     direct: () => timed(() => engine.command("lease", COMMAND)),
     proxied: () => timed(() => proxy.command("lease", COMMAND)),
+    bare: () => timed(() => relays.command("lease", COMMAND)),
     hosted: () => timed(() => host.client.command(lane, COMMAND)),
   });
-  for (const client of [engine, proxy]) client.close();
+  for (const client of [engine, proxy, relays]) client.close();
   const engineMs = median(direct);
   const added = (samples: number[]): number[] => samples.map((ms) => ms - engineMs);
   return [
@@ -53,6 +59,7 @@ export async function commandLatency(scale: number): Promise<Figure[]> {
       baseline: added(proxied),
       target: 1,
     },
+    { name: "The same for two relays that only pass it on", unit: "ms", ours: added(bare), baseline: added(proxied) },
     { name: "That command, straight to the engine", unit: "ms", ours: direct },
   ];
 }

@@ -1,5 +1,5 @@
 import { createHash, randomBytes } from "node:crypto";
-import { once } from "node:events";
+
 import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { Readable } from "node:stream";
@@ -36,13 +36,8 @@ export async function upload(scale: number): Promise<Figure[]> {
   await using host = await BenchHost.start("real", { "uploads.quotaBytes": chunks * CHUNK_BYTES });
   await using hand = new ByHand(host.scratch);
   const destination = join(host.scratch, "plain-upload");
-  const { stdout } = hand.spawn(process.execPath, [
-    join(import.meta.dirname, "../plain-upload-server.ts"),
-    join(host.home.tls, "server"),
-    destination,
-  ]);
-  const [port] = stdout ? await once(stdout, "data") : [];
-  const plain = new Client(`https://127.0.0.1:${Number(port)}`, "", readFileSync(host.endpoint.caFile, "utf8"));
+  const port = await hand.serve("plain-upload-server.ts", join(host.home.tls, "server"), destination);
+  const plain = new Client(`https://127.0.0.1:${port}`, "", readFileSync(host.endpoint.caFile, "utf8"));
 
   const measure = async (send: (app: App) => Promise<unknown>): Promise<number> => {
     const app = newApp(chunks);
