@@ -36,7 +36,7 @@ export class Attempts {
     this.#parts = parts;
   }
 
-  /** Returns as soon as the request is admitted or refused. Provisioning goes on whatever the caller does. */
+  /** Returns once the request is admitted or refused. Provisioning goes on whatever the caller does. */
   async acquire(request: AttemptRequest): Promise<Attempt> {
     const { store, monitor, gauge } = this.#parts;
     const replayed = this.#replay(request);
@@ -44,10 +44,14 @@ export class Attempts {
     const [resolution] = await Promise.all([
       request.seat ? this.#parts.defaultSet.look() : resolveRequest(this.#parts, request.shape),
       monitor.refreshForAdmission(),
-      gauge.sample.refresh(PRESSURE_FRESH_MS),
+      this.#hasSpareFor(request) ? undefined : gauge.sample.refresh(PRESSURE_FRESH_MS),
     ]);
     // The same key may have been decided or cancelled while we looked.
-    return this.#replay(request) ?? store.commit(() => this.#decide(request, resolution));
+    const attempt = this.#replay(request) ?? store.commit(() => this.#decide(request, resolution));
+    const isChecked = (): boolean => store.devices.get(attempt.deviceId ?? "")?.state !== "validating";
+    if (!request.checkWaitMs || isChecked()) return attempt;
+    await store.changes.until(isChecked, request.checkWaitMs);
+    return this.lookup(request.key) ?? attempt;
   }
 
   lookup(key: string): Attempt | null {
@@ -183,6 +187,12 @@ export class Attempts {
     if (!closedFor) return undefined;
     const message = closedFor === "stop" ? "The host is stopping." : "The host is in maintenance.";
     return { reason: "service_restarting", message, hint: "Ask again shortly.", retryAfterMs: CLOSED_RETRY_AFTER_MS };
+  }
+
+  /** A spare is running already, so pressure is no reason to refuse it. */
+  #hasSpareFor({ shape, seat }: AttemptRequest): boolean {
+    const known = seat || shape.udid !== undefined ? undefined : this.#parts.catalogs.resolveKnown(shape);
+    return known !== undefined && "shape" in known && this.#bestSpare(known.shape) !== undefined;
   }
 
   #bestSpare(shape: ResolvedShape): Device | undefined {

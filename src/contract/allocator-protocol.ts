@@ -60,6 +60,8 @@ const attemptRequestSchema = z.strictObject({
   ttlMs: leaseTimeSchema,
   /** The generation to replace. The caller has proven that nothing still drives its device. */
   supersedes: z.number().int().positive().optional(),
+  /** How long the answer may wait for the check of a warm device, which saves the caller a round. */
+  checkWaitMs: z.number().min(0).max(1000).optional(),
   /** Asks for a simulator of the default set, which is shut down and kept afterwards. */
   seat: z
     .strictObject({

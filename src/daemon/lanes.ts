@@ -11,6 +11,7 @@ import { attribute } from "./seats/scanner.ts";
 import { type LeaseRecord, laneKeyOf } from "./store.ts";
 
 const WARM_UP_MS = 20 * 60_000;
+const CHECK_WAIT_MS = 50;
 const DRAIN_MS = 5000;
 const FINISH_RECORDING_MS = TEARDOWN_MS / 2;
 
@@ -61,6 +62,7 @@ export class Lanes {
         shape,
         ttlMs: FIRST_ALLOCATION_MS,
         supersedes,
+        checkWaitMs: CHECK_WAIT_MS,
         seat: lease.seat && { exact: lease.seat.exact, mayAdopt: lease.seat.mayAdopt },
       };
       this.#apply(lease, await this.#withHolders(await world.allocator.call("acquire", request)));

@@ -22,7 +22,7 @@ export interface Engines {
   /** As `start`, for a browser that does not exist yet. Until `bind`, the engine can reach no device. */
   startUnbound(engineId: string, signal: AbortSignal): Promise<void>;
   bind(engineId: string, access: DeviceAccess): void;
-  /** On a device that nobody has yet: pays for what only an engine's first command pays for, and leaves no trace. */
+  /** On a device that nobody has yet: pays for what only an engine's first command pays for, and leaves no session open. */
   rehearse(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void>;
   /** Does whatever is too slow for a user's first command. A failure here is left for that command to report. */
   warmUp(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void>;

@@ -84,8 +84,10 @@ export function hasExited(child: ChildProcess): boolean {
 
 export function isExecutable(path: string): boolean {
   try {
+    // Most places on a PATH lack the file, and an exception for each would slow every listing.
+    if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return false;
     accessSync(path, constants.X_OK);
-    return statSync(path).isFile();
+    return true;
   } catch {
     return false;
   }

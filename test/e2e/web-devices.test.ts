@@ -1,14 +1,16 @@
 import { execFile } from "node:child_process";
 import { once } from "node:events";
 import { rmSync } from "node:fs";
+import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
 import { browserArguments, findBrowser } from "../../src/drivers/web/browser.ts";
 import { createGate, reachesLoopback } from "../../src/drivers/web/gate.ts";
 import { DESKTOP } from "../../src/drivers/web/models.ts";
-import { scratchDir } from "../support/commands.ts";
+import { processesNaming, scratchDir } from "../support/commands.ts";
 import { TestHost } from "../support/host.ts";
-import { startSite } from "../support/site.ts";
+import { saveName, startSite } from "../support/site.ts";
+import { PIXEL_SHAPE } from "../support/user.ts";
 
 const site = await startSite();
 
@@ -94,4 +96,33 @@ test("the sandbox is off only for root", () => {
   const launch = { model: DESKTOP, version: "1", profileDir: "profile" };
   expect(browserArguments({ ...launch, asRoot: true })).toContain("--no-sandbox");
   expect(browserArguments({ ...launch, asRoot: false })).not.toContain("--no-sandbox");
+});
+
+test("a warm device's engine starts ahead, is handed to its lease with no session open, and goes with a stop", async () => {
+  const host = await TestHost.start({ warm: [{ ...PIXEL_SHAPE, count: 1 }] });
+  const alice = await host.user("alice");
+  const engines = () =>
+    processesNaming(join(host.home, "engines/"))
+      .filter(({ command }) => command.includes("internal/daemon.js"))
+      .map(({ pid }) => pid);
+  await expect.poll(engines).toHaveLength(1);
+  const [ahead] = engines();
+
+  const { lease } = await alice.acquire({ lane: "work" });
+  expect([host.enginePid(lease.id), (await alice.command("work", "open")).result.ok]).toEqual([ahead, true]);
+  await saveName(alice, "work", site.url, "kept");
+
+  // The refill's engine is an orphan after the restart, and is replaced. The lease keeps its own.
+  await expect.poll(engines).toHaveLength(2);
+  const refill = engines().find((pid) => pid !== ahead);
+  await host.kill("daemon");
+  await expect.poll(() => engines().filter((pid) => pid !== refill)).toHaveLength(2);
+  await expect.poll(engines).not.toContain(refill);
+  expect([host.enginePid(lease.id), await alice.pageText("work")]).toEqual([
+    ahead,
+    expect.stringContaining("memory: kept"),
+  ]);
+
+  await host.cli("stop");
+  expect(engines()).toEqual([ahead]);
 });

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, rmSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { type IncomingMessage, request } from "node:http";
 import { homedir } from "node:os";
@@ -127,7 +127,7 @@ export class StockEngines implements Engines {
       const { ok, text } = await this.#command(engineId, access, { command, positionals: [], flags: {} }, signal);
       if (!ok) throw new Error(`The engine could not ${command} a session: ${text.slice(0, 1000)}`);
     }
-    rmSync(join(dir, "state", "sessions", ENGINE_SESSION), { recursive: true, force: true });
+
     this.bind(engineId, access);
   }
 

@@ -55,9 +55,9 @@ export async function watchForAlerts(parts: Parts, afterNews: () => Promise<void
     try {
       const waitMs = isFirst ? 0 : LONG_POLL_MS;
       const { events, cursor } = await services.daemon.call("follow", { after, waitMs }, { signal });
-      await checkDisk(parts).catch(() => undefined);
       const alerts = events.map(alertFor).filter((alert) => alert !== undefined);
       const refusal = events.find(({ reason }) => reason === "disk_low");
+      if (refusal) await checkDisk(parts).catch(() => undefined);
       // Reading other events again after a restart is harmless, so they cost no write.
       if (after === undefined || alerts.length > 0 || refusal) {
         store.commit(() => {
@@ -67,9 +67,10 @@ export async function watchForAlerts(parts: Parts, afterNews: () => Promise<void
         });
       }
       [after, isFirst] = [cursor, false];
-      await afterNews();
-      // A look reads every device, so it is not taken for each event of a busy host.
+      // A look reads every device, so it is not taken for each event, nor while the request that caused one is served.
       if (events.length < CAUGHT_UP_BELOW) await sleep(systemClock, PAUSE_MS, signal);
+      await checkDisk(parts).catch(() => undefined);
+      await afterNews();
     } catch {
       // The daemon is down, which its own watcher reports.
       await sleep(systemClock, PAUSE_MS, signal);
