@@ -1,51 +1,29 @@
-import { existsSync, readdirSync } from "node:fs";
-import { rm } from "node:fs/promises";
+import { existsSync } from "node:fs";
 import { type IncomingMessage, request } from "node:http";
-import { homedir } from "node:os";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import type { Readable } from "node:stream";
-import * as z from "zod";
 import type { DeviceAccess } from "../../contract/device.ts";
 import { messageOf, SimhostError } from "../../contract/errors.ts";
-import { platformSchema } from "../../contract/shape.ts";
 import type { Check } from "../../contract/upkeep.ts";
-import { poll } from "../../system/clock.ts";
-import { hasExited, spawnDetached } from "../../system/exec.ts";
-import { errorCode, isOwnDir, logTail, makePrivateDir, readRecord, writeJsonFile } from "../../system/files.ts";
+import { errorCode } from "../../system/files.ts";
 import { abortable, keepAliveAgent, readBody, send } from "../../system/http.ts";
 import type { Log } from "../../system/log.ts";
 import { Mutex } from "../../system/mutex.ts";
 import type { OwnedRoot } from "../../system/owned-root.ts";
-import { identify, isAlive, ProcessFamily, processIdentitySchema, terminate } from "../../system/processes.ts";
-import { removeShortDir } from "../../system/short-path.ts";
+import { isAlive } from "../../system/processes.ts";
 import type { EngineFile, EngineReport, Engines } from "../world.ts";
 import { commandBody, ENGINE_SESSION } from "./confine.ts";
 import { mentionsIn, openMentioned } from "./engine-files.ts";
-import { bindBrowser, engineTempDir, prepareEngine } from "./engine-setup.ts";
-import { checkEnginePackages, ENGINE_PIN, engineModule, packageDir } from "./packages.ts";
+import { EngineProcesses } from "./engine-processes.ts";
+import { bindBrowser } from "./engine-setup.ts";
+import { checkEnginePackages } from "./packages.ts";
 import { RunnerBuilds } from "./runner-builds.ts";
 import type { Fields, Step } from "./wire.ts";
 
-const RECORD = "engine.json";
-const STOP_GRACE_MS = 10_000;
 const REPORT_MS = 10_000;
 /** The engine writes this when its session first records. */
 const RECORDING_MARK = `state/sessions/${ENGINE_SESSION}/screen-recording.resource.json`;
 const RUNNER_BUILD_MS = 15 * 60_000;
-
-/** The engine writes this once it listens. */
-const announcementSchema = z.object({ httpPort: z.number(), token: z.string() });
-const engineSchema = announcementSchema.extend({
-  process: processIdentitySchema,
-  hostPaths: z.array(z.string()),
-  pin: z.string().default("agent-device@0.21.36 agent-browser@0.39.0"),
-  /** The app that the session has open, to which a restarted engine is bound again. */
-  app: z.string().optional(),
-  /** Set from a restart until that app is open again. */
-  isUnbound: z.boolean().optional(),
-  platform: platformSchema.optional(),
-});
-type Engine = z.infer<typeof engineSchema>;
 
 /** A stream is given as a function, because a request to an engine that has died is sent again. */
 export type EngineRequest = {
@@ -56,18 +34,18 @@ export type EngineRequest = {
 };
 export type EngineReply = { response: IncomingMessage; hostPaths: string[] };
 
-/** Runs the stock agent-device daemon once for each lease, and finds it again after a restart of ours. */
+/** Talks to each lease's stock agent-device daemon, and brings one back that has died. */
 export class StockEngines implements Engines {
   readonly #root: OwnedRoot;
+  readonly #processes: EngineProcesses;
   readonly #runners = new RunnerBuilds();
   readonly #log: Log;
   readonly #agent = keepAliveAgent();
-  /** Engines seen alive by this process. */
-  readonly #attached = new Map<string, Engine>();
   readonly #reviving = new Mutex();
 
   constructor(root: OwnedRoot, log: Log) {
     this.#root = root;
+    this.#processes = new EngineProcesses(root, log);
     this.#log = log;
   }
 
@@ -75,39 +53,12 @@ export class StockEngines implements Engines {
     return this.#root.entries();
   }
 
-  async start(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
-    // Its folder is made before its first process, and goes after its last.
-    const app = existsSync(this.#root.pathOf(engineId)) ? await this.#clear(engineId, signal) : undefined;
-    signal.throwIfAborted();
-    this.#root.ensure();
-    const dir = makePrivateDir(this.#root.pathOf(engineId));
-    const logFile = join(dir, "engine.log");
-    const env = { ...prepareEngine(dir, access), ...new ProcessFamily(engineId).env };
-    const child = spawnDetached(process.execPath, [engineModule()], { env, cwd: dir, logFile });
-    const announced = await poll(signal, 5, async () => {
-      if (hasExited(child)) throw new Error(`it exited as it started: ${logTail(logFile)}`);
-      return readRecord(join(dir, "state", "daemon.json"), announcementSchema);
-    });
-    const hostPaths = [
-      engineTempDir(dir),
-      dirname(this.#root.path),
-      dirname(packageDir("agent-device")),
-      process.execPath,
-      join(homedir(), ".agent-device"),
-    ];
-    const engine = engineSchema.parse({
-      ...announced,
-      process: await identify(child.pid),
-      hostPaths,
-      pin: ENGINE_PIN,
-      platform: access.platform,
-      app,
-      // A page would be loaded anew, so a web session is not bound again.
-      isUnbound: app !== undefined && access.platform !== "web",
-    });
-    signal.throwIfAborted();
-    writeJsonFile(this.#recordFile(engineId), engine);
-    this.#attached.set(engineId, engine);
+  start(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
+    return this.#processes.start(engineId, access, signal);
+  }
+
+  stop(engineId: string, signal: AbortSignal): Promise<void> {
+    return this.#processes.stop(engineId, signal);
   }
 
   startUnbound(engineId: string, signal: AbortSignal): Promise<void> {
@@ -136,7 +87,7 @@ export class StockEngines implements Engines {
   }
 
   async report(engineId: string): Promise<EngineReport> {
-    const engine = readRecord(this.#recordFile(engineId), engineSchema);
+    const engine = this.#processes.recorded(engineId);
     if (!engine || !(await isAlive(engine.process))) return { status: "lost", pid: engine?.process.pid };
     const signal = AbortSignal.timeout(REPORT_MS);
     const status = await this.get(engineId, "/health", signal).then(
@@ -147,28 +98,21 @@ export class StockEngines implements Engines {
   }
 
   async ensure(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
-    const engine = this.#attached.get(engineId);
+    const engine = this.#processes.attached(engineId);
     if (!engine || engine.isUnbound) await this.#revive(engineId, access, signal);
   }
 
   /** Remembers which app an `open` or a `close` has left the session with. */
   noteCommand(engineId: string, command: string, { appBundleId }: Fields): void {
-    const engine = this.#attached.get(engineId);
+    const engine = this.#processes.attached(engineId);
     const app = command === "open" && typeof appBundleId === "string" ? appBundleId : undefined;
     if (!engine || !["open", "close"].includes(command) || (app === engine.app && !engine.isUnbound)) return;
-    const noted = { ...engine, app, isUnbound: false };
-    this.#attached.set(engineId, noted);
-    // The command has run, so a full disk must not turn its reply into a failure.
-    try {
-      writeJsonFile(this.#recordFile(engineId), noted);
-    } catch (err) {
-      this.#log.warn({ err, engine: engineId }, "a session's app was not recorded");
-    }
+    this.#processes.note(engineId, { ...engine, app, isUnbound: false });
   }
 
   async *finishRecording(engineId: string, access: DeviceAccess, signal: AbortSignal): AsyncGenerator<EngineFile> {
     const hasRecorded = existsSync(join(this.#root.pathOf(engineId), RECORDING_MARK));
-    if (!hasRecorded || !(await this.#attach(engineId))) return;
+    if (!hasRecorded || !(await this.#processes.attach(engineId))) return;
     const { text } = await this.#command(
       engineId,
       access,
@@ -188,18 +132,10 @@ export class StockEngines implements Engines {
     });
   }
 
-  async stop(engineId: string, signal: AbortSignal): Promise<void> {
-    await this.#end(engineId, signal);
-    await this.#root
-      .remove(engineId)
-      .catch((err: unknown) => this.#log.warn({ err, engine: engineId }, "an engine's folder stays"));
-    removeShortDir(join(this.#root.pathOf(engineId), "tmp"));
-  }
-
   /** Sends a command. If the engine has died, a new one is started on the same device first. */
   async post(engineId: string, access: DeviceAccess, asked: EngineRequest, signal: AbortSignal): Promise<EngineReply> {
     await this.ensure(engineId, access, signal);
-    const pid = this.#attached.get(engineId)?.process.pid;
+    const pid = this.#processes.attached(engineId)?.process.pid;
     try {
       return await this.#send(engineId, asked, signal);
     } catch (error) {
@@ -211,7 +147,7 @@ export class StockEngines implements Engines {
   }
 
   async get(engineId: string, path: string, signal: AbortSignal): Promise<EngineReply> {
-    await this.#attach(engineId);
+    await this.#processes.attach(engineId);
     const reply = await this.#send(engineId, { path }, signal);
     if (reply.response.statusCode === 200) return reply;
     throw new Error(`The engine answered ${reply.response.resume().statusCode} for ${path}`);
@@ -232,42 +168,10 @@ export class StockEngines implements Engines {
     return { ok: response.statusCode === 200, text: await readBody(response, 2 ** 24) };
   }
 
-  /** Ends the engine's processes, and returns its record. */
-  async #end(engineId: string, signal: AbortSignal): Promise<Engine | undefined> {
-    this.#attached.delete(engineId);
-    const engine = readRecord(this.#recordFile(engineId), engineSchema);
-    // What a browser's engine would tidy up goes with its folder and its device in any case.
-    if (engine && engine.platform !== "web") await terminate(engine.process, STOP_GRACE_MS);
-    await new ProcessFamily(engineId).kill(signal);
-    return engine;
-  }
-
-  /** Makes way for a new engine. The record stays until it is replaced, so a start that fails does not forget the app. */
-  async #clear(engineId: string, signal: AbortSignal): Promise<string | undefined> {
-    const [engine, dir] = [await this.#end(engineId, signal), this.#root.pathOf(engineId)];
-    this.#root.verify();
-    // Nothing is deleted through a link.
-    const paths = isOwnDir(dir) ? readdirSync(dir).flatMap((name) => (name === RECORD ? [] : join(dir, name))) : [dir];
-    for (const path of paths) await rm(path, { recursive: true, force: true, maxRetries: 3 });
-    return engine?.app;
-  }
-
-  #recordFile(engineId: string): string {
-    return join(this.#root.pathOf(engineId), RECORD);
-  }
-
-  async #attach(engineId: string): Promise<boolean> {
-    if (this.#attached.has(engineId)) return true;
-    const engine = readRecord(this.#recordFile(engineId), engineSchema);
-    if (engine?.pin !== ENGINE_PIN || !(await isAlive(engine.process))) return false;
-    this.#attached.set(engineId, engine);
-    return true;
-  }
-
   /** Callers take turns, each going on from where the last was cut off. `deadPid` has just refused a connection. */
   #revive(engineId: string, access: DeviceAccess, signal: AbortSignal, deadPid?: number): Promise<void> {
     return this.#reviving.run(engineId, signal, async () => {
-      if (!(await this.#attach(engineId)) || this.#attached.get(engineId)?.process.pid === deadPid)
+      if (!(await this.#processes.attach(engineId)) || this.#processes.attached(engineId)?.process.pid === deadPid)
         await this.start(engineId, access, signal).catch((error: unknown) => {
           signal.throwIfAborted();
           this.#log.error({ err: error, engine: engineId }, "an engine did not start again");
@@ -275,7 +179,7 @@ export class StockEngines implements Engines {
           const hint = "Nothing was done. Try again, and if it keeps failing, tell the host's owner.";
           throw new SimhostError("engine_interrupted", message, hint);
         });
-      const { app, isUnbound } = this.#attached.get(engineId) ?? {};
+      const { app, isUnbound } = this.#processes.attached(engineId) ?? {};
       if (app === undefined || !isUnbound) return;
       try {
         // Opening an app that is running only brings it forward.
@@ -298,7 +202,7 @@ export class StockEngines implements Engines {
     { path, headers: extra, body, method = body === undefined ? "GET" : "POST" }: EngineRequest,
     signal: AbortSignal,
   ): Promise<EngineReply> {
-    const engine = this.#attached.get(engineId);
+    const engine = this.#processes.attached(engineId);
     if (!engine) throw new SimhostError("not_found", "The engine that had this is gone.", "Run the command again.");
     const headers = {
       authorization: `Bearer ${engine.token}`,
