@@ -11,7 +11,7 @@ const server = createServer(tls, async (request, response) => {
   const hash = createHash("sha256");
   await pipeline(
     request.on("data", (chunk) => hash.update(chunk)),
-    createWriteStream(destination),
+    createWriteStream(destination, { highWaterMark: 2 ** 20 }),
   );
   response.end(hash.digest("hex"));
 });

@@ -71,6 +71,9 @@ export class Api {
     const { message = `The host answered ${response.status}.`, hint = "" }: Partial<Rejected> = await response
       .json()
       .catch(() => ({}));
-    throw new ApiError(response.status, response.status === 401 ? message : `${message} ${hint}`.trim());
+    throw new ApiError(
+      response.status,
+      response.status === 401 ? message : `${message.replace(/(?<![.!?])$/, ".")} ${hint}`.trim(),
+    );
   }
 }

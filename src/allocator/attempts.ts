@@ -41,11 +41,14 @@ export class Attempts {
     const { store, monitor, gauge } = this.#parts;
     const replayed = this.#replay(request);
     if (replayed) return replayed;
+    const hadSpare = this.#hasSpareFor(request);
     const [resolution] = await Promise.all([
       request.seat ? this.#parts.defaultSet.look() : resolveRequest(this.#parts, request.shape),
       monitor.refreshForAdmission(),
-      this.#hasSpareFor(request) ? undefined : gauge.sample.refresh(PRESSURE_FRESH_MS),
+      hadSpare ? undefined : gauge.sample.refresh(PRESSURE_FRESH_MS),
     ]);
+    // Another request may have taken the spare meanwhile.
+    if (hadSpare && !this.#hasSpareFor(request)) await gauge.sample.refresh(PRESSURE_FRESH_MS);
     // The same key may have been decided or cancelled while we looked.
     const attempt = this.#replay(request) ?? store.commit(() => this.#decide(request, resolution));
     const isChecked = (): boolean => store.devices.get(attempt.deviceId ?? "")?.state !== "validating";

@@ -15,7 +15,7 @@ const EXAMPLES: Record<string, string[]> = {
   tokens: ["simhost tokens create alice", "simhost tokens list"],
   config: ["simhost config get capacity", "simhost config set capacity.ios.running 3"],
   maintenance: ['simhost maintenance pause --reason "Xcode upgrade"', "simhost maintenance resume"],
-  update: ["simhost update --to ./simhost-0.3.0.tgz"],
+  update: ["simhost update --to ./simhost-0.4.0.tgz"],
   prepare: ["simhost prepare --platform ios --os 26.0"],
 };
 

@@ -60,6 +60,20 @@ function simulatorRequest({ exact = false, ...shape }: SimulatorWanted): Simulat
   return parseInput(simulatorRequestSchema, { shape: { platform: "ios", ...shape }, exact }, "request");
 }
 
+async function joinSeat({ daemon }: LocalHost, name: string): Promise<void> {
+  const seat = { name, pids: [process.pid] };
+  try {
+    // A host of release 0.2 does not know `onDemand`.
+    await daemon
+      .call("addSeat", { ...seat, onDemand: true })
+      .catch((error: unknown) =>
+        hasReason(error, "invalid_request") ? daemon.call("addSeat", seat) : Promise.reject(error),
+      );
+  } catch (error) {
+    if (!hasReason(error, "seat_taken")) throw error;
+  }
+}
+
 /** Whether this process is the command of a run that holds the lane, and would so wait for itself. */
 async function runsUnderLeaseOf({ daemon, as }: LocalHost, lane: string): Promise<boolean> {
   const leaseId = process.env.SIMHOST_LEASE_ID;
@@ -147,7 +161,7 @@ export class Simhost {
     const madeUp = { seat: process.env.SIMHOST_SEAT || `run-${process.pid}`, holder: holder ?? randomId("run") };
     const who = parseInput(seatRefSchema, seat === undefined ? madeUp : { seat, holder }, "seat");
     const local = await this.#connection.localHost();
-    await local.daemon.call("addSeat", { name: who.seat, pids: [process.pid], onDemand: true });
+    await joinSeat(local, who.seat);
     const environment = async ({ device }: Lease): Promise<Record<string, string>> => ({
       SIMHOST_SEAT: who.seat,
       ...(who.holder && { SIMHOST_HOLDER: who.holder }),

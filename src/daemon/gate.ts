@@ -42,9 +42,7 @@ export class Gate {
   allocationRefusal(): Refusal | undefined {
     const fence = this.activeEpoch();
     if (!fence) return this.isHeldForUpdate() ? closed("The host is being updated.", UPDATE_RETRY_AFTER_MS) : undefined;
-    const message = fence.pauseReason
-      ? `The host is paused: ${fence.pauseReason.replace(/(?<![.!?])$/, ".")}`
-      : "The host is in maintenance.";
+    const message = fence.pauseReason ? `The host is paused: ${fence.pauseReason}` : "The host is in maintenance.";
     return closed(message, RETRY_AFTER_MS);
   }
 

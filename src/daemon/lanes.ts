@@ -15,6 +15,12 @@ const CHECK_WAIT_MS = 50;
 const DRAIN_MS = 5000;
 const FINISH_RECORDING_MS = TEARDOWN_MS / 2;
 
+const OLDER_ALLOCATOR = {
+  reason: "version_skew",
+  message: "The host's allocator is of an older release than its daemon.",
+  hint: "The host's owner should stop it and start it again.",
+};
+
 /** Takes a lane's leases through the journal, one step at a time. After a restart it simply goes on. */
 export class Lanes {
   readonly #parts: Parts;
@@ -67,8 +73,10 @@ export class Lanes {
       };
       this.#apply(lease, await this.#withHolders(await world.allocator.call("acquire", request)));
     } catch (error) {
-      if (!hasReason(error, "lane_busy", "stale_generation", "version_skew")) throw error;
-      journal.refuse(store.reread(lease), toProblem(error));
+      // What we send is valid, unless our files were replaced under an allocator that still runs.
+      const problem = hasReason(error, "invalid_request") ? OLDER_ALLOCATOR : toProblem(error);
+      if (!["lane_busy", "stale_generation", "version_skew"].includes(problem.reason)) throw error;
+      journal.refuse(store.reread(lease), problem);
     }
   }
 

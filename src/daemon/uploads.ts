@@ -112,9 +112,11 @@ export class Uploads {
     this.#root.ensure();
     makePrivateDir(this.#root.pathOf(upload.id));
 
-    if (offset === 0) this.#hashes.set(upload.id, { hash: createHash("sha256"), bytes: 0 });
-    if (this.#hashes.get(upload.id)?.bytes !== offset) this.#hashes.delete(upload.id);
-    const hashed = this.#hashes.get(upload.id);
+    // A copy, since a writer that was taken over may still be handed a chunk.
+    const earlier = offset === 0 ? { hash: createHash("sha256"), bytes: 0 } : this.#hashes.get(upload.id);
+    const hashed = earlier?.bytes === offset ? { hash: earlier.hash.copy(), bytes: offset } : undefined;
+    if (hashed) this.#hashes.set(upload.id, hashed);
+    else this.#hashes.delete(upload.id);
     async function* bounded(): AsyncGenerator<Buffer> {
       let size = offset;
       for await (const chunk of body) {

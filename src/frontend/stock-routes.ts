@@ -98,7 +98,11 @@ export function addStockRoutes(
     for (const name of REPLY_HEADERS) if (answer.headers[name]) reply.header(name, answer.headers[name]);
     reply.code(answer.statusCode ?? 502);
     // Most answers come whole with their head, and need no stream.
-    if (answer.complete && answer.readableLength > 0) return reply.send(answer.read());
+    if (answer.complete && answer.readableLength > 0) {
+      const whole: Buffer = answer.read(answer.readableLength);
+      answer.resume();
+      return reply.send(whole);
+    }
     // Silence alone is no fault: a command may run for minutes between two lines of progress.
     reply.raw.setTimeout(LIMITS.slowReaderMs, () => reply.raw.writableNeedDrain && reply.raw.destroy());
     return reply.send(answer);

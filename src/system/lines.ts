@@ -11,12 +11,14 @@ export function eachChunk(stream: Readable, take: (chunk: Buffer) => void): Prom
     };
     if (stream.destroyed) return stream.readableEnded ? resolve() : cutOff();
     stream.on("end", resolve).on("error", reject).on("close", cutOff);
-    stream.on("data", (chunk: Buffer) => {
+    stream.on("data", function onData(chunk: Buffer): void {
       try {
         take(chunk);
       } catch (error) {
         reject(error);
-        stream.destroy();
+        stream.off("data", onData);
+        // A request that we serve shares its socket with the answer that says what was wrong.
+        if (!("method" in stream && stream.method)) stream.destroy();
       }
     });
   });

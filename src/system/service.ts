@@ -14,6 +14,7 @@ import { logTail, makePrivateDir } from "./files.ts";
 import { CAPABILITIES, Home, type Service } from "./home.ts";
 import { createLog, type Log } from "./log.ts";
 import { identify } from "./processes.ts";
+import { programPath } from "./release.ts";
 import { serveRpc } from "./rpc-server.ts";
 import { runningProcess } from "./service-record.ts";
 
@@ -102,8 +103,10 @@ export async function runService(service: Service, start: (context: ServiceConte
 }
 
 /** Node would keep tens of megabytes for short-lived objects, and the supervisor runs nothing that is worth compiling. */
-export function memoryFlags(service: Service): string[] {
-  return ["--max-semi-space-size=1", ...(service === "supervisor" ? ["--jitless"] : [])];
+export function memoryFlags(mainModule: string): string[] {
+  // Another release's supervisor may need the compiler.
+  const isOurSupervisor = mainModule === programPath("supervisor");
+  return ["--max-semi-space-size=1", ...(isOurSupervisor ? ["--jitless"] : [])];
 }
 
 /** Starts a service in its own session. `started` resolves once it serves, or rejects with its reason. */
@@ -118,7 +121,7 @@ export function spawnService(
   // The home is an argument only so that `ps` shows which host a process belongs to.
   const child = spawnDetached(
     process.execPath,
-    ["--disable-warning=ExperimentalWarning", ...memoryFlags(service), mainModule, home.root, ...args],
+    ["--disable-warning=ExperimentalWarning", ...memoryFlags(mainModule), mainModule, home.root, ...args],
     {
       env: { ...inherited, SIMHOST_HOME: home.root },
       cwd: home.root,

@@ -10,6 +10,7 @@ import { connectDaemon } from "../../src/daemon/client.ts";
 import { TEARDOWN_MS } from "../../src/daemon/horizon.ts";
 import { connectFrontend } from "../../src/frontend/client.ts";
 import { readInstallId } from "../../src/system/config-files.ts";
+import { writePrivateFile } from "../../src/system/files.ts";
 import { Home } from "../../src/system/home.ts";
 import { sha256 } from "../../src/system/ids.ts";
 import { conformanceHost } from "./subjects.ts";
@@ -128,6 +129,9 @@ describe.each(subjects)("$platform", ({ platform, shape, root, target, isFromEng
     // The engine cannot finish stopping, so the lane asks again while the old binding is still being torn down.
     const engine = host.enginePid(before.id);
     process.kill(engine, "SIGSTOP");
+    // A browser's engine is killed outright, unless it has a recording to finish.
+    if (platform === "web")
+      writePrivateFile(join(home.engines, before.id, "state/sessions/lease/screen-recording.resource.json"), "{}");
     const cancelling = alice.http("POST", "/v1/cancel", { lane });
     await expect.poll(() => alice.leases()).toEqual([]);
     const replacing = held();

@@ -92,6 +92,8 @@ export function runInGuest(commandLine, disk, system) {
     [/^dumpsys (window|activity)/, () => `  mCurrentFocus=Window{1 u0 ${disk.app}/${disk.app}.Main}`],
     [/^settings get/, () => disk.settings[words[3]] ?? "null"],
     [/^settings put/, () => void Object.assign(disk.settings, { [words[3]]: words[4] })],
+    // The engine would ask again for five seconds.
+    [/^ime list/, () => (disk.helpersInstalled ? "com.callstack.agentdevice.imehelper/.TestInputMethodService" : "")],
     [/^wm size/, () => `Physical size: ${WIDTH}x${HEIGHT}`],
     [/^input tap 300 600$/, () => void disk.taps++],
     [/^screencap/, () => ({ stdout: png() })],

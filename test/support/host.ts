@@ -159,16 +159,13 @@ export class TestHost {
     if (!this.hasOwnAuthority && !existsSync(home.tls))
       for (const [name, text] of certificates ?? []) writePrivateFile(join(home.tls, name), text);
     const env = { ...BASE_ENV, ...this.env };
-    const child = spawnDetached(
-      process.execPath,
-      [...memoryFlags("supervisor"), programPath("supervisor", pinnedRoot(home)), home.root],
-      {
-        env,
-        cwd: home.root,
-        logFile: home.log("supervisor"),
-        ipc: true,
-      },
-    );
+    const program = programPath("supervisor", pinnedRoot(home));
+    const child = spawnDetached(process.execPath, [...memoryFlags(program), program, home.root], {
+      env,
+      cwd: home.root,
+      logFile: home.log("supervisor"),
+      ipc: true,
+    });
     child.channel.ref();
     const [report] = await Promise.race([once(child, "message"), once(child, "disconnect")]);
     if (!report || report.problem) throw new Error(report?.problem.message ?? "The supervisor ended as it started");

@@ -189,7 +189,8 @@ export class StockEngines implements Engines {
           { command: "open", positionals: [app], flags: {} },
           signal,
         );
-        if (ok) this.noteCommand(engineId, "open", { appBundleId: app });
+        // An app that no longer opens is forgotten, or each later command would try it again.
+        this.noteCommand(engineId, "open", ok ? { appBundleId: app } : {});
       } catch (error) {
         // This engine has died too. The command finds that out, and starts another.
         if (errorCode(error) !== "ECONNREFUSED") throw error;
