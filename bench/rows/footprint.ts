@@ -30,7 +30,7 @@ async function idle(scale: number): Promise<Figure[]> {
   ];
 }
 
-async function overCycles(scale: number): Promise<Figure> {
+async function overCycles(scale: number): Promise<Figure[]> {
   await using host = await BenchHost.start("instant");
   const pids = await pidsOf(host);
   const idleAfter = async (cycles: number): Promise<number> => {
@@ -40,15 +40,18 @@ async function overCycles(scale: number): Promise<Figure> {
   };
   const [first, more] = [rounds(2000, scale), rounds(10_000, scale)];
   const [baseline, ours] = [await idleAfter(first), await idleAfter(more)];
-  return {
-    name: `Their memory after ${more.toLocaleString("en")} more lease cycles, beside the first ${first.toLocaleString("en")}`,
-    unit: "MB",
-    ours: [ours],
-    baseline: [baseline],
-    target: 1.1,
-  };
+  return [
+    {
+      name: `Their memory after ${more.toLocaleString("en")} more lease cycles, beside the first ${first.toLocaleString("en")}`,
+      unit: "MB",
+      ours: [ours],
+      baseline: [baseline],
+      target: 1.1,
+    },
+    { name: "That memory, against the limit for idle", unit: "MB", ours: [ours], target: 300 },
+  ];
 }
 
 export async function footprint(scale: number): Promise<Figure[]> {
-  return [...(await idle(scale)), await overCycles(scale)];
+  return [...(await idle(scale)), ...(await overCycles(scale))];
 }
