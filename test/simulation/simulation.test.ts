@@ -32,10 +32,10 @@ const OF_THE_ALLOCATOR = [
   ...["seat existing", "seat created", "seat adopted", "create_uncertain"],
 ];
 
-// Together, most of a minute beside the other tests. `npm run simulate` runs more.
+// Together, half a minute beside the other tests. `npm run simulate` runs more.
 test.each([
-  ["the allocator", 1200, simulate, OF_THE_ALLOCATOR, ""],
-  ["the daemon with it", 150, simulateHost, OF_THE_HOST, " --host"],
+  ["the allocator", 500, simulate, OF_THE_ALLOCATOR, ""],
+  ["the daemon with it", 100, simulateHost, OF_THE_HOST, " --host"],
 ])(
   "%s keeps every promise for %i seeds, which reach every kind of outcome",
   { timeout: 400_000 },
