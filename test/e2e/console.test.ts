@@ -113,4 +113,6 @@ test("warm, quarantined and hand-booted devices each have a card that says what 
   await expect.poll(() => card("iPhone 16")).toMatch(/quarantined[\s\S]*could not be removed/i);
   expect(await card(MARKUP)).toMatch(new RegExp(`by hand[\\s\\S]*takes a slot[\\s\\S]*${udid}`, "i"));
   host.tools.mend();
+  // A stop would leave it in quarantine, with the process that holds its claim.
+  await expect.poll(async () => (await alice.status()).devices.map(({ state }) => state)).toEqual(["warm"]);
 });
