@@ -3,7 +3,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import * as z from "zod";
+import { announcementSchema } from "../src/daemon/agent-device/engine-processes.ts";
 import { prepareEngine } from "../src/daemon/agent-device/engine-setup.ts";
 import { engineModule } from "../src/daemon/agent-device/packages.ts";
 import { browserArguments, findBrowser } from "../src/drivers/web/browser.ts";
@@ -14,8 +14,6 @@ import { randomId } from "../src/system/ids.ts";
 import { ProcessFamily } from "../src/system/processes.ts";
 import { PIXEL } from "./host.ts";
 import { Client } from "./http.ts";
-
-export const announcementSchema = z.object({ httpPort: z.number(), token: z.string() });
 
 function soon<T>(look: () => Promise<T | undefined>): Promise<T> {
   return poll(AbortSignal.timeout(60_000), 5, look);

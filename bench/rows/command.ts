@@ -1,9 +1,10 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { announcementSchema } from "../../src/daemon/agent-device/engine-processes.ts";
 import { stockCliModule } from "../../src/daemon/agent-device/packages.ts";
 import { readRecord } from "../../src/system/files.ts";
 import { readLines } from "../../src/system/lines.ts";
-import { announcementSchema, ByHand } from "../by-hand.ts";
+import { ByHand } from "../by-hand.ts";
 import { type Figure, interleave, median, rounds, timed } from "../figures.ts";
 import { BenchHost } from "../host.ts";
 import { Client } from "../http.ts";

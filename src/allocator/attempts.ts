@@ -10,12 +10,13 @@ import { SimhostError } from "../contract/errors.ts";
 import type { Platform } from "../contract/shape.ts";
 import { type ResolvedShape, sameResolvedShape, shapeFingerprint } from "../contract/shape.ts";
 import type { Borrowed } from "../drivers/driver.ts";
-import { capacityRefusal, exhaustedDimension, isSpare, RETRY_AFTER_MS } from "./capacity.ts";
+import { capacityRefusal, exhaustedDimension, isSpare } from "./capacity.ts";
 import { diskRefusal } from "./disk.ts";
 import { resolveRequest, takenRefusal } from "./lending.ts";
 import type { Parts } from "./parts.ts";
 import { pressureRefusal } from "./pressure.ts";
 import type { SeatLook } from "./seats/default-set.ts";
+import { refusalOf } from "./shapes.ts";
 
 const PRESSURE_FRESH_MS = 1000;
 const CLOSED_RETRY_AFTER_MS = 15_000;
@@ -209,12 +210,8 @@ export class Attempts {
     const { monitor, world } = this.#parts;
     if (!monitor.hasListed(platform)) {
       const message = monitor.warnings(platform)[0] ?? `The host has not yet managed to list its ${platform} devices.`;
-      return {
-        reason: "inventory_unavailable",
-        message,
-        hint: "Try again shortly. If it lasts, tell the host's owner.",
-        retryAfterMs: RETRY_AFTER_MS,
-      };
+      const hint = "Try again shortly. If it lasts, tell the host's owner.";
+      return refusalOf({ reason: "inventory_unavailable", message, hint });
     }
     const full = exhaustedDimension(monitor.occupancy(), platform, world.clock.now(), forSeat);
     return full && capacityRefusal(full);

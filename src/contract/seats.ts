@@ -15,6 +15,11 @@ export function laneOfSeat({ seat, holder }: SeatRef): string {
   return `seat:${seat}${holder ? `:${holder}` : ""}`;
 }
 
+/** For a person to paste. What is left out comes from their environment. */
+export function releaseCommandOf({ seat, holder }: Partial<SeatRef>): string {
+  return `simhost simulator release${seat ? ` --seat ${seat}` : ""}${holder ? ` --holder ${holder}` : ""}`;
+}
+
 export const simulatorRequestSchema = z.strictObject({
   shape: shapeRequestSchema.extend({ platform: z.literal("ios") }),
   /** No other model may stand in. */

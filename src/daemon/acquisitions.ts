@@ -1,6 +1,7 @@
 import type { Refusal } from "../contract/allocator-protocol.ts";
 import type { AcquireRequest, Outcome, Principal } from "../contract/api.ts";
 import { toProblem } from "../contract/errors.ts";
+import { releaseCommandOf } from "../contract/seats.ts";
 import { describeShape, type ShapeRequest, satisfies, shapeFingerprint } from "../contract/shape.ts";
 import type { Admission } from "./admission.ts";
 import { boundedTtl } from "./journal.ts";
@@ -115,8 +116,7 @@ export class Acquisitions {
     if (lease.refusal) return lease.refusal;
     if (lease.acquiredAt !== undefined) return { outcome: "acquired", lease: journal.view(lease) };
     if (lease.stalled) {
-      const { name, holder } = lease.seat ?? {};
-      const releasing = `simhost simulator release --seat ${name}${holder ? ` --holder ${holder}` : ""}`;
+      const releasing = releaseCommandOf({ seat: lease.seat?.name, holder: lease.seat?.holder });
       const hint = `The seat keeps its slot for five minutes. Ask again to resume the boot, or run \`${releasing}\`.`;
       return rejection(bootFailed(lease.stalled, hint));
     }

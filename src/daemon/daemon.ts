@@ -254,8 +254,9 @@ export class Daemon {
   #tick(): void {
     const { store, activity, journal, horizon, gate } = this.#parts;
     // Warm devices have engines only while the host is open.
-    if (gate.isOpen() !== this.#wasOpen) for (const { deviceId } of store.claims.live()) this.#claims.wake(deviceId);
-    this.#wasOpen = gate.isOpen();
+    const isOpen = gate.isOpen();
+    if (isOpen !== this.#wasOpen) for (const { deviceId } of store.claims.live()) this.#claims.wake(deviceId);
+    this.#wasOpen = isOpen;
 
     activity.save();
     for (const lease of store.leases.live()) {

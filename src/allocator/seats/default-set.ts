@@ -4,7 +4,7 @@ import type { SimulatorRequest } from "../../contract/seats.ts";
 import { sameUdid } from "../../contract/shape.ts";
 import type { SeatDriver, SeatSimulator } from "../../drivers/driver.ts";
 import { withDeadline } from "../../system/clock.ts";
-import { isManaged, RETRY_AFTER_MS } from "../capacity.ts";
+import { isManaged } from "../capacity.ts";
 import type { Catalogs } from "../catalogs.ts";
 import { refusalOf } from "../shapes.ts";
 import type { AllocatorStore } from "../store.ts";
@@ -46,7 +46,7 @@ export class DefaultSet {
       if (hasReason(error, "platform_unavailable")) return { refusal: toProblem(error) };
       const message = `The host could not list the simulators: ${messageOf(error)}`;
       return {
-        refusal: { reason: "inventory_unavailable", message, hint: "Try again shortly.", retryAfterMs: RETRY_AFTER_MS },
+        refusal: refusalOf({ reason: "inventory_unavailable", message, hint: "Try again shortly." }),
       };
     }
   }

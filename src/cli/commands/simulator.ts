@@ -10,6 +10,7 @@ import { acquireRequestSchema } from "../../contract/api.ts";
 import { modelKey } from "../../contract/models.ts";
 import { parseInput } from "../../contract/parse.ts";
 import type { SeatChoice, SeatRef } from "../../contract/seats.ts";
+import { releaseCommandOf } from "../../contract/seats.ts";
 import type { ShapeRequest } from "../../contract/shape.ts";
 import { describeShape, udidSchema } from "../../contract/shape.ts";
 import { formatDuration } from "../../contract/text.ts";
@@ -93,11 +94,6 @@ async function advise(
   };
 }
 
-/** The flags that name the seat again, for a command to paste. */
-function flagsOf({ seat, holder }: SeatOptions): string {
-  return `${seat ? ` --seat ${seat}` : ""}${holder ? ` --holder ${holder}` : ""}`;
-}
-
 function labelOf({ label }: AcquireOptions): string | undefined {
   return parseInput(acquireRequestSchema.shape.label, label, "label");
 }
@@ -109,7 +105,7 @@ async function acquireSimulator(context: Context, options: AcquireOptions): Prom
   const { shape: asked, exact } = simulatorRequestFrom(options);
   const request = { shape: asked, label: labelOf(options), ttlMs: options.ttl };
   const adviseLate = await advise(context, who, options, true);
-  const releasing = `simhost simulator release${flagsOf(options)}`;
+  const releasing = releaseCommandOf(options);
   const host = new SeatHost(context.home, who, exact);
   host.answerWithinMs -= Math.min(performance.now(), 2 * PLAN_MS);
   process.once("SIGINT", () => {

@@ -19,7 +19,7 @@ const RECORD = "engine.json";
 const STOP_GRACE_MS = 10_000;
 
 /** The engine writes this once it listens. */
-const announcementSchema = z.object({ httpPort: z.number(), token: z.string() });
+export const announcementSchema = z.object({ httpPort: z.number(), token: z.string() });
 const engineSchema = announcementSchema.extend({
   process: processIdentitySchema,
   hostPaths: z.array(z.string()),
