@@ -15,9 +15,20 @@ export class Admission {
     this.#parts = parts;
   }
 
-  /** For work that takes time: the signal aborts when the caller goes away, or the credential is revoked. */
-  watch(principal: Principal, signal: AbortSignal): AbortSignal {
-    return this.#parts.credentials.whileUnrevoked(principal, signal);
+  /** For work that takes time: it is aborted if the credential is revoked. Call what this returns at its end. */
+  watch(principal: Principal, work: AbortController): () => void {
+    return this.#parts.credentials.watch(principal, work);
+  }
+
+  /** The same, for work that also ends when `signal` aborts. */
+  async watching<T>(principal: Principal, signal: AbortSignal, run: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const revocation = new AbortController();
+    const unwatch = this.watch(principal, revocation);
+    try {
+      return await run(AbortSignal.any([signal, revocation.signal]));
+    } finally {
+      unwatch();
+    }
   }
 
   /** Audits a request that changes no lease. */

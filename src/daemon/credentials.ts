@@ -12,7 +12,7 @@ function revoked({ credentialId }: Pick<Principal, "credentialId">): SimhostErro
 export class Credentials {
   readonly #store: DaemonStore;
   readonly #audit: Audit;
-  readonly #watched = new Map<string, AbortController>();
+  readonly #watched = new Map<AbortController, string>();
 
   constructor(store: DaemonStore, audit: Audit) {
     this.#audit = audit;
@@ -27,12 +27,11 @@ export class Credentials {
     if (this.isRevoked(principal.credentialId)) throw revoked(principal);
   }
 
-  /** The signal for work under the credential: it also aborts at a revocation. */
-  whileUnrevoked(principal: Principal, signal: AbortSignal): AbortSignal {
+  /** Aborts the work if its credential is revoked, until the function that it returns is called. */
+  watch(principal: Principal, work: AbortController): () => void {
     this.requireUnrevoked(principal);
-    const fence = this.#watched.get(principal.credentialId) ?? new AbortController();
-    this.#watched.set(principal.credentialId, fence);
-    return AbortSignal.any([signal, fence.signal]);
+    this.#watched.set(work, principal.credentialId);
+    return (): void => void this.#watched.delete(work);
   }
 
   /** The credential whose revocation ends a new lease. A request may still arrive under one that was rotated. */
@@ -55,8 +54,7 @@ export class Credentials {
       this.#audit.record({ userId: OWNER_USER_ID }, "revoke", credentialId);
       this.#store.credentials.put({ id: credentialId, revoked: true });
     });
-    this.#watched.get(credentialId)?.abort(revoked({ credentialId }));
-    this.#watched.delete(credentialId);
+    for (const [work, under] of this.#watched) if (under === credentialId) work.abort(revoked({ credentialId }));
   }
 
   /** Puts all of the user's live leases under `to`, in one transaction. */

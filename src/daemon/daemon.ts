@@ -119,18 +119,15 @@ export class Daemon {
           : rejection(resolution.refusal);
       },
       events: async ({ principal, ...query }, signal) => {
-        const page = await store.events.read(query, admission.watch(principal, signal));
+        const page = await admission.watching(principal, signal, (watched) => store.events.read(query, watched));
         credentials.requireCurrent(principal);
         return page;
       },
       leases: () => ({ leases: leases.list() }),
       lease: ({ leaseId }) => journal.view(admission.find(leaseId)),
       acquire: ({ principal, request }, signal) =>
-        acquisitions.acquire(
-          principal,
-          { ...request, origin: "api" },
-          ANSWER_WITHIN_MS,
-          admission.watch(principal, signal),
+        admission.watching(principal, signal, (watched) =>
+          acquisitions.acquire(principal, { ...request, origin: "api" }, ANSWER_WITHIN_MS, watched),
         ),
       renew: ({ principal, leaseId, ttlMs }) => journal.view(leases.renew(principal, leaseId, ttlMs)),
       release: ({ principal, leaseId }) => leases.release(principal, leaseId),

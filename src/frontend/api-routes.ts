@@ -20,7 +20,7 @@ import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import { httpStatusOf } from "../contract/errors.ts";
 import { artifactListSchema, artifactSchema } from "../contract/history.ts";
 import type { Caller } from "../contract/protocol.ts";
-import { abandonedSignal } from "../system/http.ts";
+import { abortOnAbandon } from "../system/http.ts";
 import type { App } from "./app.ts";
 import { streamEvents } from "./event-stream.ts";
 
@@ -73,7 +73,7 @@ export function addApiRoutes(app: App, daemon: Caller<DaemonProtocol>): void {
     "/v1/leases",
     { schema: { summary: "Ask for a device", body: acquireRequestSchema, response: replies(outcomeSchema) } },
     async ({ principal, body }, reply) => {
-      const options = { ...BOUNDED, signal: abandonedSignal(reply.raw) };
+      const options = { ...BOUNDED, signal: abortOnAbandon(reply.raw).signal };
       const outcome = await daemon.call("acquire", { principal, request: body }, options);
       if (outcome.outcome === "rejected") reply.statusCode = outcome.reason === "service_restarting" ? 503 : 409;
       return outcome;

@@ -4,7 +4,7 @@ import type { HostEvent, Principal } from "../contract/api.ts";
 import { eventsOf } from "../contract/api.ts";
 import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import type { Caller, EventPage } from "../contract/protocol.ts";
-import { abandonedSignal } from "../system/http.ts";
+import { abortOnAbandon } from "../system/http.ts";
 import { LIMITS } from "./limits.ts";
 
 const KEEP_ALIVE_MS = 15_000;
@@ -22,7 +22,7 @@ export async function streamEvents(
   reply: Pick<FastifyReply, "raw" | "hijack">,
 ): Promise<void> {
   const out = reply.raw;
-  const signal = abandonedSignal(out);
+  const signal = abortOnAbandon(out).signal;
   let page = await daemon.call("events", { principal, after, waitMs: 0 }, { signal });
   reply.hijack();
   out.writeHead(200, { "content-type": "text/event-stream", "cache-control": "no-store" });

@@ -9,7 +9,7 @@ export const LIMITS = {
 } as const;
 
 /** Looks at the text, so that nothing downstream ever has to recurse through it. */
-export function requireShallow(json: string): void {
+export function nestingRefusal(json: string): SimhostError | undefined {
   let [depth, inString] = [0, false];
   for (let at = 0; at < json.length; at++) {
     const char = json[at];
@@ -17,9 +17,10 @@ export function requireShallow(json: string): void {
     else if (char === '"') inString = !inString;
     else if (!inString && (char === "}" || char === "]")) depth--;
     else if (!inString && (char === "{" || char === "[") && ++depth > LIMITS.nesting) {
-      throw new SimhostError("invalid_request", `The request's JSON is nested more than ${LIMITS.nesting} deep.`);
+      return new SimhostError("invalid_request", `The request's JSON is nested more than ${LIMITS.nesting} deep.`);
     }
   }
+  return undefined;
 }
 
 /** Counts bad tokens by address. A good token always works, so one broken job cannot lock out an office. */

@@ -4,7 +4,7 @@ import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import { messageOf, SimhostError } from "../contract/errors.ts";
 import { type Endpoint, frontendProtocol, type InvitedToken } from "../contract/frontend-protocol.ts";
 import { encodeInvitation } from "../contract/tokens.ts";
-import { connectDaemon, relayTo } from "../daemon/client.ts";
+import { connectDaemon, Relay } from "../daemon/client.ts";
 import { readHostConfig, readInstallId } from "../system/config-files.ts";
 import { copyDatabase, SqliteDatabase } from "../system/database.ts";
 import { concealing, concealPathsOf } from "../system/host-paths.ts";
@@ -38,7 +38,7 @@ await runService("frontend", async ({ home, log, serve }) => {
 
   const tls = await ensureTls(home, config);
   const daemon = concealing<DaemonProtocol>(connectDaemon(home, "client", DAEMON_RESTART_MS), concealPathsOf(home));
-  const app = await createServer(tls, { tokens, daemon, openRelay: relayTo(home), log });
+  const app = await createServer(tls, { tokens, daemon, relay: new Relay(home), log });
   const address = listenAddressOf(config);
   await app.listen(address).catch((error: unknown) => {
     const hint = "Pick another address with `simhost start --listen HOST:PORT`; port 0 takes any free one.";
@@ -66,6 +66,7 @@ await runService("frontend", async ({ home, log, serve }) => {
     endpoint: () => endpoint,
     retire: () => {
       isRetired = true;
+      tokens.stopRemembering();
       stepAside(home, "frontend");
       app.server.close(() => setTimeout(() => process.exit(0), 100));
       setInterval(() => app.server.closeIdleConnections(), 100);

@@ -1,6 +1,5 @@
-import { promisify } from "node:util";
 import swagger from "@fastify/swagger";
-import Fastify, { type FastifyRequest } from "fastify";
+import Fastify from "fastify";
 import {
   jsonSchemaTransform,
   serializerCompiler,
@@ -10,23 +9,22 @@ import {
 import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import { httpStatusOf, SimhostError } from "../contract/errors.ts";
 import type { Caller } from "../contract/protocol.ts";
-import { type OpenRelay, STOCK_HEALTH } from "../daemon/client.ts";
+import { type Relay, STOCK_HEALTH } from "../daemon/client.ts";
 import type { Log } from "../system/log.ts";
 import { addApiRoutes } from "./api-routes.ts";
 import type { App } from "./app.ts";
 import { addConsoleRoutes, CONSOLE_PATHS } from "./console-routes.ts";
-import { FailedLogins, LIMITS, requireShallow } from "./limits.ts";
+import { FailedLogins, LIMITS, nestingRefusal } from "./limits.ts";
 import { problemOf } from "./problems.ts";
 import { addStockRoutes } from "./stock-routes.ts";
 import type { ServerTls } from "./tls.ts";
 import type { TokenRegistry } from "./tokens.ts";
 
-export type Backends = { tokens: TokenRegistry; daemon: Caller<DaemonProtocol>; openRelay: OpenRelay; log: Log };
+const ANONYMOUS_PATHS = new Set<string | undefined>(["/health", ...CONSOLE_PATHS]);
 
-export async function createServer(
-  { cert, key }: ServerTls,
-  { tokens, daemon, openRelay, log }: Backends,
-): Promise<App> {
+export type Backends = { tokens: TokenRegistry; daemon: Caller<DaemonProtocol>; relay: Relay; log: Log };
+
+export async function createServer({ cert, key }: ServerTls, { tokens, daemon, relay, log }: Backends): Promise<App> {
   const app = Fastify({
     https: { cert, key, handshakeTimeout: 10_000 },
     bodyLimit: LIMITS.bodyBytes,
@@ -41,28 +39,26 @@ export async function createServer(
   app.setSerializerCompiler(serializerCompiler);
 
   // Many HTTP clients name a JSON body even when they send none.
-  const parseJson = promisify(app.getDefaultJsonParser("error", "error"));
-  app.addContentTypeParser<string>(
-    "application/json",
-    { parseAs: "string" },
-    async (request: FastifyRequest, body: string) => {
-      requireShallow(body);
-      return body === "" ? undefined : parseJson(request, body);
-    },
-  );
+  const parseJson = app.getDefaultJsonParser("error", "error");
+  app.addContentTypeParser<string>("application/json", { parseAs: "string" }, (request, body, done) => {
+    const refusal = nestingRefusal(body);
+    if (refusal || body === "") done(refusal ?? null);
+    else void parseJson(request, body, done);
+  });
 
   app.decorateRequest("principal");
   const failedLogins = new FailedLogins();
-  app.addHook("onRequest", async (request, reply) => {
-    if (["/health", ...CONSOLE_PATHS].includes(request.routeOptions.url ?? "")) return;
+  app.addHook("onRequest", (request, reply, done) => {
     try {
-      request.principal = tokens.authenticate(request.headers.authorization);
+      if (!ANONYMOUS_PATHS.has(request.routeOptions.url))
+        request.principal = tokens.authenticate(request.headers.authorization);
     } catch (error) {
       // Whoever has no token keeps no connection.
       reply.header("connection", "close");
       failedLogins.count(request.ip);
       throw error;
     }
+    done();
   });
 
   const onUnexpected = (err: unknown): void => log.error({ err }, "a request failed");
@@ -86,6 +82,6 @@ export async function createServer(
   app.get("/health", { schema: { summary: "Whether the host answers", security: [] } }, () => STOCK_HEALTH);
   addApiRoutes(app, daemon);
   addConsoleRoutes(app);
-  await app.register(async (scope: App) => addStockRoutes(scope, { daemon, openRelay }, onUnexpected));
+  await app.register(async (scope: App) => addStockRoutes(scope, { daemon, relay }, onUnexpected));
   return app;
 }

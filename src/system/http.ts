@@ -1,11 +1,13 @@
-import { Agent, type ClientRequest, type IncomingMessage } from "node:http";
+import { Agent, type ClientRequest, type IncomingMessage, type ServerResponse } from "node:http";
 import type { Readable } from "node:stream";
 import { SimhostError } from "../contract/errors.ts";
-import { eachChunk } from "./lines.ts";
+import { eachChunk, type Source } from "./lines.ts";
 
-/** Drops idle connections before a Node server would, so that a request never races its close. */
+/** We drop an idle connection before a Node server would, so that a request never races its close. */
+export const IDLE_CONNECTION_MS = 3000;
+
 export function keepAliveAgent(): Agent {
-  return new Agent({ keepAlive: true, timeout: 3000 });
+  return new Agent({ keepAlive: true, timeout: IDLE_CONNECTION_MS });
 }
 
 /** A stream stays the caller's. One that a function opens is closed with the request. */
@@ -26,7 +28,7 @@ export function send(request: ClientRequest, body?: Body): Promise<IncomingMessa
   });
 }
 
-export async function readBody(stream: Readable, maxBytes: number): Promise<string> {
+export async function readBody(stream: Source, maxBytes: number): Promise<string> {
   const chunks: Buffer[] = [];
   let size = 0;
   await eachChunk(stream, (chunk) => {
@@ -46,10 +48,10 @@ export function abortable(request: ClientRequest, signal: AbortSignal): ClientRe
 }
 
 /** Aborts if the peer goes away before the reply is complete. */
-export function abandonedSignal(response: NodeJS.EventEmitter & { writableFinished: boolean }): AbortSignal {
+export function abortOnAbandon(response: ServerResponse): AbortController {
   const controller = new AbortController();
-  response.once("close", () => {
+  response.on("close", () => {
     if (!response.writableFinished) controller.abort(new SimhostError("abandoned", "The caller went away."));
   });
-  return controller.signal;
+  return controller;
 }

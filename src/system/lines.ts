@@ -2,12 +2,19 @@ import type { Readable } from "node:stream";
 import { StringDecoder } from "node:string_decoder";
 import { SimhostError } from "../contract/errors.ts";
 
+/** A message that has come whole needs no stream. */
+export type Source = Readable | Buffer;
+
+export function cutOffError(): Error {
+  return Object.assign(new Error("The stream was cut off"), { code: "ECONNRESET" });
+}
+
 /** As `for await`, which costs more than the rest of a short message's handling. What `take` throws ends the stream. */
-export function eachChunk(stream: Readable, take: (chunk: Buffer) => void): Promise<void> {
+export function eachChunk(stream: Source, take: (chunk: Buffer) => void): Promise<void> {
   return new Promise((resolve, reject) => {
+    if (Buffer.isBuffer(stream)) return resolve(take(stream));
     const cutOff = (): void => {
-      if (!stream.readableEnded)
-        reject(stream.errored ?? Object.assign(new Error("The stream was cut off"), { code: "ECONNRESET" }));
+      if (!stream.readableEnded) reject(stream.errored ?? cutOffError());
     };
     if (stream.destroyed) return stream.readableEnded ? resolve() : cutOff();
     stream.on("end", resolve).on("error", reject).on("close", cutOff);
@@ -40,7 +47,7 @@ function lineSplitter(maxLength: number): (chunk?: Buffer) => string[] {
 }
 
 /** Splits a stream into lines, and refuses one that never ends. */
-export async function eachLine(stream: Readable, maxLength: number, take: (line: string) => void): Promise<void> {
+export async function eachLine(stream: Source, maxLength: number, take: (line: string) => void): Promise<void> {
   const split = lineSplitter(maxLength);
   await eachChunk(stream, (chunk) => {
     for (const line of split(chunk)) take(line);

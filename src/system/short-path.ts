@@ -35,5 +35,6 @@ export function removeShortDir(dir: string): void {
 }
 
 export function socketAddress(socketFile: string): string {
+  if (Buffer.byteLength(socketFile) <= MAX_SOCKET_PATH_BYTES) return socketFile;
   return join(shortDir(dirname(socketFile), Buffer.byteLength(basename(socketFile))), basename(socketFile));
 }

@@ -98,14 +98,11 @@ class Users {
     const timeoutMs = this.#random.pick([90_000, 1_800_000]);
     this.#onLease(({ leaseId, principal }, _handlers, { admission }, signal) => {
       const process = rig.daemon;
-      return admission.command(
-        principal,
-        leaseId,
-        { name: "press", timeoutMs, signal: admission.watch(principal, signal) },
-        (access, bounded) => {
+      return admission.watching(principal, signal, (watched) =>
+        admission.command(principal, leaseId, { name: "press", timeoutMs, signal: watched }, (access, bounded) => {
           if (process.alive) rig.checkCommand(principal, leaseId, timeoutMs, access);
           return sleep(rig.time.clockOf(process), this.#random.between(1, 8000), bounded);
-        },
+        }),
       );
     });
   }

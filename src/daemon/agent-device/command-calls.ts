@@ -13,7 +13,7 @@ import { type Answer, type Call, success } from "./call.ts";
 import { INSTALLS, requireForwarded, timeoutOf } from "./commands.ts";
 import { checkStep, commandBody } from "./confine.ts";
 import { keepArtifacts } from "./downloads.ts";
-import type { EngineReply } from "./engines.ts";
+import type { CommandReply } from "./engines.ts";
 import { acquireFor, connectedLease, leaseFrom, releaseIfStock } from "./lease-calls.ts";
 import { hidePaths, rewriteReply } from "./replies.ts";
 import { handToEngine, uploadFor } from "./upload-calls.ts";
@@ -28,6 +28,7 @@ const engineLineSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("progress"), event: z.unknown() }),
   z.object({ type: z.literal("response"), response: z.custom<Fields>(isRecord) }),
 ]);
+type EngineLine = z.infer<typeof engineLineSchema>;
 
 /** What a command that succeeded returned. */
 function dataOf({ body }: Answer): Fields | undefined {
@@ -123,11 +124,7 @@ async function forward(call: Call, lease: LeaseRecord, request: StockCommand): P
       // The client's path means nothing here, so the engine hears only the file's name.
       const positionals = upload ? [...request.positionals.slice(0, -1), upload.fileName] : request.positionals;
       const body = commandBody({ ...request, positionals }, access, engineUploadId);
-      const answer = await readAnswer(
-        call,
-        lease,
-        await call.engines.post(engineIdOf(lease), access, { path: "/rpc", body }, signal),
-      );
+      const answer = await readAnswer(call, lease, await call.engines.call(engineIdOf(lease), access, body, signal));
       const unkept = await keepArtifacts(call, lease, answer.body, signal);
       const data = dataOf(answer);
       if (data) call.engines.noteCommand(engineIdOf(lease), request.command, data);
@@ -151,19 +148,18 @@ function withWarnings(call: Call, answer: Answer, warnings: string[]): Answer {
   return success({ ...data, warnings: [data.warnings ?? [], warnings].flat() });
 }
 
-async function readAnswer(call: Call, lease: LeaseRecord, { response, hostPaths }: EngineReply): Promise<Answer> {
+async function readAnswer(call: Call, lease: LeaseRecord, reply: CommandReply): Promise<Answer> {
   let body: object | undefined;
-  await eachLine(response, MAX_REPLY_LENGTH, (text) => {
+  await eachLine(reply.body, MAX_REPLY_LENGTH, (text) => {
     if (!text.trim()) return;
-    const value = rewriteReply(JSON.parse(hidePaths(text, hostPaths)), lease);
-    const line = engineLineSchema.parse(
-      isRecord(value) && "type" in value ? value : { type: "response", response: value },
-    );
+    const value = rewriteReply(JSON.parse(hidePaths(text, reply.hostPaths)), lease);
+    const line: EngineLine =
+      isRecord(value) && !("type" in value) ? { type: "response", response: value } : engineLineSchema.parse(value);
     if (line.type === "progress") call.progress(line.event);
     else body = line.response;
   });
   if (!body) throw new Error("The engine's reply had no response");
-  return { status: response.statusCode ?? 500, body };
+  return { status: reply.status, body };
 }
 
 /** Ends the session, and the lease too if the stock client allocated it. That holds even if the engine fails. */

@@ -7,6 +7,8 @@ import { messageOf, SimhostError } from "../../contract/errors.ts";
 import type { Check } from "../../contract/upkeep.ts";
 import { errorCode } from "../../system/files.ts";
 import { abortable, keepAliveAgent, readBody, send } from "../../system/http.ts";
+import type { PostReply } from "../../system/local-post.ts";
+import { postLocally } from "../../system/local-post.ts";
 import type { Log } from "../../system/log.ts";
 import { Mutex } from "../../system/mutex.ts";
 import type { OwnedRoot } from "../../system/owned-root.ts";
@@ -14,7 +16,7 @@ import { isAlive } from "../../system/processes.ts";
 import type { EngineFile, EngineReport, Engines } from "../world.ts";
 import { commandBody, ENGINE_SESSION } from "./confine.ts";
 import { mentionsIn, openMentioned } from "./engine-files.ts";
-import { EngineProcesses } from "./engine-processes.ts";
+import { type Engine, EngineProcesses } from "./engine-processes.ts";
 import { bindBrowser } from "./engine-setup.ts";
 import { checkEnginePackages } from "./packages.ts";
 import { RunnerBuilds } from "./runner-builds.ts";
@@ -33,6 +35,16 @@ export type EngineRequest = {
   body?: string | (() => Readable);
 };
 export type EngineReply = { response: IncomingMessage; hostPaths: string[] };
+export type CommandReply = PostReply & { hostPaths: string[] };
+
+function headersFor({ token }: Engine): Record<string, string> {
+  return {
+    authorization: `Bearer ${token}`,
+    "content-type": "application/json",
+    // With this the engine refuses host paths, and picks the paths of its own output.
+    "x-agent-device-network-access": "public-only",
+  };
+}
 
 /** Talks to each lease's stock agent-device daemon, and brings one back that has died. */
 export class StockEngines implements Engines {
@@ -132,18 +144,12 @@ export class StockEngines implements Engines {
     });
   }
 
-  /** Sends a command. If the engine has died, a new one is started on the same device first. */
-  async post(engineId: string, access: DeviceAccess, asked: EngineRequest, signal: AbortSignal): Promise<EngineReply> {
-    await this.ensure(engineId, access, signal);
-    const pid = this.#processes.attached(engineId)?.process.pid;
-    try {
-      return await this.#send(engineId, asked, signal);
-    } catch (error) {
-      // A refused connection is the only failure after which the command certainly has not run.
-      if (errorCode(error) !== "ECONNREFUSED") throw error;
-      await this.#revive(engineId, access, signal, pid);
-      return this.#send(engineId, asked, signal);
-    }
+  call(engineId: string, access: DeviceAccess, json: string, signal: AbortSignal): Promise<CommandReply> {
+    return this.#withLiveEngine(engineId, access, signal, () => this.#call(engineId, json, signal));
+  }
+
+  upload(engineId: string, access: DeviceAccess, asked: EngineRequest, signal: AbortSignal): Promise<EngineReply> {
+    return this.#withLiveEngine(engineId, access, signal, () => this.#send(engineId, asked, signal));
   }
 
   async get(engineId: string, path: string, signal: AbortSignal): Promise<EngineReply> {
@@ -153,6 +159,25 @@ export class StockEngines implements Engines {
     throw new Error(`The engine answered ${reply.response.resume().statusCode} for ${path}`);
   }
 
+  /** If the engine has died, a new one is started on the same device first. */
+  async #withLiveEngine<T>(
+    engineId: string,
+    access: DeviceAccess,
+    signal: AbortSignal,
+    send: () => Promise<T>,
+  ): Promise<T> {
+    await this.ensure(engineId, access, signal);
+    const pid = this.#processes.attached(engineId)?.process.pid;
+    try {
+      return await send();
+    } catch (error) {
+      // A refused connection is the only failure after which the command certainly has not run.
+      if (errorCode(error) !== "ECONNREFUSED") throw error;
+      await this.#revive(engineId, access, signal, pid);
+      return send();
+    }
+  }
+
   /** A command of our own. */
   async #command(
     engineId: string,
@@ -160,12 +185,8 @@ export class StockEngines implements Engines {
     step: Step,
     signal: AbortSignal,
   ): Promise<{ ok: boolean; text: string }> {
-    const { response } = await this.#send(
-      engineId,
-      { path: "/rpc", body: commandBody({ ...step, meta: {} }, access) },
-      signal,
-    );
-    return { ok: response.statusCode === 200, text: await readBody(response, 2 ** 24) };
+    const { status, body } = await this.#call(engineId, commandBody({ ...step, meta: {} }, access), signal);
+    return { ok: status === 200, text: await readBody(body, 2 ** 24) };
   }
 
   /** Callers take turns, each going on from where the last was cut off. `deadPid` has just refused a connection. */
@@ -198,20 +219,25 @@ export class StockEngines implements Engines {
     });
   }
 
+  #require(engineId: string): Engine {
+    const engine = this.#processes.attached(engineId);
+    if (engine) return engine;
+    throw new SimhostError("not_found", "The engine that had this is gone.", "Run the command again.");
+  }
+
+  async #call(engineId: string, json: string, signal: AbortSignal): Promise<CommandReply> {
+    const engine = this.#require(engineId);
+    const reply = await postLocally(engine.httpPort, { path: "/rpc", headers: headersFor(engine), json }, signal);
+    return { ...reply, hostPaths: engine.hostPaths };
+  }
+
   async #send(
     engineId: string,
     { path, headers: extra, body, method = body === undefined ? "GET" : "POST" }: EngineRequest,
     signal: AbortSignal,
   ): Promise<EngineReply> {
-    const engine = this.#processes.attached(engineId);
-    if (!engine) throw new SimhostError("not_found", "The engine that had this is gone.", "Run the command again.");
-    const headers = {
-      authorization: `Bearer ${engine.token}`,
-      "content-type": "application/json",
-      // With this the engine refuses host paths, and picks the paths of its own output.
-      "x-agent-device-network-access": "public-only",
-      ...extra,
-    };
+    const engine = this.#require(engineId);
+    const headers = { ...headersFor(engine), ...extra };
     const options = { agent: this.#agent, host: "127.0.0.1", port: engine.httpPort, method, path, headers };
     return {
       response: await send(abortable(request(options), signal), body),

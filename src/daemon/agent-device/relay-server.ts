@@ -1,11 +1,12 @@
 /** Serves the stock client's routes to the front end, which has authenticated the caller. */
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import type { Socket } from "node:net";
 import { type Principal, principalSchema } from "../../contract/api.ts";
 import { daemonProtocol, RELAY_HEADERS } from "../../contract/daemon-protocol.ts";
 import { type Problem, SimhostError, toProblem } from "../../contract/errors.ts";
 import { isRecord, parseInput, tryParseJson } from "../../contract/parse.ts";
 import { errorCode } from "../../system/files.ts";
-import { abandonedSignal, readBody } from "../../system/http.ts";
+import { abortOnAbandon, readBody } from "../../system/http.ts";
 import { sameSecret } from "../../system/ids.ts";
 import type { Answer, Call, Host } from "./call.ts";
 import { runCommand } from "./command-calls.ts";
@@ -24,7 +25,10 @@ const METHODS: Record<PublicMethod, (call: Call, params: Fields) => Answer | Pro
   "lease.release": (call, params) => release(call, parseInput(leaseCallSchema, params, "lease call")),
 };
 
-function principalOf({ headers }: IncomingMessage, credential: string): Principal {
+/** A connection mostly carries one user's requests in a row, whose header need not be parsed each time. */
+const lastAsserted = new WeakMap<Socket, { asserted: string; principal: Principal }>();
+
+function principalOf({ headers, socket }: IncomingMessage, credential: string): Principal {
   if (!sameSecret(String(headers[RELAY_HEADERS.credential]), credential)) {
     throw new SimhostError("unauthorized", "The daemon refused the local credential.");
   }
@@ -36,10 +40,13 @@ function principalOf({ headers }: IncomingMessage, credential: string): Principa
       "Restart the host.",
     );
   }
-  const asserted = Buffer.from(String(headers[RELAY_HEADERS.principal]), "base64url").toString();
-  const principal = principalSchema.safeParse(tryParseJson(asserted));
-  if (!principal.success) throw new SimhostError("unauthorized", "The request carries no whole principal.");
-  return principal.data;
+  const asserted = String(headers[RELAY_HEADERS.principal]);
+  const last = lastAsserted.get(socket);
+  if (last?.asserted === asserted) return last.principal;
+  const { data: principal } = principalSchema.safeParse(tryParseJson(Buffer.from(asserted, "base64url").toString()));
+  if (!principal) throw new SimhostError("unauthorized", "The request carries no whole principal.");
+  lastAsserted.set(socket, { asserted, principal });
+  return principal;
 }
 
 const DISK_FULL: Problem = {
@@ -109,10 +116,12 @@ async function route(call: Call, request: IncomingMessage, out: ServerResponse):
 
 export function createRelayServer(host: Host, credential: string): Server {
   return createServer(async (request, out) => {
+    out.sendDate = false;
     try {
       const principal = principalOf(request, credential);
-      const signal = host.daemon.admission.watch(principal, abandonedSignal(out));
-      await route({ ...host, principal, signal, progress: () => undefined }, request, out);
+      const work = abortOnAbandon(out);
+      out.on("close", host.daemon.admission.watch(principal, work));
+      await route({ ...host, principal, signal: work.signal, progress: () => undefined }, request, out);
     } catch (error) {
       request.resume();
       if (out.headersSent) out.destroy();

@@ -98,7 +98,7 @@ export async function handToEngine(
 ): Promise<string> {
   const { id: uploadAttemptId, sha256, sizeBytes, fileName, kind: artifactType } = upload;
   const ask = async (request: EngineRequest): Promise<unknown> => {
-    const { response } = await engines.post(engineId, access, request, signal);
+    const { response } = await engines.upload(engineId, access, request, signal);
     const reply = tryParseJson(await readBody(response, MAX_JSON_BYTES));
     if (response.statusCode === 200) return reply;
     if (JSON.stringify(reply ?? "").includes("ENOSPC"))

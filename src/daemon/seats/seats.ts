@@ -47,7 +47,8 @@ export class Seats {
     const handlers: Pick<Handlers<DaemonProtocol>, SeatMethod> = {
       addSeat: async (input) => seatView(await this.#registry.add(input)),
       planSimulator: (input) => simulators.plan(input),
-      acquireSimulator: (input, signal) => simulators.acquire(input, this.#admission.watch(input.principal, signal)),
+      acquireSimulator: (input, signal) =>
+        this.#admission.watching(input.principal, signal, (watched) => simulators.acquire(input, watched)),
       touchSimulator: ({ principal, who }) => simulators.touch(principal, who),
       releaseSimulator: ({ principal, who }) => simulators.release(principal, who),
       tidySimulator: ({ principal, udid }) => {
