@@ -1,4 +1,4 @@
-// Imports run one way: see "Code map" in docs/architecture.md.
+// Imports run one way: see "Code map" in CONTRIBUTING.md.
 const mayImport = (folder, allowed) => ({
   name: `imports-of-${folder}`,
   severity: "error",

@@ -5,8 +5,13 @@ import { build } from "esbuild";
 
 const root = join(import.meta.dirname, "..");
 
+/** One file, apart from the rest: each file that a command loads adds to its start. */
+const CLI = { cli: "src/cli/main.ts" };
+
+/** Large and seldom needed. They share no code with the program that loads them, so only plain values may cross. */
+const ON_DEMAND = { mcp: "src/mcp/stdio.ts", certificates: "src/frontend/certificates.ts" };
+
 const PROGRAMS = {
-  cli: "src/cli/main.ts",
   supervisor: "src/supervisor/main.ts",
   allocator: "src/allocator/main.ts",
   daemon: "src/daemon/main.ts",
@@ -42,6 +47,16 @@ const lazyBuiltins = {
   },
 };
 
+const loadingOnDemand = {
+  name: "loading-on-demand",
+  setup(bundler) {
+    bundler.onResolve({ filter: /\.ts$/ }, ({ path, resolveDir, kind }) => {
+      const name = Object.keys(ON_DEMAND).find((key) => join(root, ON_DEMAND[key]) === join(resolveDir, path));
+      return name && kind === "dynamic-import" ? { path: `./${name}.bundle.js`, external: true } : undefined;
+    });
+  },
+};
+
 function replacing(replacements) {
   return {
     name: "replacing",
@@ -57,24 +72,29 @@ function replacing(replacements) {
 /** `replacements` gives other files for modules, by their file name. The benchmark passes in its instant devices so. */
 export async function bundlePrograms(outdir, replacements = {}) {
   rmSync(outdir, { recursive: true, force: true });
-  await build({
+  const forNode = {
     absWorkingDir: root,
-    entryPoints: PROGRAMS,
     entryNames: "[name].bundle",
     outdir,
     bundle: true,
-    splitting: true,
+    // Node keeps each program's text in memory. Names stay, for stack traces.
+    minifyWhitespace: true,
+    minifySyntax: true,
+    lineLimit: 500,
     format: "esm",
     platform: "node",
     target: "node24",
     // Some of the packages are CommonJS.
     banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
-    plugins: [lazyBuiltins, replacing(replacements)],
+    plugins: [lazyBuiltins, loadingOnDemand, replacing(replacements)],
     logLevel: "warning",
-  });
+  };
+  await build({ ...forNode, entryPoints: PROGRAMS, splitting: true });
+  // The CLI shows no stack traces, so its names can go too.
+  await build({ ...forNode, entryPoints: { ...CLI, ...ON_DEMAND }, minifyIdentifiers: true });
 
   // The compile cache serves only modules that are loaded after it is switched on.
-  for (const name of Object.keys(PROGRAMS)) {
+  for (const name of Object.keys({ ...CLI, ...PROGRAMS })) {
     const lines = ['import { useCompileCache } from "../../bin/compile-cache.js";', "useCompileCache();"];
     writeFileSync(join(outdir, `${name}.js`), `${lines.join("\n")}\nawait import("./${name}.bundle.js");\n`);
   }

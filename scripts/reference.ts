@@ -59,10 +59,7 @@ ${settings.join("\n")}
 
 ## Commands
 
-${describeCommand(
-  buildProgram(() => async () => undefined),
-  "simhost",
-).join("\n\n")}
+${describeCommand(await buildProgram(() => async () => undefined), "simhost").join("\n\n")}
 `;
 
 if (!process.argv.includes("--check")) writeFileSync(page, text);

@@ -1,7 +1,7 @@
 /** Leases of devices that somebody else booted, named by UDID or serial. */
 
 import type { Refusal, Resolution } from "../contract/allocator-protocol.ts";
-import { messageOf } from "../contract/errors.ts";
+import { hasReason, messageOf, toProblem } from "../contract/errors.ts";
 import { type ResolvedShape, type ShapeRequest, sameUdid } from "../contract/shape.ts";
 import type { Borrowed } from "../drivers/driver.ts";
 import { withDeadline } from "../system/clock.ts";
@@ -44,6 +44,7 @@ export async function resolveRequest(parts: Parts, request: ShapeRequest): Promi
       refuse("device_unavailable", `No ${platform} device ${udid} is running.`, hint)
     );
   } catch (error) {
+    if (hasReason(error, "device_unavailable")) return { refusal: refusalOf(toProblem(error)) };
     return refuse(
       "inventory_unavailable",
       `The host could not look for ${udid}: ${messageOf(error)}`,

@@ -1,13 +1,19 @@
+import "./quick-start.ts";
 import { type Command, CommanderError } from "commander";
 import { distance } from "fastest-levenshtein";
-import { messageOf, SimhostError, toProblem } from "../contract/errors.ts";
+
+import { messageOf, type Problem, SimhostError, toProblem } from "../contract/errors.ts";
+import { nearestNames } from "../contract/text.ts";
 import { type Action, Context, type GlobalOptions } from "./context.ts";
 import { EXIT, Output } from "./output.ts";
 import { passToPinnedRelease } from "./pinned-cli.ts";
 import { buildProgram } from "./program.ts";
 import { stopSpinner } from "./spinner.ts";
 
-await passToPinnedRelease();
+const words = process.argv.slice(2);
+const commandName = words.find((word, at) => !word.startsWith("-") && words[at - 1] !== "--host");
+// `rollback` stays with this release, since it is the way out of one that is broken.
+if (commandName !== "rollback") await passToPinnedRelease();
 
 let exitCode: number = EXIT.done;
 const action: Action =
@@ -15,13 +21,27 @@ const action: Action =
   async (...args) => {
     exitCode = (await body(new Context(program.opts<GlobalOptions>()), ...args)) ?? EXIT.done;
   };
-const program: Command = buildProgram(action);
+const program: Command = await buildProgram(
+  action,
+  words.includes("--help") || words.includes("-h") ? undefined : commandName,
+);
+
+function unknownTopic(): Problem {
+  const topic = program.args[1] ?? "";
+  const [nearest] = nearestNames(
+    topic,
+    program.commands.map((command) => command.name()),
+    1,
+  );
+  return { reason: "invalid_request", message: `unknown command '${topic}'`, hint: `Did you mean ${nearest}?` };
+}
 
 function reportFailure(error: unknown): number {
   const out = new Output(program.opts<GlobalOptions>().json ?? false);
   if (error instanceof SimhostError) return out.failure(toProblem(error));
   if (!(error instanceof CommanderError)) return out.failure({ reason: "internal_error", message: messageOf(error) });
   if (error.exitCode === 0) return EXIT.done;
+  if (error.code === "commander.help" && commandName === "help") return out.failure(unknownTopic());
   const message = error.code === "commander.help" ? "a command is missing." : error.message.replace(/^error: /, "");
   // Commander looks for required options first, and so would not point out that one of them is mistyped.
   const [, missing = ""] = /^required option '(--[\w-]+)/.exec(message) ?? [];

@@ -6,14 +6,10 @@ import { Home } from "../system/home.ts";
 import { INSTALLED_ROOT } from "../system/pin.ts";
 import { programPath, RELEASE_ROOT } from "../system/release.ts";
 
-/**
- * After an update, the host's own release knows its settings and its engine, so that release's CLI takes over.
- * `rollback` stays here, since it is the way out of a release that is broken.
- */
+/** After an update, the host's own release knows its settings and its engine, so that release's CLI takes over. */
 export async function passToPinnedRelease(): Promise<void> {
   const home = Home.fromEnvironment();
-  const command = process.argv.slice(2).find((word, at, words) => !word.startsWith("-") && words[at - 1] !== "--host");
-  const root = command === "rollback" ? undefined : readRecord(home.pin, pinSchema)?.current.root;
+  const root = readRecord(home.pin, pinSchema)?.current.root;
   if (!root || !existsSync(programPath("cli", root)) || realpathSync(root) === RELEASE_ROOT) return;
   process.env[INSTALLED_ROOT] = RELEASE_ROOT;
   // It ends the process when it is done.

@@ -1,32 +1,53 @@
 import { Command } from "commander";
 import { readManifest } from "../system/release.ts";
-import { addConfigCommands } from "./commands/config.ts";
-import { addConsoleCommand } from "./commands/console.ts";
-import { addContinuityCommands } from "./commands/continuity.ts";
-import { addDoctorCommand } from "./commands/doctor.ts";
-import { addHeavyCommand } from "./commands/heavy.ts";
-import { addArtifactCommands, addAuditCommand } from "./commands/history.ts";
-import { addHostCommands } from "./commands/host.ts";
-import { addInstallCommands } from "./commands/install.ts";
-import { addLeaseCommands } from "./commands/leases.ts";
-import { addLoginCommands } from "./commands/login.ts";
-import { addLogsCommand } from "./commands/logs.ts";
-import { addMaintenanceCommands } from "./commands/maintenance.ts";
-import { addMcpCommand } from "./commands/mcp.ts";
-import { addPrepareCommand } from "./commands/prepare.ts";
-import { addQuarantineCommands } from "./commands/quarantine.ts";
-import { addRunCommand } from "./commands/run.ts";
-import { addSeatCommands } from "./commands/seat.ts";
-import { addSimulatorCommands } from "./commands/simulator.ts";
-import { addStatusCommand } from "./commands/status.ts";
-import { addTokenCommands } from "./commands/tokens.ts";
-import { addUpdateCommands } from "./commands/update.ts";
-import { addWebhookCommands } from "./commands/webhooks.ts";
 import type { Action } from "./context.ts";
 import { addExamples } from "./examples.ts";
 
-/** Every command. `action` wraps the body of each. */
-export function buildProgram(action: Action): Command {
+type AddCommands = (program: Command, action: Action) => void;
+
+/** By heading in the help, and then by the names that each module adds. */
+const COMMANDS: Record<string, Record<string, () => Promise<AddCommands>>> = {
+  "Use devices:": {
+    run: async () => (await import("./commands/run.ts")).addRunCommand,
+    "acquire renew release cancel catalog plan": async () => (await import("./commands/leases.ts")).addLeaseCommands,
+    status: async () => (await import("./commands/status.ts")).addStatusCommand,
+    artifacts: async () => (await import("./commands/history.ts")).addArtifactCommands,
+    console: async () => (await import("./commands/console.ts")).addConsoleCommand,
+    mcp: async () => (await import("./commands/mcp.ts")).addMcpCommand,
+  },
+  "On the host's own machine:": {
+    simulator: async () => (await import("./commands/simulator.ts")).addSimulatorCommands,
+    seat: async () => (await import("./commands/seat.ts")).addSeatCommands,
+    heavy: async () => (await import("./commands/heavy.ts")).addHeavyCommand,
+  },
+  "Connect to a host:": {
+    "login logout env": async () => (await import("./commands/login.ts")).addLoginCommands,
+  },
+  "Run a host (owner only):": {
+    "start stop": async () => (await import("./commands/host.ts")).addHostCommands,
+    "install uninstall": async () => (await import("./commands/install.ts")).addInstallCommands,
+    tokens: async () => (await import("./commands/tokens.ts")).addTokenCommands,
+    audit: async () => (await import("./commands/history.ts")).addAuditCommand,
+    config: async () => (await import("./commands/config.ts")).addConfigCommands,
+  },
+  "Look after a host (owner only):": {
+    doctor: async () => (await import("./commands/doctor.ts")).addDoctorCommand,
+    logs: async () => (await import("./commands/logs.ts")).addLogsCommand,
+    maintenance: async () => (await import("./commands/maintenance.ts")).addMaintenanceCommands,
+    "update rollback deploys": async () => (await import("./commands/update.ts")).addUpdateCommands,
+    continuity: async () => (await import("./commands/continuity.ts")).addContinuityCommands,
+    webhooks: async () => (await import("./commands/webhooks.ts")).addWebhookCommands,
+    prepare: async () => (await import("./commands/prepare.ts")).addPrepareCommand,
+    quarantine: async () => (await import("./commands/quarantine.ts")).addQuarantineCommands,
+  },
+};
+
+function isAmong(names: string, word: string | undefined): boolean {
+  return names.split(" ").some((name) => name === word);
+}
+
+/** `action` wraps each command's body. If `wanted` is a command, only its module is loaded, for a quicker start. */
+export async function buildProgram(action: Action, wanted?: string): Promise<Command> {
   const { version, description } = readManifest();
 
   const program = new Command("simhost")
@@ -38,34 +59,14 @@ export function buildProgram(action: Action): Command {
     .configureOutput({ outputError: () => undefined })
     .exitOverride();
 
-  program.commandsGroup("Use devices:");
-  addRunCommand(program, action);
-  addLeaseCommands(program, action);
-  addStatusCommand(program, action);
-  addArtifactCommands(program, action);
-  addConsoleCommand(program, action);
-  addMcpCommand(program, action);
-  program.commandsGroup("On the host's own machine:");
-  addSimulatorCommands(program, action);
-  addSeatCommands(program, action);
-  addHeavyCommand(program, action);
-  program.commandsGroup("Connect to a host:");
-  addLoginCommands(program, action);
-  program.commandsGroup("Run a host (owner only):");
-  addHostCommands(program, action);
-  addInstallCommands(program, action);
-  addTokenCommands(program, action);
-  addAuditCommand(program, action);
-  addConfigCommands(program, action);
-  program.commandsGroup("Look after a host (owner only):");
-  addDoctorCommand(program, action);
-  addLogsCommand(program, action);
-  addMaintenanceCommands(program, action);
-  addUpdateCommands(program, action);
-  addContinuityCommands(program, action);
-  addWebhookCommands(program, action);
-  addPrepareCommand(program, action);
-  addQuarantineCommands(program, action);
+  const isKnown = Object.values(COMMANDS)
+    .flatMap(Object.keys)
+    .some((names) => isAmong(names, wanted));
+  for (const [heading, modules] of Object.entries(COMMANDS)) {
+    program.commandsGroup(heading);
+    for (const [names, load] of Object.entries(modules))
+      if (!isKnown || isAmong(names, wanted)) (await load())(program, action);
+  }
   program.helpCommand("help [command]", "show the help of a command");
   addExamples(program);
   return program;

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { messageOf, SimhostError } from "../contract/errors.ts";
-import { connectFrontend } from "../frontend/client.ts";
+
 import type { Service } from "../system/home.ts";
 import { Home, SERVICES } from "../system/home.ts";
 import { runningProcess } from "../system/service-record.ts";
@@ -107,6 +107,7 @@ export class Connection {
     const login = this.remoteLogin();
     if (login) return login;
     const home = await this.runningHome();
+    const { connectFrontend } = await import("../frontend/client.ts");
     const { url, caFile } = await connectFrontend(home, RESTART_WAIT_MS).call("endpoint", {});
     return { url, caFile, token: new LocalHost(home).token };
   }

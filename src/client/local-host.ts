@@ -17,7 +17,7 @@ import type { Caller } from "../contract/protocol.ts";
 import type { ShapeRequest } from "../contract/shape.ts";
 import { credentialIdOf } from "../contract/tokens.ts";
 import { connectDaemon } from "../daemon/client.ts";
-import { readInstallId } from "../system/config-files.ts";
+import { readInstallId } from "../system/config-header.ts";
 import type { Home } from "../system/home.ts";
 import type { HostApi } from "./host-api.ts";
 

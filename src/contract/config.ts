@@ -7,8 +7,6 @@ import { MAX_TTL_MS } from "./api.ts";
 import { imageTagSchema, type Platform, shapeSchema, udidSchema } from "./shape.ts";
 import { upkeepSettings } from "./upkeep-settings.ts";
 
-export const CONFIG_VERSION = 1;
-
 export type ListenAddress = { host: string; port: number };
 
 const hostNameSchema = z.string().refine((name) => isIP(name) !== 0 || z.hostname().safeParse(name).success, {

@@ -1,7 +1,8 @@
 import { connectAllocator } from "../allocator/client.ts";
 import { daemonProtocol } from "../contract/daemon-protocol.ts";
 import { systemClock } from "../system/clock.ts";
-import { readHostConfig, readInstallId } from "../system/config-files.ts";
+import { readHostConfig } from "../system/config-files.ts";
+import { readInstallId } from "../system/config-header.ts";
 import { SqliteDatabase } from "../system/database.ts";
 import { concealPathsOf } from "../system/host-paths.ts";
 import { randomId } from "../system/ids.ts";

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import type { AllocatorConfig } from "../contract/config.ts";
-import { readInstallId } from "../system/config-files.ts";
+import { readInstallId } from "../system/config-header.ts";
 import type { Home } from "../system/home.ts";
 import type { Log } from "../system/log.ts";
 import { OwnedRoot } from "../system/owned-root.ts";

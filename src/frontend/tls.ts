@@ -4,7 +4,7 @@ import { isIP } from "node:net";
 import { join } from "node:path";
 import type { HostConfig } from "../contract/config.ts";
 import { messageOf, SimhostError } from "../contract/errors.ts";
-import { readInstallId } from "../system/config-files.ts";
+import { readInstallId } from "../system/config-header.ts";
 import { readIfPresent, writePrivateFile } from "../system/files.ts";
 import type { Home } from "../system/home.ts";
 import { namesToCover } from "./addresses.ts";

@@ -1,5 +1,6 @@
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
-import type { Simhost } from "../client/simhost.ts";
+import { Connection, type ConnectOptions } from "../client/connection.ts";
+import { Simhost } from "../client/simhost.ts";
 import { sleep, systemClock } from "../system/clock.ts";
 import { DeviceServer } from "./server.ts";
 
@@ -15,8 +16,8 @@ function signalled(): Promise<unknown> {
 }
 
 /** Returns once the agent has gone and its devices have been given back, or a further signal says not to wait. */
-export async function serveOverStdio(host: Simhost): Promise<void> {
-  const server = new DeviceServer(host);
+export async function serveOverStdio(options: ConnectOptions): Promise<void> {
+  const server = new DeviceServer(new Simhost(new Connection(options)));
   const gone = Promise.race([
     signalled(),
     new Promise((resolve) => process.stdin.once("close", resolve).once("end", resolve)),

@@ -2,7 +2,7 @@
 
 import { ALLOCATOR_MIGRATIONS, AllocatorStore } from "../allocator/store.ts";
 import { allocatorProtocol } from "../contract/allocator-protocol.ts";
-import { CONFIG_VERSION } from "../contract/config.ts";
+
 import { daemonProtocol } from "../contract/daemon-protocol.ts";
 import { messageOf } from "../contract/errors.ts";
 import { frontendProtocol } from "../contract/frontend-protocol.ts";
@@ -13,7 +13,8 @@ import { DAEMON_MIGRATIONS, DaemonStore } from "../daemon/store.ts";
 import { FRONTEND_MIGRATIONS, TokenRegistry } from "../frontend/tokens.ts";
 import { SUPERVISOR_MIGRATIONS, SupervisorStore } from "../supervisor/store.ts";
 import { systemClock } from "../system/clock.ts";
-import { readAllocatorConfig, readHostConfig, readInstallId } from "../system/config-files.ts";
+import { readAllocatorConfig, readHostConfig } from "../system/config-files.ts";
+import { CONFIG_VERSION, readInstallId } from "../system/config-header.ts";
 import type { Database, Migration } from "../system/database.ts";
 import { SqliteDatabase } from "../system/database.ts";
 import type { Service } from "../system/home.ts";

@@ -1,13 +1,16 @@
 /** What the service's launcher runs. An exit code of 0 tells launchd or systemd to leave the host stopped. */
+
 import { messageOf } from "../contract/errors.ts";
 import { Home } from "../system/home.ts";
 import { createLog } from "../system/log.ts";
 import { keepSupervisor } from "./keeper.ts";
+import { clearStopMark } from "./stop-mark.ts";
 
 process.umask(0o077);
 const home = Home.fromEnvironment();
 const log = createLog(home.log("service"));
 try {
+  clearStopMark(home);
   await keepSupervisor(home, log);
   process.exit(0);
 } catch (err) {

@@ -1,12 +1,12 @@
 /** Stands for the host before launchd, systemd or a terminal, while supervisors die, hang and succeed each other. */
 
 import { once } from "node:events";
-import { existsSync, writeFileSync } from "node:fs";
 import { readHostConfig } from "../system/config-files.ts";
 import type { Home } from "../system/home.ts";
 import type { Log } from "../system/log.ts";
 import { pinnedRoot } from "../system/pin.ts";
 import { connectSupervisor } from "./client.ts";
+import { hasStopMark } from "./stop-mark.ts";
 import type { Supervision } from "./supervised.ts";
 import { Supervised } from "./supervised.ts";
 
@@ -14,15 +14,6 @@ export const STOP_SIGNALS = ["SIGTERM", "SIGINT", "SIGHUP"];
 
 const START_MS = 180_000;
 const STOP_MS = 280_000;
-
-/** Tells a keeper that the supervisor's end was meant. An empty file takes no space, so it works on a full disk. */
-export function leaveStopMark(home: Home): void {
-  try {
-    writeFileSync(home.stopMark, "", { mode: 0o600 });
-  } catch {
-    // A keeper then starts the host again, which loses nothing.
-  }
-}
 
 export async function askToStop(home: Home): Promise<void> {
   await connectSupervisor(home, 20_000).call("stop", { release: false }, { timeoutMs: STOP_MS });
@@ -46,11 +37,11 @@ export async function keepSupervisor(home: Home, log: Log): Promise<void> {
     hangMs: () => hangMsOf(home),
     root: () => pinnedRoot(home),
     onTrouble: (type, _service, message) => log.error({ type }, message),
-    isWanted: () => !existsSync(home.stopMark),
+    isWanted: () => !hasStopMark(home),
   };
   const supervisor = new Supervised("supervisor", connectSupervisor(home), supervision);
   const signalled = Promise.race(STOP_SIGNALS.map((signal) => once(process, signal)));
-  await supervisor.ensureRunning();
+  await supervisor.ensureRunning().catch((error: unknown) => (hasStopMark(home) ? undefined : Promise.reject(error)));
   if (!(await Promise.race([supervisor.watch(), signalled]))) return;
   await supervisor.unwatch();
   await askToStop(home);

@@ -1,9 +1,13 @@
 /** The ways in which the CLI brings a supervisor into being, or acts in place of one. */
 
+import { existsSync } from "node:fs";
+import { hasReason, messageOf } from "../contract/errors.ts";
 import type { Endpoint } from "../contract/frontend-protocol.ts";
 import type { Release } from "../contract/operations.ts";
 import type { StopReport } from "../contract/supervisor-protocol.ts";
 import { connectFrontend } from "../frontend/client.ts";
+import { poll, systemClock, withDeadline } from "../system/clock.ts";
+import { readHostConfig, setSetting } from "../system/config-files.ts";
 import type { Home } from "../system/home.ts";
 import type { Log } from "../system/log.ts";
 import { createLog } from "../system/log.ts";
@@ -12,13 +16,17 @@ import { terminate } from "../system/processes.ts";
 import { programPath } from "../system/release.ts";
 import { becomeOnlyInstance, spawnService } from "../system/service.ts";
 import { runningProcess } from "../system/service-record.ts";
-import { leaveStopMark } from "./keeper.ts";
+import { connectSupervisor } from "./client.ts";
+import { wakeService } from "./service/manager.ts";
 import { CHILDREN } from "./services.ts";
+import { clearStopMark, leaveStopMark } from "./stop-mark.ts";
 import type { Foreground } from "./succession.ts";
 import { supervise } from "./succession.ts";
 import { Supervisor } from "./supervisor.ts";
 import { preflightUnsupervised } from "./updates/preflight.ts";
 import { requirePrevious } from "./updates/releases.ts";
+
+const SERVICE_START_MS = 30_000;
 
 async function takeOver(home: Home): Promise<Log> {
   await becomeOnlyInstance(home, "supervisor");
@@ -35,8 +43,46 @@ export async function startInThisProcess(
   return supervise(home, await takeOver(home), listen, foreground);
 }
 
-export async function startDetached(home: Home, listen?: string): Promise<Endpoint> {
-  await spawnService(home, "supervisor", programPath("supervisor", pinnedRoot(home)), listen ? [listen] : []).started;
+/** The service gives the host its saved environment and, on a Mac, the login session that simulators need. */
+async function startByService(home: Home, listen: string | undefined): Promise<void> {
+  const saved = readHostConfig(home).listen;
+  if (listen !== undefined) setSetting(home, "listen", listen);
+  try {
+    clearStopMark(home);
+    // Asked again and again, since a keeper that is just ending after a stop counts as started.
+    await withDeadline(systemClock, { ms: SERVICE_START_MS, what: "Starting the service" }, (signal) =>
+      poll(signal, 25, async () => {
+        await wakeService(home);
+        return connectSupervisor(home, 1000)
+          .connect()
+          .then(
+            () => true,
+            () => undefined,
+          );
+      }),
+    );
+  } catch (error) {
+    setSetting(home, "listen", saved);
+    throw error;
+  }
+}
+
+/** If an installed service does not start the host, a start from here either does or tells why not. */
+export async function startDetached(
+  home: Home,
+  listen: string | undefined,
+  out: { note(text: string): void },
+): Promise<Endpoint> {
+  const program = programPath("supervisor", pinnedRoot(home));
+  const startHere = (): Promise<void> => spawnService(home, "supervisor", program, listen ? [listen] : []).started;
+  if (!existsSync(home.launcher) || (await runningProcess(home, "supervisor"))) await startHere();
+  else
+    await startByService(home, listen).catch(async (error: unknown) => {
+      await startHere().catch((why: unknown) => (hasReason(why, "already_running") ? undefined : Promise.reject(why)));
+      out.note(
+        `Warning: The host may be running outside its service, which did not start it in time. ${messageOf(error)}`,
+      );
+    });
   return connectFrontend(home, 5000).call("endpoint", {});
 }
 

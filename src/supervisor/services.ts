@@ -3,6 +3,7 @@ import type { AllocatorProtocol } from "../contract/allocator-protocol.ts";
 import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import { messageOf } from "../contract/errors.ts";
 import type { Endpoint, FrontendProtocol } from "../contract/frontend-protocol.ts";
+import type { CallOptions } from "../contract/protocol.ts";
 import type { StopReport } from "../contract/supervisor-protocol.ts";
 import { connectDaemon } from "../daemon/client.ts";
 import { connectFrontend } from "../frontend/client.ts";
@@ -16,7 +17,9 @@ import { ownRoot } from "./updates/own-release.ts";
 
 const RESTART_WAIT_MS = 5000;
 const START_MS = 60_000;
-const WIND_DOWN = { timeoutMs: 140_000 };
+const WIND_DOWN_CALL_MS = 140_000;
+/** For all of its calls together. It ends before the keeper, the CLI or the service manager gives up on a stop. */
+const WIND_DOWN_MS = 250_000;
 
 export const CHILDREN = ["allocator", "daemon", "frontend"] as const;
 type Child = (typeof CHILDREN)[number];
@@ -123,16 +126,20 @@ export class Services {
 
   /** A service that cannot wind down is stopped all the same: its journal keeps what is left to do. */
   async windDown(release: boolean): Promise<StopReport> {
+    const endsAt = performance.now() + WIND_DOWN_MS;
+    const bounded = (): CallOptions => ({
+      timeoutMs: Math.max(1000, Math.min(WIND_DOWN_CALL_MS, endsAt - performance.now())),
+    });
     const warnings: string[] = [];
     const warn = (error: unknown): undefined =>
       void warnings.push(`Clean-up waits for the next start. ${messageOf(error)}`);
-    const keptLeases = (await this.daemon.call("windDown", { release }, WIND_DOWN).catch(warn))?.keptLeases ?? 0;
-    for (const { id, state, problem = "" } of (await this.allocator.call("windDown", {}, WIND_DOWN).catch(warn)) ??
+    const keptLeases = (await this.daemon.call("windDown", { release }, bounded()).catch(warn))?.keptLeases ?? 0;
+    for (const { id, state, problem = "" } of (await this.allocator.call("windDown", {}, bounded()).catch(warn)) ??
       []) {
       warnings.push(`Device ${id} is still ${state}. ${problem}`.trim());
     }
     // The daemon gives up its claims on the devices that have just gone.
-    await this.daemon.call("windDown", { release }, WIND_DOWN).catch(() => undefined);
+    await this.daemon.call("windDown", { release }, bounded()).catch(() => undefined);
     await this.stop();
     return { keptLeases, warnings };
   }

@@ -128,7 +128,7 @@ export class Supervised {
   }
 
   async #adoptOrSpawn(signal: AbortSignal): Promise<"adopted" | "started" | undefined> {
-    const { home, root, hangMs } = this.#supervision;
+    const { home, root, hangMs, isWanted } = this.#supervision;
     if (await runningProcess(home, this.#service)) {
       // It may still be starting, or dying.
       return this.#client.ping(hangMs()).then(
@@ -137,6 +137,7 @@ export class Supervised {
           hasReason(error, "timeout") ? this.#killHung().then(() => undefined) : ignoreUnreachable(error),
       );
     }
+    if (isWanted?.() === false) throw new Error(`The ${this.#service} was stopped on purpose`);
     const { child, started } = spawnService(home, this.#service, programPath(this.#service, root()));
     signal.addEventListener("abort", () => child.kill("SIGKILL"));
     return started.then(() => "started" as const, ignoreUnreachable);

@@ -1,4 +1,3 @@
-import { rmSync } from "node:fs";
 import type { HostConfig } from "../contract/config.ts";
 import { SimhostError } from "../contract/errors.ts";
 import type { Endpoint } from "../contract/frontend-protocol.ts";
@@ -18,11 +17,11 @@ import { alertOfFailedStart } from "./alerts/failed-start.ts";
 import { Outbox } from "./alerts/outbox.ts";
 import { watchForAlerts } from "./alerts/watch.ts";
 import { install } from "./install.ts";
-import { leaveStopMark } from "./keeper.ts";
 import { Epochs } from "./maintenance/epochs.ts";
 import { Schedule } from "./maintenance/schedule.ts";
 import type { Parts } from "./parts.ts";
 import { Services } from "./services.ts";
+import { clearStopMark, leaveStopMark } from "./stop-mark.ts";
 import { SUPERVISOR_MIGRATIONS, SupervisorStore } from "./store.ts";
 import { Deploys } from "./updates/deploys.ts";
 import { ownRelease } from "./updates/own-release.ts";
@@ -88,7 +87,7 @@ export class Supervisor {
 
   async #start(listen: string | undefined, successorFailure: unknown): Promise<Endpoint> {
     const { home, services, outbox } = this.#parts;
-    rmSync(home.stopMark, { force: true });
+    clearStopMark(home);
     await this.#deploys.decideInterrupted(successorFailure);
     const endpoint = await services.start(listen).catch(async (error: unknown) => {
       await alertOfFailedStart(this.#parts, error);

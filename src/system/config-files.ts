@@ -6,7 +6,6 @@ import * as z from "zod";
 import {
   type AllocatorConfig,
   allocatorSettingsSchema,
-  CONFIG_VERSION,
   type HostConfig,
   hostSettingsSchema,
   withDefaultLimits,
@@ -14,13 +13,10 @@ import {
 import { SimhostError } from "../contract/errors.ts";
 import { describeIssues, isRecord } from "../contract/parse.ts";
 import { nearestNames } from "../contract/text.ts";
+import { CONFIG_VERSION, type ConfigFile, headerSchema, readConfigFile, readInstallId } from "./config-header.ts";
 import { writeJsonFile } from "./files.ts";
 import type { Home } from "./home.ts";
 import { randomId } from "./ids.ts";
-import { readTypedJson } from "./typed-json.ts";
-
-const headerSchema = z.looseObject({ version: z.number(), installId: z.string().min(1) });
-type ConfigFile = z.infer<typeof headerSchema>;
 
 function keysOf(schema: z.core.$ZodType, prefix = ""): string[] {
   const inner = schema instanceof z.ZodPrefault ? schema.unwrap() : schema;
@@ -38,19 +34,6 @@ function unknownSetting(key: string, path?: string): SimhostError {
     ? `Remove it there, then run \`simhost config set ${key} VALUE\`.`
     : `Did you mean ${nearestNames(key, SETTING_KEYS, 1)[0]}? \`simhost config get\` lists every setting.`;
   return new SimhostError("invalid_config", `Unknown setting ${key}${path ? ` in ${path}` : ""}.`, hint);
-}
-
-function readConfigFile(path: string): ConfigFile {
-  if (!existsSync(path)) throw new SimhostError("not_installed", `${path} is missing.`, "Run `simhost install`.");
-  const file = headerSchema.safeParse(readTypedJson(path, "invalid_config"));
-  if (!file.success) {
-    throw new SimhostError("invalid_config", `${path}: ${describeIssues(file.error.issues)}.`, "Correct the file.");
-  }
-  if (file.data.version !== CONFIG_VERSION) {
-    const message = `${path} has version ${file.data.version}, and this release reads version ${CONFIG_VERSION}.`;
-    throw new SimhostError("invalid_config", message, "Run the release of simhost that wrote it.");
-  }
-  return file.data;
 }
 
 /** `path` is given for settings that come from a file, so that errors can name it. */
@@ -75,10 +58,6 @@ export function readHostConfig(home: Home): HostConfig {
 export function readAllocatorConfig(home: Home): AllocatorConfig {
   const settings = parseSettings(allocatorSettingsSchema, readConfigFile(home.allocatorConfig), home.allocatorConfig);
   return withDefaultLimits(settings, { cores: availableParallelism(), memoryBytes: totalmem() });
-}
-
-export function readInstallId(configPath: string): string {
-  return readConfigFile(configPath).installId;
 }
 
 /** Writes whichever of the pair is missing, and refuses two files from different installs. */

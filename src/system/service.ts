@@ -13,8 +13,9 @@ import { spawnDetached } from "./exec.ts";
 import { logTail, makePrivateDir } from "./files.ts";
 import { CAPABILITIES, Home, type Service } from "./home.ts";
 import { createLog, type Log } from "./log.ts";
+import { forgetMemoryEnvironment, memoryEnvironment, memoryFlags } from "./memory.ts";
 import { identify } from "./processes.ts";
-import { programPath } from "./release.ts";
+
 import { serveRpc } from "./rpc-server.ts";
 import { runningProcess } from "./service-record.ts";
 
@@ -79,6 +80,7 @@ function report(message: z.infer<typeof startReportSchema>): Promise<void> {
 /** The body of a service's `main`. All state is durable, so SIGTERM needs no more care than SIGKILL gets. */
 export async function runService(service: Service, start: (context: ServiceContext) => Promise<void>): Promise<void> {
   process.umask(0o077);
+  forgetMemoryEnvironment();
   const home = Home.fromEnvironment();
   const log = createLog(home.log(service));
   const fail = (error: unknown): never => {
@@ -102,13 +104,6 @@ export async function runService(service: Service, start: (context: ServiceConte
   if (process.connected) process.disconnect?.();
 }
 
-/** Node would keep tens of megabytes for short-lived objects, and the supervisor runs nothing that is worth compiling. */
-export function memoryFlags(mainModule: string): string[] {
-  // Another release's supervisor may need the compiler.
-  const isOurSupervisor = mainModule === programPath("supervisor");
-  return ["--max-semi-space-size=1", ...(isOurSupervisor ? ["--jitless"] : [])];
-}
-
 /** Starts a service in its own session. `started` resolves once it serves, or rejects with its reason. */
 export function spawnService(
   home: Home,
@@ -121,9 +116,9 @@ export function spawnService(
   // The home is an argument only so that `ps` shows which host a process belongs to.
   const child = spawnDetached(
     process.execPath,
-    ["--disable-warning=ExperimentalWarning", ...memoryFlags(mainModule), mainModule, home.root, ...args],
+    ["--disable-warning=ExperimentalWarning", ...memoryFlags(service, mainModule), mainModule, home.root, ...args],
     {
-      env: { ...inherited, SIMHOST_HOME: home.root },
+      env: { ...inherited, ...memoryEnvironment(service, mainModule), SIMHOST_HOME: home.root },
       cwd: home.root,
       logFile,
       ipc: true,

@@ -58,7 +58,7 @@ function describeSyntaxError(error: unknown, text: string): string {
     .replace(/, (\.\.\.)?".*/s, "")
     .replace(/^".*/s, "Unexpected text");
   if (/^[ \t]*(\/\/|\/\*|#)/m.test(text)) return `${cause}. JSON has no comments`;
-  if (/[“”]/.test(text)) return `${cause}. Curly quotes must be plain ones`;
+  if (/[\u201c\u201d]/.test(text)) return `${cause}. Curly quotes must be plain ones`;
   return /,\s*[}\]]/.test(text) ? `${cause}. JSON allows no comma before a closing bracket` : cause;
 }
 

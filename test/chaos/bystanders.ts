@@ -1,7 +1,7 @@
 /** Things that are not the host's, put where a careless clean-up would take them. */
 import { existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { readInstallId } from "../../src/system/config-files.ts";
+import { readInstallId } from "../../src/system/config-header.ts";
 import { OwnedRoot } from "../../src/system/owned-root.ts";
 
 export const STRANGER = "stranger";

@@ -9,7 +9,7 @@ import { supervisorProtocol } from "../../src/contract/supervisor-protocol.ts";
 import { connectDaemon } from "../../src/daemon/client.ts";
 import { TEARDOWN_MS } from "../../src/daemon/horizon.ts";
 import { connectFrontend } from "../../src/frontend/client.ts";
-import { readInstallId } from "../../src/system/config-files.ts";
+import { readInstallId } from "../../src/system/config-header.ts";
 import { writePrivateFile } from "../../src/system/files.ts";
 import { Home } from "../../src/system/home.ts";
 import { sha256 } from "../../src/system/ids.ts";

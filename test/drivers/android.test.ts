@@ -123,10 +123,14 @@ test("the adb server survives a restart of ours, comes back on its port, and goe
   await rig.driver.validate(device, rig.signal);
   expect(adbServerOf(rig)).toEqual([server]);
 
-  process.kill(server.pid, "SIGKILL");
-  await expect.poll(() => adbServerOf(rig)).toEqual([]);
-  await expect.poll(() => rig.health(device)).toBe("running");
-  expect(await shell(rig, device, "getprop", "sys.boot_completed")).toBe("1");
+  for (const signal of ["SIGKILL", "SIGSTOP"]) {
+    const [{ pid }] = adbServerOf(rig);
+    process.kill(pid, signal);
+    await expect
+      .poll(async () => [await rig.health(device), adbServerOf(rig).map((one) => one.pid === pid)])
+      .toEqual(["running", [false]]);
+    expect(await shell(rig, device, "getprop", "sys.boot_completed")).toBe("1");
+  }
   await rig.driver.remove(device, rig.signal);
   expect(adbServerOf(rig)).toEqual([]);
 });

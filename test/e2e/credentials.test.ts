@@ -2,7 +2,7 @@ import { DatabaseSync } from "node:sqlite";
 import { PassThrough } from "node:stream";
 import { afterAll, expect, test } from "vitest";
 import { connectDaemon } from "../../src/daemon/client.ts";
-import { readInstallId } from "../../src/system/config-files.ts";
+import { readInstallId } from "../../src/system/config-header.ts";
 import { Home } from "../../src/system/home.ts";
 import { runningProcess } from "../../src/system/service-record.ts";
 import { TestHost } from "../support/host.ts";

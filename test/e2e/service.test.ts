@@ -6,6 +6,7 @@ import { expect, test } from "vitest";
 import { connectSupervisor } from "../../src/supervisor/client.ts";
 import { findOnPath } from "../../src/system/exec.ts";
 import { Home } from "../../src/system/home.ts";
+import { findProcess } from "../../src/system/process-table.ts";
 import { runningProcess } from "../../src/system/service-record.ts";
 import { processesNaming, succeeded } from "../support/commands.ts";
 import { TestHost } from "../support/host.ts";
@@ -84,6 +85,15 @@ test("the LaunchAgent keeps the host up through a crash, a hang and an update, a
     env: host.env,
   });
   await expect.poll(async () => (await host.json("status")).release?.version, { interval: 500 }).toBe("9.0.0");
+
+  // It lasts after a hang too. A start by hand goes through the service, and so has none of this shell's variables.
+  await host.set({ "supervisor.hangSeconds": 300 });
+  process.kill((await runningProcess(home, "supervisor")).pid, "SIGSTOP");
+  await succeeded(host.cli("stop"));
+  await expect.poll(() => processesNaming(host.scratch)).toEqual([]);
+  expect((await succeeded(host.cli("start", "--detach"))).stderr).toBe("");
+  const supervisor = await findProcess((await runningProcess(home, "supervisor")).pid);
+  expect(keepers().map(({ pid }) => pid)).toEqual([supervisor.parentPid]);
 
   const { stdout } = await succeeded(host.cli("uninstall"));
   expect([stdout, existsSync(service.file), existsSync(home.hostConfig)]).toEqual([

@@ -2,6 +2,7 @@ import { X509Certificate } from "node:crypto";
 import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { buildProgram } from "../../src/cli/program.ts";
 import { decodeInvitation, encodeInvitation, newToken } from "../../src/contract/tokens.ts";
 import { issueAuthority, issueServerCertificate } from "../../src/frontend/certificates.ts";
 import { launch, SIMHOST } from "../support/commands.ts";
@@ -225,6 +226,22 @@ describe("each failure names the next step", () => {
         stderr: expect.stringContaining("simhost start"),
       });
     }
+  });
+
+  test("each command is found alone as it is in the help, and a mistyped one is pointed out", async () => {
+    const namesIn = (program) => program.commands.map((command) => command.name());
+    const action = () => async () => undefined;
+    const all = namesIn(await buildProgram(action));
+    for (const name of all) {
+      const alone = namesIn(await buildProgram(action, name));
+      expect(alone, name).toContain(name);
+      expect(alone.length, name).toBeLessThan(all.length);
+    }
+    for (const words of [["staus"], ["help", "staus"]])
+      expect(await TestHost.forTest().cli(...words)).toMatchObject({
+        code: 2,
+        stderr: expect.stringContaining("Did you mean status?"),
+      });
   });
 
   test("help says what clean means on each platform", async () => {

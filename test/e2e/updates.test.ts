@@ -1,9 +1,10 @@
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, symlinkSync, unlinkSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { ENGINE_PACKAGES } from "../../src/daemon/client.ts";
 import { connectSupervisor } from "../../src/supervisor/client.ts";
 import { Home } from "../../src/system/home.ts";
 import { readPin } from "../../src/system/pin.ts";
@@ -36,12 +37,15 @@ async function hostWithPage(prepare = offlineNpm) {
   return { host, alice, lease, expectRunning, prepared };
 }
 
-async function startRegistry(version, tarball) {
+async function startRegistry(...tarballs) {
+  const manifests = tarballs.map((file) => JSON.parse(execFileSync("tar", ["-xzOf", file, "package/package.json"])));
   const server = createServer((request, response) => {
-    if (request.url.endsWith(".tgz")) return response.end(readFileSync(tarball));
-    const manifest = JSON.parse(execFileSync("tar", ["-xzOf", tarball, "package/package.json"]));
-    const dist = { tarball: `http://${request.headers.host}/simhost.tgz` };
-    response.end(JSON.stringify({ name: "simhost", versions: { [version]: { ...manifest, dist } } }));
+    const at = manifests.findIndex(({ name }) => request.url.replace(".tgz", "") === `/${name}`);
+    if (at < 0) return response.writeHead(404).end();
+    if (request.url.endsWith(".tgz")) return response.end(readFileSync(tarballs[at]));
+    const { name, version } = manifests[at];
+    const dist = { tarball: `http://${request.headers.host}/${name}.tgz` };
+    response.end(JSON.stringify({ name, versions: { [version]: { ...manifests[at], dist } } }));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => server.close().closeAllConnections());
@@ -49,7 +53,7 @@ async function startRegistry(version, tarball) {
 }
 
 test("a page's state survives two updates and a rollback, and nothing older is put back", async () => {
-  const registry = await startRegistry("9.0.0", next);
+  const registry = await startRegistry(next);
   const { host, alice, lease, expectRunning } = await hostWithPage((unstarted) => offlineNpm(unstarted, registry));
   const engine = host.enginePid(lease.id);
   expect((await host.json("rollback")).reason).toBe("no_previous_release");
@@ -66,7 +70,7 @@ test("a page's state survives two updates and a rollback, and nothing older is p
 
   // This one has another engine and a migration. It waits for the command that is under way.
   const edits = [
-    ['"agent-device": "0.21.36"', '"agent-device": "0.21.99"'],
+    ['"agent-device":"0.21.36"', '"agent-device":"0.21.99"'],
     withMigration({ additive: "CREATE TABLE newer (id TEXT)" }),
   ];
   const tarball = packer.pack("9.1.0", { edits, engineVersion: "0.21.99" });
@@ -96,11 +100,11 @@ test("a page's state survives two updates and a rollback, and nothing older is p
 test("a release that does not fit is refused with nothing changed, and one that does not come up is undone", async () => {
   const { host, alice, expectRunning } = await hostWithPage();
   const before = (await host.json("status")).processes;
-  const protocol = 'name: "allocator",\n  versions: { min: 1, max: 1 }';
+  const protocol = 'name:"allocator",versions:{min:1,max:1}';
   const unfit = [
     [[protocol, protocol.replaceAll("1", "2")], "speaks 2 to 2 of the allocator protocol"],
-    [["CONFIG_VERSION = 1", "CONFIG_VERSION = 2"], "uses config version 2"],
-    [['"agent-device": "0.21.36"', '"agent-device": "0.21.99"'], "engine is not as pinned"],
+    [["CONFIG_VERSION=1", "CONFIG_VERSION=2"], "uses config version 2"],
+    [['"agent-device":"0.21.36"', '"agent-device":"0.21.99"'], "engine is not as pinned"],
     [withMigration("CREATE TABLE newer (id TEXT)"), "no way back"],
     [withMigration({ additive: "DELETE FROM leases" }), "would lose sight of live leases"],
   ];
@@ -175,10 +179,22 @@ test("an update that is cut off at any step is undone or completed at the next s
     expect((await connectSupervisor(new Home(host.home)).call("deploys", {})).at(-1).outcome, points[0]).toBe(outcome);
     await expectRunning(version);
   }
+
+  // The owner's own way out of a deploy that was cut off stands.
+  crashes.arm(["after switch"]);
+  const asking = host.launch("update", "--to", packer.pack("9.2.0"));
+  await crashes.at("after switch");
+  asking.child.kill();
+  await succeeded(host.cli("rollback"));
+  await host.start();
+  await expect.poll(() => host.records("supervisor", "deploys")).toEqual([]);
+  expect(readPin(new Home(host.home)).current.version).toBe(VERSION);
+  await expectRunning(VERSION);
 });
 
 test("the way back is the release that was running, even if its files have since been replaced", async () => {
-  const host = offlineNpm(TestHost.forTest());
+  const engine = Object.entries(ENGINE_PACKAGES).map(([name, version]) => packer.packEmpty(name, version));
+  const host = offlineNpm(TestHost.forTest(), await startRegistry(...engine));
   const checkout = join(host.scratch, "package");
   execFileSync("tar", ["-xzf", next, "-C", host.scratch]);
   symlinkSync(join(ROOT, "node_modules"), join(checkout, "node_modules"));
@@ -187,11 +203,16 @@ test("the way back is the release that was running, even if its files have since
 
   const broken = packer.pack("9.0.1", { programs: { daemon: 'throw new Error("broken on purpose");' } });
   execFileSync("tar", ["-xzf", broken, "-C", host.scratch]);
+  unlinkSync(join(checkout, "node_modules"));
 
   expect((await cli("update", "--to", broken)).json.message).toMatch(
     /undone, and the host runs 9.0.0 again.*Error: broken on purpose/,
   );
   await succeeded(cli("stop"));
   await succeeded(cli("start", "--detach"));
-  expect((await cli("status")).json.release.version).toBe("9.0.0");
+  const { release } = (await cli("status")).json;
+  expect([release.version, readManifest(join(release.root, "../agent-device")).version]).toEqual([
+    "9.0.0",
+    ENGINE_PACKAGES["agent-device"],
+  ]);
 });

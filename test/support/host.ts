@@ -17,10 +17,10 @@ import { setSetting } from "../../src/system/config-files.ts";
 import { spawnDetached } from "../../src/system/exec.ts";
 import { readIfPresent, writePrivateFile } from "../../src/system/files.ts";
 import { Home } from "../../src/system/home.ts";
+import { memoryFlags } from "../../src/system/memory.ts";
 import { pinnedRoot } from "../../src/system/pin.ts";
 import { identify, waitForExit } from "../../src/system/processes.ts";
 import { programPath } from "../../src/system/release.ts";
-import { memoryFlags } from "../../src/system/service.ts";
 import { runningProcess } from "../../src/system/service-record.ts";
 import { AGENT_DEVICE, BASE_ENV, clearScratch, launch, processesNaming, SIMHOST, scratchDir } from "./commands.ts";
 import { StandIns } from "./stand-ins.ts";
@@ -160,7 +160,7 @@ export class TestHost {
       for (const [name, text] of certificates ?? []) writePrivateFile(join(home.tls, name), text);
     const env = { ...BASE_ENV, ...this.env };
     const program = programPath("supervisor", pinnedRoot(home));
-    const child = spawnDetached(process.execPath, [...memoryFlags(program), program, home.root], {
+    const child = spawnDetached(process.execPath, [...memoryFlags("supervisor", program), program, home.root], {
       env,
       cwd: home.root,
       logFile: home.log("supervisor"),

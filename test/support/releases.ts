@@ -19,6 +19,14 @@ export class Packer {
     this.#packed = join(this.#dir, execFileSync("npm", ["pack", ...flags], { cwd: ROOT, encoding: "utf8" }).trim());
   }
 
+  packEmpty(name, version) {
+    const [dir, tarball] = [join(this.#dir, name), join(this.#dir, `${name}.tgz`)];
+    mkdirSync(join(dir, "package"), { recursive: true });
+    writeFileSync(join(dir, "package/package.json"), JSON.stringify({ name, version }));
+    execFileSync("tar", ["-czf", tarball, "-C", dir, "package"]);
+    return tarball;
+  }
+
   /** `edits` are `[text, replacement]` pairs for the bundled programs. `programs` replaces whole ones. */
   pack(version, { edits = [], programs = {}, engineVersion } = {}) {
     const [dir, tarball] = [join(this.#dir, version), join(this.#dir, `${version}.tgz`)];
@@ -40,11 +48,18 @@ export class Packer {
 
     const bundles = join(dir, "package/dist/programs");
     for (const [text, replacement] of edits) {
+      // The bundler may break a line between any two tokens.
+      const pattern = new RegExp(
+        text
+          .split(/\b|(?<=\W)/)
+          .map(RegExp.escape)
+          .join("\\n?"),
+      );
       const files = readdirSync(bundles)
         .map((name) => join(bundles, name))
-        .filter((file) => readFileSync(file, "utf8").includes(text));
+        .filter((file) => pattern.test(readFileSync(file, "utf8")));
       expect(files, `programs that hold ${text}`).not.toEqual([]);
-      for (const file of files) rewrite(file, (code) => code.replace(text, replacement));
+      for (const file of files) rewrite(file, (code) => code.replace(pattern, replacement));
     }
     for (const [name, code] of Object.entries(programs)) writeFileSync(join(bundles, `${name}.js`), code);
     execFileSync("tar", ["-czf", tarball, "-C", dir, "package"]);
@@ -54,7 +69,7 @@ export class Packer {
 
 /** An edit that gives the daemon one more migration. */
 export function withMigration(migration) {
-  return ["var DaemonStore = class", `DAEMON_MIGRATIONS.push(${JSON.stringify(migration)});\nvar DaemonStore = class`];
+  return [",DaemonStore=class", `,added=DAEMON_MIGRATIONS.push(${JSON.stringify(migration)}),DaemonStore=class`];
 }
 
 /** Keeps a test host's npm off the network and out of the user's cache. */

@@ -2,11 +2,11 @@ import { existsSync } from "node:fs";
 import type { Command } from "commander";
 import { RESTART_WAIT_MS } from "../../client/local-host.ts";
 import { hostSettingsSchema } from "../../contract/config.ts";
-import { messageOf } from "../../contract/errors.ts";
+
 import { parseInput } from "../../contract/parse.ts";
 import type { StopReport } from "../../contract/supervisor-protocol.ts";
-import { connectSupervisor } from "../../supervisor/client.ts";
-import { wakeService } from "../../supervisor/service/manager.ts";
+import { connectSupervisor, leaveStopMark } from "../../supervisor/client.ts";
+
 import { terminate, waitForExit } from "../../system/processes.ts";
 import { runningProcess } from "../../system/service-record.ts";
 import type { Action, Context } from "../context.ts";
@@ -25,10 +25,9 @@ async function start(context: Context, options: { listen?: string; detach?: bool
   if (options.listen !== undefined) parseInput(hostSettingsSchema, { listen: options.listen }, "address");
   const { startDetached, startInThisProcess } = await launcher();
   const { url, caFile } = options.detach
-    ? await startDetached(home, options.listen)
+    ? await startDetached(home, options.listen, context.out)
     : await startInThisProcess(home, options.listen, { onStopped: (report) => context.out.note(describeStop(report)) });
-  if (options.detach)
-    await wakeService(home).catch((error: unknown) => context.out.note(`Warning: ${messageOf(error)}`));
+
   const howToStop = options.detach ? "`simhost stop`" : "Ctrl-C";
   context.out.result(
     { url, caFile },
@@ -49,6 +48,8 @@ export async function stopHost(context: Context, release: boolean): Promise<Stop
         () => true,
         () => false,
       ));
+  // A supervisor that answers leaves the mark itself.
+  if (!answers) leaveStopMark(home);
   if (supervisor && !answers) {
     context.out.note(`The supervisor (pid ${supervisor.pid}) does not answer, so it is killed.`);
     await terminate(supervisor, 0);

@@ -54,7 +54,7 @@ async function resume(context: Context): Promise<undefined> {
   const home = context.ownerHome();
   if (existsSync(home.hostConfig) && !(await runningProcess(home, "supervisor"))) {
     context.out.note("Starting the supervisor, which is not running.");
-    await (await launcher()).startDetached(home);
+    await (await launcher()).startDetached(home, undefined, context.out);
   }
   const supervisor = await context.supervisor();
   const epoch = await supervisor.call("resume", {});

@@ -4,7 +4,7 @@ import type { Action, Context } from "../context.ts";
 async function serve(context: Context): Promise<undefined> {
   // Loaded on demand, as no other command needs the MCP library.
   const { serveOverStdio } = await import("../../mcp/stdio.ts");
-  await serveOverStdio(context.simhost);
+  await serveOverStdio({ host: context.hostName });
 }
 
 export function addMcpCommand(program: Command, action: Action): void {

@@ -4,7 +4,7 @@ import * as z from "zod";
 import { SimhostError } from "../../contract/errors.ts";
 import { poll } from "../../system/clock.ts";
 import { hasExited, spawnDetached } from "../../system/exec.ts";
-import { logTail, makePrivateDir, readRecord, writeJsonFile } from "../../system/files.ts";
+import { errorCode, logTail, makePrivateDir, readRecord, writeJsonFile } from "../../system/files.ts";
 import { Mutex } from "../../system/mutex.ts";
 import { identify, isAlive, ProcessFamily, processIdentitySchema } from "../../system/processes.ts";
 import { Adb, privateServerEnvironment } from "./adb.ts";
@@ -12,8 +12,22 @@ import { askAdbServer, freePort } from "./ports.ts";
 import { sdkTool } from "./sdk.ts";
 
 const START_MS = 15_000;
+/** Counting tries, and not time, keeps a machine that has slept from taking its server for hung. */
+const MISSED_TRIES = 3;
 
 const recordSchema = z.object({ port: z.number(), process: processIdentitySchema.optional() });
+
+async function isHung(port: number, signal: AbortSignal): Promise<boolean> {
+  for (let tries = 0; tries < MISSED_TRIES; tries++) {
+    const timedOut = await askAdbServer(port, "host:version", signal).then(
+      () => false,
+      (error: unknown) => errorCode(error) === "ABORT_ERR",
+    );
+    signal.throwIfAborted();
+    if (!timedOut) return false;
+  }
+  return true;
+}
 
 /** Our own adb server. It outlives our restarts, runs while there is an emulator, and is never somebody else's. */
 export class AdbServer {
@@ -30,11 +44,12 @@ export class AdbServer {
     this.#configuredPort = configuredPort;
   }
 
-  /** A server that has died comes back on the same port, since leases have been told that port. */
+  /** A server that has died or hangs comes back on the same port, since leases have been told that port. */
   connect(signal: AbortSignal): Promise<Adb> {
     return this.#mutex.run("server", signal, async () => {
       const record = readRecord(this.#recordFile, recordSchema);
-      if (record?.process && (await isAlive(record.process))) return new Adb(record.port);
+      if (record?.process && (await isAlive(record.process)) && !(await isHung(record.port, signal)))
+        return new Adb(record.port);
       // A crash of ours may have come between the last start and its record.
       await this.#family.kill(signal);
       const wanted = record?.port ?? this.#configuredPort() ?? 0;

@@ -6,6 +6,7 @@ import type { Catalog } from "../../contract/shape.ts";
 import type { Check } from "../../contract/upkeep.ts";
 import { readIfPresent } from "../../system/files.ts";
 import type { OwnedRoot } from "../../system/owned-root.ts";
+import type { ProcessRow } from "../../system/process-table.ts";
 import { isAlive } from "../../system/processes.ts";
 import type { Borrowed, DeviceRef, Downloader, Driver, DriverTiming, Health, Inventory } from "../driver.ts";
 import { Adb, serialOf } from "./adb.ts";
@@ -59,16 +60,22 @@ export class AndroidDriver implements Driver {
   /** A device is alive while its process is. Being off adb is transitional, and is mended here. */
   async inspect(signal: AbortSignal): Promise<Inventory> {
     const devices = new Map<string, Health>();
+    const living = new Map<string, EmulatorRecord>();
     for (const id of this.#root.entries()) {
       const record = this.#recordOf(id);
       const alive = record !== undefined && (await isAlive(record.process));
-      // Trouble with adb must not hide the death of another emulator.
-      const health = alive ? await this.#reconnect(id, record, signal).catch(() => "unknown" as const) : "stopped";
-      devices.set(id, record ? health : "unknown");
+      if (alive) living.set(id, record);
+      devices.set(id, record && !alive ? "stopped" : "unknown");
     }
+    // Trouble with adb must not hide the death of another emulator.
+    for (const id of await this.#reconnect(living, signal).catch(() => [])) devices.set(id, "running");
+
+    const pids = new Set([...living.values()].map((record) => record.process.pid));
     // The folders are read again, for a device that was made while the process table was being read.
-    const isOurs = (words: string[]): boolean =>
-      [...devices.keys(), ...this.#root.entries()].some((id) => this.#avd(id).family.marks(words));
+    const isOurs = (row: ProcessRow): boolean =>
+      pids.has(row.pid) ||
+      pids.has(row.parentPid) ||
+      [...devices.keys(), ...this.#root.entries()].some((id) => this.#avd(id).family.marks(row.words()));
     return { devices, bootedAt: new Map(this.#bootedAt), external: findSdkRoot() ? await emulatorsByHand(isOurs) : [] };
   }
 
@@ -108,7 +115,7 @@ export class AndroidDriver implements Driver {
     if (access.platform !== "android") throw new Error("it is not an emulator");
     const recorded = shape.udid === undefined ? this.#recordOf(id)?.process : await emulatorOnSerial(shape.udid);
     const emulator = recorded && (await isAlive(recorded)) ? recorded : undefined;
-    // Without a server on that port, adb would start one of its own.
+    // A server that has died must not make the emulator look dead.
     if (emulator && shape.udid === undefined) await this.#server.connect(signal);
     const probe = await probeEmulator(
       access,
@@ -155,16 +162,22 @@ export class AndroidDriver implements Driver {
     return running;
   }
 
-  /** Brings back a server that has died, and tells it about the emulator again. */
-  async #reconnect(id: string, record: EmulatorRecord, signal: AbortSignal): Promise<Health> {
+  /** Brings back a server that has died, and tells it about the emulators again. Returns those that are on it. */
+  async #reconnect(living: Map<string, EmulatorRecord>, signal: AbortSignal): Promise<string[]> {
+    if (living.size === 0) return [];
     const adb = await this.#server.connect(signal);
-    const serial = serialOf(record.port);
-    if ((await adb.devices(signal)).get(serial) !== "device") {
-      await adb.announce(record.port, signal);
-      return "unknown";
+    const states = await adb.devices(signal);
+    const connected: string[] = [];
+    for (const [id, record] of living) {
+      const serial = serialOf(record.port);
+      if (states.get(serial) !== "device") {
+        await adb.announce(record.port, signal).catch(() => undefined);
+        continue;
+      }
+      if (!this.#bootedAt.has(id)) await this.#noteBootTime(id, { ...record, adb, serial }, signal);
+      connected.push(id);
     }
-    if (!this.#bootedAt.has(id)) await this.#noteBootTime(id, { ...record, adb, serial }, signal);
-    return "running";
+    return connected;
   }
 
   /** By our clock and the guest's uptime, since the guest's own clock is the snapshot's. */

@@ -43,6 +43,8 @@ export class Avd {
   }
 
   async create({ modelId, runtimeId }: ResolvedShape, signal: AbortSignal): Promise<void> {
+    // `--force` alone is not known to remove a used disk.
+    await rm(this.dir, { recursive: true, force: true });
     const args = ["create", "avd", "--force", "-n", AVD_NAME, "-k", runtimeId, "-d", modelId];
     const result = await runTool(sdkTool("avdmanager"), args, {
       timeoutMs: CREATE_MS,

@@ -1,7 +1,8 @@
 /** Emulators that somebody else started. They are found in the process table, so counting them touches nothing. */
 
 import type { ExternalDevice } from "../../contract/device.ts";
-import { listProcesses } from "../../system/process-table.ts";
+import { SimhostError } from "../../contract/errors.ts";
+import { listProcesses, type ProcessRow } from "../../system/process-table.ts";
 import type { ProcessIdentity } from "../../system/processes.ts";
 import type { Borrowed } from "../driver.ts";
 import { Adb, serialOf } from "./adb.ts";
@@ -17,10 +18,10 @@ async function usersServer(signal: AbortSignal): Promise<Adb | undefined> {
 }
 
 /** An emulator started without `-port` does not show its serial, so it goes by its PID. */
-export async function emulatorsByHand(isOurs: (words: string[]) => boolean): Promise<ExternalDevice[]> {
+export async function emulatorsByHand(isOurs: (row: ProcessRow) => boolean): Promise<ExternalDevice[]> {
   const rows = (await listProcesses()).flatMap((row) => {
     const command = parseEmulatorCommand(row.args());
-    return command && !isOurs(row.words()) ? [{ ...row, ...command }] : [];
+    return command && !isOurs(row) ? [{ ...row, ...command }] : [];
   });
   // The launcher may stay alive as the parent of the real process.
   const leaves = rows.filter(({ pid }) => !rows.some(({ parentPid }) => parentPid === pid));
@@ -34,6 +35,12 @@ export async function emulatorOnSerial(serial: string): Promise<ProcessIdentity 
 export async function borrowEmulator(serial: string, signal: AbortSignal): Promise<Borrowed | undefined> {
   const adb = await usersServer(signal);
   if (!adb || !/^emulator-\d+$/.test(serial) || (await adb.devices(signal)).get(serial) !== "device") return undefined;
+  if (!(await emulatorOnSerial(serial)))
+    throw new SimhostError(
+      "device_unavailable",
+      `${serial} was started without -port, so the host cannot tell which process it is.`,
+      `Start it with \`emulator -avd NAME -port ${serial.replace("emulator-", "")}\`.`,
+    );
   const [name = serial] = await adb.console(serial, ["avd", "name"], signal);
   const [osVersion, apiLevel] = await Promise.all(
     ["release", "sdk"].map((key) => adb.shell(serial, ["getprop", `ro.build.version.${key}`], signal)),

@@ -42,11 +42,13 @@ export class IosDriver implements Driver {
   readonly seats = new IosSeatDriver();
   readonly #set: DeviceSet;
   readonly #templates: Templates;
+  readonly #setPaths: string[];
   readonly #log: Log;
   #xcodeBuild: string | undefined;
 
   constructor(devices: OwnedRoot, templates: OwnedRoot, installId: string, log: Log) {
     this.#log = log;
+    this.#setPaths = [devices.path, templates.path];
     this.#set = new DeviceSet(devices);
     this.#templates = new Templates(new DeviceSet(templates));
     this.downloader = new RuntimeDownloader(installId);
@@ -159,7 +161,7 @@ export class IosDriver implements Driver {
 
   async restartService(signal: AbortSignal): Promise<string | undefined> {
     if (!hasXcrun()) return "the host has no Xcode.";
-    return restartSimulatorService(this.#set.root.path, signal);
+    return restartSimulatorService(this.#setPaths, signal);
   }
 
   async borrow(udid: string, signal: AbortSignal): Promise<Borrowed | undefined> {

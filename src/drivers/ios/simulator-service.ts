@@ -15,7 +15,7 @@ export async function simulatorServicePid(): Promise<number | undefined> {
  * Ends the service, which comes back by itself at the next call. That disturbs this user's simulators in every device
  * set, and the service may be too wedged to list them, so they are found by their processes.
  */
-export async function restartSimulatorService(ourSet: string, signal: AbortSignal): Promise<string | undefined> {
+export async function restartSimulatorService(ourSets: string[], signal: AbortSignal): Promise<string | undefined> {
   const options = { timeoutMs: CALL_MS, signal };
   const found = await runTool("pgrep", ["-x", "-U", String(process.getuid?.()), "launchd_sim"], options);
   if (found.exitCode > 1) throw new Error(`pgrep failed: ${saidBy(found)}`);
@@ -23,7 +23,8 @@ export async function restartSimulatorService(ourSet: string, signal: AbortSigna
   const others: string[] = [];
   for (const pid of found.stdout.match(/\d+/g) ?? []) {
     const command = (await findProcess(Number(pid)))?.args().join(" ");
-    if (command && !command.includes(`${ourSet}/`)) others.push(/[\dA-F-]{36}/i.exec(command)?.[0] ?? `pid ${pid}`);
+    if (command && !ourSets.some((set) => command.includes(`${set}/`)))
+      others.push(/[\dA-F-]{36}/i.exec(command)?.[0] ?? `pid ${pid}`);
   }
   if (others.length > 0) {
     return `simulators that simhost does not manage are booted (${others.join(", ")}).`;

@@ -12,12 +12,6 @@ const BOOT_MS = 600_000;
 const POLL_MS = 500;
 const ALREADY_BOOTED = /current state: Boot(ed|ing)/;
 
-class MigrationFailed extends Error {
-  constructor() {
-    super("its data migration failed");
-  }
-}
-
 /** What simctl does to the simulators of one device set. */
 export class SimulatorSet {
   readonly #setFlags: () => string[];
@@ -46,7 +40,7 @@ export class SimulatorSet {
     await this.#untilSteady(udid, signal, ["Creating", "Shutting Down"]);
     await this.#require(["boot", udid], signal, BOOT_MS, ALREADY_BOOTED);
     const { stdout, stderr } = await this.#require(["bootstatus", udid, "-b"], signal, BOOT_MS, ALREADY_BOOTED);
-    if (migrationFailed(stdout + stderr)) throw new MigrationFailed();
+    if (migrationFailed(stdout + stderr)) throw new Error("its data migration failed");
     await poll(signal, POLL_MS, async () => {
       const state = await this.#untilSteady(udid, signal, ["Booting"]);
       if (state !== "Booted") throw new Error(`it was ${state ?? "gone"} after its boot`);

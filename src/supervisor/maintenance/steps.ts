@@ -46,6 +46,7 @@ export const STEPS: Record<string, Step> = {
     return { note: busyLeases.length > 0 ? `Commands are cancelled on ${busyLeases.join(", ")}.` : undefined };
   },
 
+  // The first call ends the leases and their engines. The next step repeats it only to see the devices go.
   "end-leases": async ({ services, signal }, { epoch }) => {
     await services.daemon.call("drainAllocator", { epoch }, { timeoutMs: 120_000, signal });
     return {};

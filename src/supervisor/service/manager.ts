@@ -141,9 +141,10 @@ export async function installService(home: Home): Promise<InstalledService> {
   }
 }
 
-/** After a `start` by hand, so that the service looks after the host again. */
 export async function wakeService(home: Home): Promise<void> {
-  if (existsSync(home.launcher)) await managerFor(home)?.start();
+  const manager = managerFor(home);
+  if (!manager) throw new SimhostError("service_failed", "Neither launchctl nor systemctl is on the PATH.");
+  await manager.start();
 }
 
 /** Returns the file that it removed, if there was one. */

@@ -25,7 +25,7 @@ import { KEEP_RECORDS_MS } from "../store.ts";
 import { continuitySteps } from "./continuity-steps.ts";
 import { ownRelease } from "./own-release.ts";
 import { requirePrevious } from "./releases.ts";
-import { deploySteps, requireHealthy, targetOf } from "./steps.ts";
+import { deploySteps, requireHealthy, targetOf, unpinTarget } from "./steps.ts";
 
 const UNTIL_HAND_OVER = ["keep", "preflight", "drain", "capture-before", "switch", "hand-over"];
 const AFTER_EITHER = ["engines", "judge", "enforce", "reopen", "tidy"];
@@ -126,7 +126,7 @@ export class Deploys {
       new SimhostError("update_interrupted", "The supervisor ended before it was done.", "Run it again.");
     const undone = deploy.failure ? deploy : this.#runner.save(undoing(deploy, failureOf(cause)));
     if (undone.todo[0] !== "switch-back") return;
-    writePin(home, undone.pinBefore);
+    unpinTarget(home, undone);
     await services.switchTo(undefined);
     this.#runner.save(this.#runner.advanced(undone));
   }
@@ -181,7 +181,9 @@ export class Deploys {
       throw new SimhostError(
         "update_in_progress",
         `The host is in the middle of its ${active.kind}.`,
-        "Wait for that to end. If it is stuck, run `simhost stop`, `simhost rollback` and `simhost start --detach`.",
+        active.kind === "replacement"
+          ? "Wait for that to end. `simhost status` shows its step."
+          : "Wait for that to end. If it is stuck, run `simhost stop`, `simhost rollback` and `simhost start --detach`.",
       );
     if (store.epochs.live().some(({ pauseReason }) => !pauseReason)) {
       throw new SimhostError(

@@ -2,25 +2,24 @@
 
 import { existsSync, lstatSync, realpathSync, statfsSync } from "node:fs";
 import { cp, link } from "node:fs/promises";
-import { delimiter, dirname, isAbsolute, join } from "node:path";
+import { isAbsolute, join } from "node:path";
 import { SimhostError } from "../../contract/errors.ts";
 import type { Deploy, Pin, Release } from "../../contract/operations.ts";
 import { formatBytes } from "../../contract/text.ts";
-import { ENGINE_PACKAGES, packageDir } from "../../daemon/client.ts";
-import { readInstallId } from "../../system/config-files.ts";
-import { findOnPath, runTool, saidBy } from "../../system/exec.ts";
+import { checkEnginePackages, ENGINE_PACKAGES, packageDir } from "../../daemon/client.ts";
+import { readInstallId } from "../../system/config-header.ts";
 import { makePrivateDir } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import { randomId } from "../../system/ids.ts";
 import { OwnedRoot } from "../../system/owned-root.ts";
 import { readPin } from "../../system/pin.ts";
 import { listProcesses } from "../../system/process-table.ts";
-import { ProcessFamily } from "../../system/processes.ts";
 import { RELEASE_ROOT, readManifest } from "../../system/release.ts";
+import { npmInstall } from "./npm.ts";
 import { ownRelease, writeOwnFiles } from "./own-release.ts";
 
 const PACKAGE_NAME = "simhost";
-const INSTALL_MS = 15 * 60_000;
+
 const NEEDED_BYTES = 2 ** 30;
 
 export function requirePrevious(home: Home): Pin {
@@ -42,6 +41,27 @@ async function linkOrCopy(from: string, to: string): Promise<void> {
     );
   makePrivateDir(to);
   await cp(from, to, { recursive: true, filter: linkFile });
+}
+
+async function keepEngine(dir: string, deployId: string, signal: AbortSignal): Promise<void> {
+  if (checkEnginePackages().ok) {
+    for (const name of Object.keys(ENGINE_PACKAGES))
+      await linkOrCopy(packageDir(name), join(dir, "node_modules", name));
+    return;
+  }
+  // An `npm install` in the installed copy has replaced the engine that this release is pinned to.
+  const failure = await npmInstall(
+    dir,
+    Object.entries(ENGINE_PACKAGES).map(([name, version]) => `${name}@${version}`),
+    deployId,
+    signal,
+  );
+  if (failure)
+    throw new SimhostError(
+      "update_failed",
+      `The running release's engine is no longer installed, and npm could not fetch it for the way back: ${failure}`,
+      "Nothing was changed. Try again when npm can reach its registry.",
+    );
 }
 
 export class Releases {
@@ -70,41 +90,17 @@ export class Releases {
       );
     }
     const [dir, name] = [this.newFolder(), PACKAGE_NAME];
-    const npm = findOnPath("npm") ?? findOnPath("npm", dirname(process.execPath));
-    if (!npm) throw new SimhostError("update_failed", "An update needs npm, which is not on the host's PATH.");
+
     // npm would read marks such as # in the tarball's own path.
     if (isAbsolute(source)) await cp(source, join(dir, "release.tgz"), { dereference: true });
 
-    const wanted = isAbsolute(source) ? "./release.tgz" : `${name}@${source}`;
-    const flags = [
-      "--prefix",
-      dir,
-      "--ignore-scripts",
-      "--omit=dev",
-      "--no-audit",
-      "--no-fund",
-      "--no-global",
-      "--loglevel=error",
-    ];
-    const env = {
-      ...process.env,
-      ...new ProcessFamily(id).env,
-      PATH: [dirname(process.execPath), process.env.PATH].join(delimiter),
-    };
-    const result = await runTool(npm, ["install", ...flags, wanted], { timeoutMs: INSTALL_MS, signal, env, cwd: dir });
-    if (result.exitCode !== 0) {
-      const said = result.stderr
-        .split("\n")
-        .filter((line) => /^npm error +\S/.test(line))
-        .slice(0, 4)
-        .join(" ")
-        .replaceAll("npm error ", "");
+    const failure = await npmInstall(dir, [isAbsolute(source) ? "./release.tgz" : `${name}@${source}`], id, signal);
+    if (failure)
       throw new SimhostError(
         "update_failed",
-        `npm could not install ${source}: ${said || saidBy(result)}`,
+        `npm could not install ${source}: ${failure}`,
         "Check the version or the file.",
       );
-    }
 
     const root = join(dir, "node_modules", name);
     if (!existsSync(root))
@@ -117,15 +113,14 @@ export class Releases {
   }
 
   /** The running release, in a place where an `npm install` or a `git pull` will not change it. */
-  async keepOwn(): Promise<Release> {
+  async keepOwn(deployId: string, signal: AbortSignal): Promise<Release> {
     const own = ownRelease();
     if (this.#root.entries().some((entry) => own.root.includes(entry))) return own;
-    const packages = join(this.newFolder(), "node_modules");
-    const root = join(packages, PACKAGE_NAME);
-    writeOwnFiles(root);
+    const dir = this.newFolder();
+    const root = join(dir, "node_modules", PACKAGE_NAME);
     // The programs are bundled, so they need no other package.
-    for (const name of Object.keys(ENGINE_PACKAGES))
-      await linkOrCopy(realpathSync(packageDir(name)), join(packages, name));
+    await keepEngine(dir, deployId, signal);
+    writeOwnFiles(root);
     return { ...own, root: realpathSync(root) };
   }
 

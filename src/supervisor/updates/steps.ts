@@ -3,10 +3,12 @@ import { OWNER_USER_ID } from "../../contract/api.ts";
 import { messageOf, SimhostError } from "../../contract/errors.ts";
 import type { Deploy, Pin, Release } from "../../contract/operations.ts";
 import { formatDuration } from "../../contract/text.ts";
-import { readInstallId } from "../../system/config-files.ts";
+import { readInstallId } from "../../system/config-header.ts";
 import type { Database } from "../../system/database.ts";
-import { writePin } from "../../system/pin.ts";
+import type { Home } from "../../system/home.ts";
+import { readPin, writePin } from "../../system/pin.ts";
 import { ProcessFamily } from "../../system/processes.ts";
+import { RELEASE_ROOT } from "../../system/release.ts";
 import type { Parts } from "../parts.ts";
 import type { StepResult } from "../step-runner.ts";
 import { hasChangedOnDisk } from "./own-release.ts";
@@ -20,6 +22,11 @@ export type DeployStep = (deploy: Deploy) => Promise<StepResult<Deploy>>;
 export function targetOf({ to }: Deploy): Release {
   if (!to) throw new Error("The deploy has no staged release");
   return to;
+}
+
+/** A pin that names any other release is the owner's choice, by a rollback since the deploy was cut off. */
+export function unpinTarget(home: Home, { to, pinBefore }: Deploy): void {
+  if (to?.root !== RELEASE_ROOT && readPin(home)?.current.root === to?.root) writePin(home, pinBefore);
 }
 
 export function asSupervisor({ home }: Parts): { principal: Principal } {
@@ -49,8 +56,8 @@ export function deploySteps(
       note: await preflight(parts, ownDatabase, deploy.kept ?? deploy.from, targetOf(deploy)),
     }),
 
-    keep: async ({ pinBefore }) => {
-      const kept = await releases.keepOwn();
+    keep: async ({ id, pinBefore }) => {
+      const kept = await releases.keepOwn(id, signal);
       if (!hasChangedOnDisk()) return { changes: { kept } };
       // From here on, even a refused update must not leave the host to whatever is in the installed copy now.
       const pin: Pin = { version: 1, current: kept, previous: pinBefore?.previous ?? kept };
@@ -88,8 +95,8 @@ export function deploySteps(
       return { againInMs: 60_000 };
     },
 
-    "switch-back": async ({ pinBefore }) => {
-      writePin(home, pinBefore);
+    "switch-back": async (deploy) => {
+      unpinTarget(home, deploy);
       await services.switchTo(undefined);
       return {};
     },

@@ -1,0 +1,32 @@
+import { delimiter, dirname } from "node:path";
+import { SimhostError } from "../../contract/errors.ts";
+import { findOnPath, runTool, saidBy } from "../../system/exec.ts";
+import { ProcessFamily } from "../../system/processes.ts";
+
+const INSTALL_MS = 15 * 60_000;
+const FLAGS = ["--ignore-scripts", "--omit=dev", "--no-audit", "--no-fund", "--no-global", "--loglevel=error"];
+
+/** Runs no script of the packages. Returns what npm said if it failed. */
+export async function npmInstall(
+  dir: string,
+  packages: string[],
+  deployId: string,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  const npm = findOnPath("npm") ?? findOnPath("npm", dirname(process.execPath));
+  if (!npm) throw new SimhostError("update_failed", "An update needs npm, which is not on the host's PATH.");
+  const env = {
+    ...process.env,
+    ...new ProcessFamily(deployId).env,
+    PATH: [dirname(process.execPath), process.env.PATH].join(delimiter),
+  };
+  const result = await runTool(npm, ["install", "--prefix", dir, ...FLAGS, ...packages], {
+    timeoutMs: INSTALL_MS,
+    signal,
+    env,
+    cwd: dir,
+  });
+  if (result.exitCode === 0) return undefined;
+  const errors = result.stderr.split("\n").filter((line) => /^npm error +\S/.test(line));
+  return errors.slice(0, 4).join(" ").replaceAll("npm error ", "") || saidBy(result) || `exit code ${result.exitCode}`;
+}
