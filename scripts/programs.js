@@ -8,14 +8,15 @@ const root = join(import.meta.dirname, "..");
 /** One file, apart from the rest: each file that a command loads adds to its start. */
 const CLI = { cli: "src/cli/main.ts" };
 
-/** Large and seldom needed. They share no code with the program that loads them, so only plain values may cross. */
-const ON_DEMAND = { mcp: "src/mcp/stdio.ts", certificates: "src/frontend/certificates.ts" };
+/** Large and seldom needed. It shares no code with the program that loads it, so only plain values may cross. */
+const ON_DEMAND = { mcp: "src/mcp/stdio.ts" };
 
 const PROGRAMS = {
   supervisor: "src/supervisor/main.ts",
   allocator: "src/allocator/main.ts",
   daemon: "src/daemon/main.ts",
   frontend: "src/frontend/main.ts",
+  issuer: "src/frontend/issuer-main.ts",
   keeper: "src/supervisor/keeper-main.ts",
   preflight: "src/preflight/main.ts",
   diagnose: "src/allocator/diagnose-main.ts",
@@ -81,6 +82,8 @@ export async function bundlePrograms(outdir, replacements = {}) {
     minifyWhitespace: true,
     minifySyntax: true,
     lineLimit: 500,
+    // One accented name in a licence would make that text twice the size.
+    legalComments: "linked",
     format: "esm",
     platform: "node",
     target: "node24",

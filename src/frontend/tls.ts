@@ -8,7 +8,7 @@ import { readInstallId } from "../system/config-header.ts";
 import { readIfPresent, writePrivateFile } from "../system/files.ts";
 import type { Home } from "../system/home.ts";
 import { namesToCover } from "./addresses.ts";
-import type { KeyedCertificate } from "./certificates.ts";
+import { issue, type KeyedCertificate, type Order } from "./issuer.ts";
 
 const RENEW_BEFORE_MS = 30 * 24 * 3_600_000;
 
@@ -54,11 +54,11 @@ function operatorTls({ tls: { certFile, keyFile, caFile } }: HostConfig): Server
 async function keptOrIssued(
   path: string,
   isUsable: (kept: KeyedCertificate) => boolean,
-  issue: (issuer: typeof import("./certificates.ts")) => Promise<KeyedCertificate>,
+  order: () => Order,
 ): Promise<KeyedCertificate> {
   const [cert, key] = [readIfPresent(`${path}.pem`), readIfPresent(`${path}.key`)];
   if (cert && key && isUsable({ cert, key })) return { cert, key };
-  const issued = await issue(await import("./certificates.ts"));
+  const issued = await issue(order());
   writePrivateFile(`${path}.key`, issued.key);
   writePrivateFile(`${path}.pem`, issued.cert);
   return issued;
@@ -72,7 +72,7 @@ export async function ensureTls(home: Home, config: HostConfig): Promise<ServerT
   const authority = await keptOrIssued(
     join(home.tls, "ca"),
     () => true,
-    (issuer) => issuer.issueAuthority(readInstallId(home.hostConfig)),
+    () => ({ kind: "authority", installId: readInstallId(home.hostConfig) }),
   );
   const isCurrent = ({ cert, key }: KeyedCertificate): boolean => {
     const leaf = new X509Certificate(cert);
@@ -83,8 +83,6 @@ export async function ensureTls(home: Home, config: HostConfig): Promise<ServerT
       names.every(assemble(cert, key, caFile).covers)
     );
   };
-  const server = await keptOrIssued(join(home.tls, "server"), isCurrent, (issuer) =>
-    issuer.issueServerCertificate(authority, names),
-  );
+  const server = await keptOrIssued(join(home.tls, "server"), isCurrent, () => ({ kind: "server", authority, names }));
   return assemble(server.cert + authority.cert, server.key, caFile);
 }

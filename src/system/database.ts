@@ -71,6 +71,8 @@ export class SqliteDatabase implements Database {
         const verdict = this.all("PRAGMA quick_check(1)")[0]?.quick_check;
         if (verdict !== "ok") throw corruptState(path, String(verdict).replaceAll("\n", " "));
         this.#connection.exec("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON");
+        // Half a megabyte. The system caches the file too.
+        this.#connection.exec("PRAGMA cache_size = -512");
       });
       this.#migrate(migrations);
     });

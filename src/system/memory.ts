@@ -2,13 +2,11 @@
 import type { Service } from "./home.ts";
 import { programPath } from "./release.ts";
 
-/** The two that no command passes through do without the optimizing compilers. The allocator's WebSocket needs WebAssembly. */
-const FLAGS: Record<Service, string> = {
-  supervisor: "--jitless",
-  allocator: "--max-opt=0",
-  daemon: "--optimize-for-size",
-  frontend: "--optimize-for-size",
-};
+const LOOK_EVERY_MS = 10_000;
+/** Less work than this between two looks is quiet. */
+const QUIET_MS = 100;
+/** This much work since the last collection is worth another. */
+const BUSY_MS = 2000;
 
 /** glibc's own default. Naming it stops glibc from raising it, after which freed memory is never given back. */
 const ENVIRONMENT = { MALLOC_TRIM_THRESHOLD_: "131072" };
@@ -19,14 +17,30 @@ function isOurs(service: Service, mainModule: string): boolean {
 }
 
 export function memoryFlags(service: Service, mainModule: string): string[] {
-  return ["--max-semi-space-size=1", ...(isOurs(service, mainModule) ? [FLAGS[service]] : [])];
+  // No request passes through the supervisor, so it does without a compiler.
+  const isJitless = service === "supervisor" && isOurs(service, mainModule);
+  return ["--max-semi-space-size=1", "--expose-gc", ...(isJitless ? ["--jitless"] : [])];
 }
 
 export function memoryEnvironment(service: Service, mainModule: string): Record<string, string> {
   return isOurs(service, mainModule) ? ENVIRONMENT : {};
 }
 
-/** It has been read by now, and browsers and engines should not inherit it. */
-export function forgetMemoryEnvironment(): void {
+/** Collects thoroughly once a busy spell is over. `--optimize-for-size` saves as much, but slows each command by a fifth. */
+function collectWhenQuiet(): void {
+  const busyMs = (): number => performance.eventLoopUtilization().active;
+  let [atLastLook, atCollection] = [0, Number.NEGATIVE_INFINITY];
+  setInterval(() => {
+    if (busyMs() - atLastLook < QUIET_MS && busyMs() - atCollection > BUSY_MS) {
+      globalThis.gc?.({ type: "major", execution: "sync", flavor: "last-resort" });
+      atCollection = busyMs();
+    }
+    atLastLook = busyMs();
+  }, LOOK_EVERY_MS).unref();
+}
+
+export function staySmall(): void {
+  // It has been read by now, and browsers and engines should not inherit it.
   for (const name of Object.keys(ENVIRONMENT)) delete process.env[name];
+  collectWhenQuiet();
 }

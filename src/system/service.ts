@@ -13,7 +13,7 @@ import { spawnDetached } from "./exec.ts";
 import { logTail, makePrivateDir } from "./files.ts";
 import { CAPABILITIES, Home, type Service } from "./home.ts";
 import { createLog, type Log } from "./log.ts";
-import { forgetMemoryEnvironment, memoryEnvironment, memoryFlags } from "./memory.ts";
+import { memoryEnvironment, memoryFlags, staySmall } from "./memory.ts";
 import { identify } from "./processes.ts";
 
 import { serveRpc } from "./rpc-server.ts";
@@ -80,7 +80,7 @@ function report(message: z.infer<typeof startReportSchema>): Promise<void> {
 /** The body of a service's `main`. All state is durable, so SIGTERM needs no more care than SIGKILL gets. */
 export async function runService(service: Service, start: (context: ServiceContext) => Promise<void>): Promise<void> {
   process.umask(0o077);
-  forgetMemoryEnvironment();
+  staySmall();
   const home = Home.fromEnvironment();
   const log = createLog(home.log(service));
   const fail = (error: unknown): never => {

@@ -1,10 +1,11 @@
-/** Issues the private CA and the server's certificate. It is loaded only when one is needed. */
+/** Reads an order for the private CA or the server's certificate, and prints that with its key. */
 import "reflect-metadata";
 import { createPrivateKey, KeyObject, webcrypto } from "node:crypto";
 import { isIP } from "node:net";
+import { json } from "node:stream/consumers";
 import * as x509 from "@peculiar/x509";
-
-export type KeyedCertificate = { cert: string; key: string };
+import { messageOf } from "../contract/errors.ts";
+import { type KeyedCertificate, orderSchema } from "./issuer.ts";
 
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 const DAY_MS = 24 * 3_600_000;
@@ -26,7 +27,7 @@ function keyed(certificate: x509.X509Certificate, keys: webcrypto.CryptoKeyPair)
   return { cert: `${certificate.toString("pem")}\n`, key };
 }
 
-export async function issueAuthority(installId: string): Promise<KeyedCertificate> {
+async function issueAuthority(installId: string): Promise<KeyedCertificate> {
   const keys = await newKeys();
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
     name: [{ CN: [`simhost CA ${installId}`] }],
@@ -42,7 +43,7 @@ export async function issueAuthority(installId: string): Promise<KeyedCertificat
   return keyed(certificate, keys);
 }
 
-export async function issueServerCertificate(authority: KeyedCertificate, names: string[]): Promise<KeyedCertificate> {
+async function issueServerCertificate(authority: KeyedCertificate, names: string[]): Promise<KeyedCertificate> {
   const issuer = new x509.X509Certificate(authority.cert);
   const pkcs8 = new Uint8Array(createPrivateKey(authority.key).export({ type: "pkcs8", format: "der" }));
   const keys = await newKeys();
@@ -62,4 +63,15 @@ export async function issueServerCertificate(authority: KeyedCertificate, names:
     ],
   });
   return keyed(certificate, keys);
+}
+
+try {
+  const order = orderSchema.parse(await json(process.stdin));
+  const issued = await (order.kind === "authority"
+    ? issueAuthority(order.installId)
+    : issueServerCertificate(order.authority, order.names));
+  console.log(JSON.stringify(issued));
+} catch (error) {
+  console.error(messageOf(error));
+  process.exitCode = 1;
 }
