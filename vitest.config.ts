@@ -10,7 +10,7 @@ export default defineConfig({
     // No test changes a module, and loading them anew for each file takes a second.
     isolate: false,
     globalSetup: "test/support/node-snapshot.ts",
-    // Much of a test is waiting, so one more than the two cores that CI has.
-    maxWorkers: 3,
+    // Half of a test is waiting, so twice the two cores that CI has.
+    maxWorkers: 4,
   },
 });

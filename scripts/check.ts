@@ -1,23 +1,34 @@
-/** Lint, import rules, tests and the package. Set-up has already checked the types, by building. Arguments go to Vitest. */
-import { spawnSync } from "node:child_process";
+/** Lint, import rules, the package and the tests. Set-up has already checked the types, by building. Arguments go to Vitest. */
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
+import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
+
+type Check = [tool: string, ...args: string[]];
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const vitestArgs = process.argv.slice(2);
-const steps: [tool: string, ...args: string[]][] = [
+const checks: Check[] = [
   ["biome", "ci", "--error-on-warnings"],
   ["tsc", "-p", "console"],
   ["tsc", "-p", "bench"],
   ["depcruise", "src"],
   ["knip", "--no-progress"],
   ["node", "scripts/reference.ts", "--check"],
-  ["vitest", "run", ...vitestArgs],
 ];
-if (vitestArgs.length === 0) steps.push(["node", "scripts/check-package.ts", "--quick"]);
+if (vitestArgs.length === 0) checks.push(["node", "scripts/check-package.ts", "--quick"]);
 
-for (const [tool, ...args] of steps) {
-  console.log(`\n> ${tool} ${args.join(" ")}`);
-  const file = tool === "node" ? process.execPath : `${root}node_modules/.bin/${tool}`;
-  const { status } = spawnSync(file, args, { cwd: root, stdio: "inherit" });
-  if (status !== 0) process.exit(status ?? 1);
+function fileOf(tool: string): string {
+  return tool === "node" ? process.execPath : `${root}node_modules/.bin/${tool}`;
 }
+
+/** They run side by side, so each one's output is printed whole, at its end. */
+async function passes([tool, ...args]: Check): Promise<boolean> {
+  const child = spawn(fileOf(tool), args, { cwd: root, stdio: ["ignore", "pipe", "pipe"] });
+  const [stdout, stderr] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "exit")]);
+  console.log(`> ${tool} ${args.join(" ")}: ${child.exitCode === 0 ? "ok" : "FAILED"}\n${stdout}${stderr}`);
+  return child.exitCode === 0;
+}
+
+if ((await Promise.all(checks.map(passes))).includes(false)) process.exit(1);
+process.exit(spawnSync(fileOf("vitest"), ["run", ...vitestArgs], { cwd: root, stdio: "inherit" }).status ?? 1);

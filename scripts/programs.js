@@ -93,8 +93,10 @@ export async function bundlePrograms(outdir, replacements = {}) {
     logLevel: "warning",
   };
   await build({ ...forNode, entryPoints: PROGRAMS, splitting: true });
-  // The CLI shows no stack traces, so its names can go too.
-  await build({ ...forNode, entryPoints: { ...CLI, ...ON_DEMAND }, minifyIdentifiers: true });
+  // Split, since in one file the MCP library would use zod before that is set up.
+  await build({ ...forNode, entryPoints: ON_DEMAND, splitting: true });
+  // Names go too, for a quicker start. Only a supervisor in the foreground logs stack traces from this one.
+  await build({ ...forNode, entryPoints: CLI, minifyIdentifiers: true });
 
   // The compile cache serves only modules that are loaded after it is switched on.
   for (const name of Object.keys({ ...CLI, ...PROGRAMS })) {

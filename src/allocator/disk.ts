@@ -7,6 +7,9 @@ import { driverFor, type World } from "./world.ts";
 /** A device may write its share at any time until its boot ends, so free space does not show it yet. */
 const STILL_GROWING: readonly DeviceState[] = ["creating", "booting", "resetting"];
 
+/** A tool that has failed may have removed what it had written, so not quite nothing. */
+const FULL_BELOW_BYTES = 64 * 2 ** 20;
+
 export type NewThing = { platform: Platform; as: "device" | "download"; replacing?: string };
 
 /** Refuses unless the floor would still stand after the new thing and all that is in flight. */
@@ -49,4 +52,8 @@ export function diskRefusal(
 
 export function isBelowFloor(world: World): boolean {
   return world.machine.freeDiskBytes() < world.config().disk.floorBytes;
+}
+
+export function isFull(world: World): boolean {
+  return world.machine.freeDiskBytes() < FULL_BELOW_BYTES;
 }

@@ -5,7 +5,7 @@ import { DiskLow } from "../drivers/driver.ts";
 import { withDeadline } from "../system/clock.ts";
 import { Backoff } from "./backoff.ts";
 import { capacityRefusal, describeCapacity, isLeaving, roomFor } from "./capacity.ts";
-import { diskRefusal } from "./disk.ts";
+import { diskRefusal, isFull } from "./disk.ts";
 import { provisioningFailed } from "./ledger.ts";
 import type { Parts } from "./parts.ts";
 import type { SeatPolicy } from "./seats/policy.ts";
@@ -233,7 +233,13 @@ export class Lifecycle {
 
   #failToStart(device: Device, error: unknown): void {
     this.#starts.failed(shapeKey(device.shape));
-    this.#parts.ledger.fail(device, this.#refusalFor(error));
+    this.#parts.ledger.fail(device, this.#fullDiskRefusal(device) ?? this.#refusalFor(error));
+  }
+
+  /** Tools have many words for a full disk, so the disk itself is asked. */
+  #fullDiskRefusal({ id, shape: { platform } }: Device): Refusal | undefined {
+    const { world, store } = this.#parts;
+    return isFull(world) ? diskRefusal(world, store, { platform, as: "device", replacing: id }) : undefined;
   }
 
   #refusalFor(error: unknown): Refusal {

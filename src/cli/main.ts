@@ -28,12 +28,10 @@ const program: Command = await buildProgram(
 
 function unknownTopic(): Problem {
   const topic = program.args[1] ?? "";
-  const [nearest] = nearestNames(
-    topic,
-    program.commands.map((command) => command.name()),
-    1,
-  );
-  return { reason: "invalid_request", message: `unknown command '${topic}'`, hint: `Did you mean ${nearest}?` };
+  const names = program.commands.map((command) => command.name());
+  const [nearest = ""] = nearestNames(topic, names, 1);
+  const hint = distance(topic, nearest) <= 2 ? `Did you mean ${nearest}?` : "`simhost --help` lists the commands.";
+  return { reason: "invalid_request", message: `there is no help on '${topic}'`, hint };
 }
 
 function reportFailure(error: unknown): number {

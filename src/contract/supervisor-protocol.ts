@@ -7,6 +7,9 @@ import { lineOfText } from "./shape.ts";
 const stopReportSchema = z.object({ keptLeases: z.number(), warnings: z.array(z.string()) });
 export type StopReport = z.infer<typeof stopReportSchema>;
 
+const troubleSchema = z.enum(["service.hung", "service.crash_loop"]);
+export type Trouble = z.infer<typeof troubleSchema>;
+
 /** Returns once more than `seen` steps are done, or the record has otherwise changed, or after a few seconds. */
 const following = { seen: z.number() };
 
@@ -38,6 +41,8 @@ export const supervisorProtocol = {
 
     deliveries: method("admin", nothing, z.array(deliveryViewSchema)),
     testWebhooks: method("admin", nothing, nothing),
+    /** From the keeper, which cannot send webhooks itself. */
+    reportTrouble: method("admin", z.strictObject({ type: troubleSchema, message: z.string() }), nothing),
   },
 } satisfies Protocol;
 export type SupervisorProtocol = typeof supervisorProtocol;

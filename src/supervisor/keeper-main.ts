@@ -4,16 +4,19 @@ import { messageOf } from "../contract/errors.ts";
 import { Home } from "../system/home.ts";
 import { createLog } from "../system/log.ts";
 import { keepSupervisor } from "./keeper.ts";
+import { recordStartFailure } from "./start-failure.ts";
 import { clearStopMark } from "./stop-mark.ts";
 
 process.umask(0o077);
 const home = Home.fromEnvironment();
 const log = createLog(home.log("service"));
+const triedAt = Date.now();
 try {
   clearStopMark(home);
   await keepSupervisor(home, log);
   process.exit(0);
 } catch (err) {
   log.error({ err }, `the service is stopping: ${messageOf(err)}`);
+  recordStartFailure(home, triedAt, err);
   process.exit(1);
 }

@@ -1,6 +1,7 @@
 /** Stands for the host before launchd, systemd or a terminal, while supervisors die, hang and succeed each other. */
 
 import { once } from "node:events";
+import type { Trouble } from "../contract/supervisor-protocol.ts";
 import { readHostConfig } from "../system/config-files.ts";
 import type { Home } from "../system/home.ts";
 import type { Log } from "../system/log.ts";
@@ -28,6 +29,16 @@ function hangMsOf(home: Home): number {
   }
 }
 
+/** The next supervisor that comes up sends the webhook. */
+async function reportTrouble(home: Home, log: Log, type: Trouble, message: string): Promise<void> {
+  log.error({ type }, message);
+  const next = connectSupervisor(home, START_MS);
+  await next
+    .call("reportTrouble", { type, message }, { timeoutMs: START_MS })
+    .catch((err: unknown) => log.warn({ err, type }, "no supervisor took the alert"));
+  next.close();
+}
+
 /** Returns once the host has been stopped on purpose. */
 export async function keepSupervisor(home: Home, log: Log): Promise<void> {
   const supervision: Supervision = {
@@ -36,7 +47,7 @@ export async function keepSupervisor(home: Home, log: Log): Promise<void> {
     startMs: START_MS,
     hangMs: () => hangMsOf(home),
     root: () => pinnedRoot(home),
-    onTrouble: (type, _service, message) => log.error({ type }, message),
+    onTrouble: (type, _service, message) => void reportTrouble(home, log, type, message),
     isWanted: () => !hasStopMark(home),
   };
   const supervisor = new Supervised("supervisor", connectSupervisor(home), supervision);

@@ -1,7 +1,7 @@
 /** The ways in which the CLI brings a supervisor into being, or acts in place of one. */
 
 import { existsSync } from "node:fs";
-import { hasReason, messageOf } from "../contract/errors.ts";
+import { hasReason, messageOf, type SimhostError } from "../contract/errors.ts";
 import type { Endpoint } from "../contract/frontend-protocol.ts";
 import type { Release } from "../contract/operations.ts";
 import type { StopReport } from "../contract/supervisor-protocol.ts";
@@ -19,6 +19,7 @@ import { runningProcess } from "../system/service-record.ts";
 import { connectSupervisor } from "./client.ts";
 import { wakeService } from "./service/manager.ts";
 import { CHILDREN } from "./services.ts";
+import { startFailureSince } from "./start-failure.ts";
 import { clearStopMark, leaveStopMark } from "./stop-mark.ts";
 import type { Foreground } from "./succession.ts";
 import { supervise } from "./succession.ts";
@@ -27,6 +28,8 @@ import { preflightUnsupervised } from "./updates/preflight.ts";
 import { requirePrevious } from "./updates/releases.ts";
 
 const SERVICE_START_MS = 30_000;
+
+type Notes = { note(text: string): void };
 
 async function takeOver(home: Home): Promise<Log> {
   await becomeOnlyInstance(home, "supervisor");
@@ -43,46 +46,53 @@ export async function startInThisProcess(
   return supervise(home, await takeOver(home), listen, foreground);
 }
 
+/** Returns once the supervisor answers, or with the reason why the service could not start it. */
+function awaitService(home: Home): Promise<true | SimhostError> {
+  const since = Date.now();
+  const answers = (): Promise<true | undefined> =>
+    connectSupervisor(home, 1000)
+      .connect()
+      .then(
+        () => true,
+        () => undefined,
+      );
+  return withDeadline(systemClock, { ms: SERVICE_START_MS, what: "Starting the service" }, (signal) =>
+    // Asked again and again, since a keeper that is just ending after a stop counts as started.
+    poll(signal, 25, async () => {
+      await wakeService(home);
+      return (await answers()) ?? startFailureSince(home, since);
+    }),
+  );
+}
+
 /** The service gives the host its saved environment and, on a Mac, the login session that simulators need. */
-async function startByService(home: Home, listen: string | undefined): Promise<void> {
+async function startByService(
+  home: Home,
+  listen: string | undefined,
+  startHere: () => Promise<void>,
+  out: Notes,
+): Promise<void> {
   const saved = readHostConfig(home).listen;
   if (listen !== undefined) setSetting(home, "listen", listen);
+  clearStopMark(home);
   try {
-    clearStopMark(home);
-    // Asked again and again, since a keeper that is just ending after a stop counts as started.
-    await withDeadline(systemClock, { ms: SERVICE_START_MS, what: "Starting the service" }, (signal) =>
-      poll(signal, 25, async () => {
-        await wakeService(home);
-        return connectSupervisor(home, 1000)
-          .connect()
-          .then(
-            () => true,
-            () => undefined,
-          );
-      }),
-    );
+    const outcome = await awaitService(home).catch(async (error: unknown) => {
+      await startHere().catch((why: unknown) => (hasReason(why, "already_running") ? undefined : Promise.reject(why)));
+      out.note(`Warning: The host may be running outside its service, which did not start it. ${messageOf(error)}`);
+      return true as const;
+    });
+    if (outcome !== true) throw outcome;
   } catch (error) {
     setSetting(home, "listen", saved);
     throw error;
   }
 }
 
-/** If an installed service does not start the host, a start from here either does or tells why not. */
-export async function startDetached(
-  home: Home,
-  listen: string | undefined,
-  out: { note(text: string): void },
-): Promise<Endpoint> {
+export async function startDetached(home: Home, listen: string | undefined, out: Notes): Promise<Endpoint> {
   const program = programPath("supervisor", pinnedRoot(home));
   const startHere = (): Promise<void> => spawnService(home, "supervisor", program, listen ? [listen] : []).started;
   if (!existsSync(home.launcher) || (await runningProcess(home, "supervisor"))) await startHere();
-  else
-    await startByService(home, listen).catch(async (error: unknown) => {
-      await startHere().catch((why: unknown) => (hasReason(why, "already_running") ? undefined : Promise.reject(why)));
-      out.note(
-        `Warning: The host may be running outside its service, which did not start it in time. ${messageOf(error)}`,
-      );
-    });
+  else await startByService(home, listen, startHere, out);
   return connectFrontend(home, 5000).call("endpoint", {});
 }
 

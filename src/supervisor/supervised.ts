@@ -1,4 +1,5 @@
 import { hasReason } from "../contract/errors.ts";
+import type { Trouble } from "../contract/supervisor-protocol.ts";
 import { backoffMs, poll, sleep, systemClock, withDeadline } from "../system/clock.ts";
 import type { Home, Service } from "../system/home.ts";
 import type { Log } from "../system/log.ts";
@@ -21,7 +22,7 @@ export type Supervision = {
   hangMs: () => number;
   /** The release to start. */
   root: () => string;
-  onTrouble: (type: "service.hung" | "service.crash_loop", service: Service, message: string) => void;
+  onTrouble: (type: Trouble, service: Service, message: string) => void;
   /** Watching ends when a process that is down is no longer wanted. */
   isWanted?: () => boolean;
 };

@@ -162,6 +162,10 @@ export class Supervisor {
       followDeploy: ({ id, seen }, signal) => deploys.follow(id, seen, signal),
       deploys: () => deploys.recent(),
       deliveries: () => outbox.recent(),
+      reportTrouble: ({ type, message }) => {
+        outbox.send(type, { service: "supervisor", message });
+        return {};
+      },
       testWebhooks: () => {
         outbox.send("test", { message: "This is a test of the host's webhooks." });
         return {};

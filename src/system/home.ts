@@ -59,6 +59,10 @@ export class Home {
     return this.path("run", "stopped");
   }
 
+  get startFailure(): string {
+    return this.path("run", "start-failure.json");
+  }
+
   get tls(): string {
     return this.path("tls");
   }

@@ -85,6 +85,17 @@ describe("disk", () => {
     expect(reasonOf(await host.outcome("first"))).toBe("granted");
   });
 
+  test.each([
+    [100 * GIB, "provisioning_failed"],
+    [GIB, "disk_low"],
+  ])("a boot that fails on a disk of %d bytes is %s", async (diskBytes, reason) => {
+    const host = await ScriptedHost.start(FLOOR, (machine) => (machine.script = { create: 5000, boot: "fail" }));
+    await host.request("key");
+    await host.run(1000);
+    host.machine.diskBytes = diskBytes;
+    expect(reasonOf(await host.outcome("key"))).toBe(reason);
+  });
+
   test("stale templates and warm devices are given up before a request is", async () => {
     const host = await ScriptedHost.start({ ...FLOOR, warm: [{ platform: "ios", deviceType: "Tablet", count: 1 }] });
     await host.run(10_000);

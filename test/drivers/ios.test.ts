@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, readFileSync, readlinkSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { processesNaming } from "../support/commands.ts";
 import { DriverUnderTest } from "./driver-under-test.ts";
 
 const ios = () => new DriverUnderTest("ios");
@@ -166,4 +167,20 @@ test("a download is pinned, reports progress in any locale, and retries only wha
   expect(percents.at(-1)).toBe(42.5);
   await expect(download("19.5")).rejects.toThrow("not available for download");
   expect(rig.tools.calls().map((call) => call.split(" ").at(-1))).toEqual(["26.0", "list", "26.0", "19.5"]);
+});
+
+test("a template that was left booted is ours, and does not hold up a restart of the simulator service", async () => {
+  const rig = ios();
+  rig.tools.script("pgrep", `exec /usr/bin/pgrep -f '^${rig.tools.dir}/launchd_sim'`);
+  rig.tools.script("killall", "");
+  await rig.created();
+  const onTemplate = (verb, ...flags) =>
+    rig.tools.simctl("--set", rig.templates, verb, templatesOf(rig)[0].udid, ...flags);
+  onTemplate("bootstatus", "-b");
+  const [booted, whyNot] = [
+    processesNaming(`${rig.tools.dir}/launchd_sim`),
+    await rig.driver.restartService(rig.signal),
+  ];
+  onTemplate("shutdown");
+  expect([booted.length, whyNot, rig.tools.calls(/^killall/).length]).toEqual([1, undefined, 1]);
 });

@@ -175,11 +175,13 @@ test("an emulator booted by hand is counted, and is not lent while an ordinary d
   const serial = `emulator-${consolePort}`;
   const env = { ...host.tools.env, ...privateServerEnvironment(adbPort), ANDROID_AVD_HOME: join(host.scratch, "avds") };
   mkdirSync(env.ANDROID_AVD_HOME);
-  spawnSync(
-    host.tools.path("avdmanager"),
-    ["create", "avd", "-n", "Mine", "-d", "pixel_8", "-k", `system-images;android-34;google_apis;${HOST_ABI}`],
-    { env },
-  );
+  const createAvd = (name) =>
+    spawnSync(
+      host.tools.path("avdmanager"),
+      ["create", "avd", "-n", name, "-d", "pixel_8", "-k", `system-images;android-34;google_apis;${HOST_ABI}`],
+      { env },
+    );
+  createAvd("Mine");
   spawn("adb", ["nodaemon", "server"], { env, stdio: "ignore" });
   await expect.poll(() => freePort(adbPort)).toBeUndefined();
   spawn(host.tools.path("emulator"), ["-avd", "Mine", "-port", String(consolePort)], { env, stdio: "ignore" });
@@ -207,4 +209,16 @@ test("an emulator booted by hand is counted, and is not lent while an ordinary d
   expect(await stock("snapshot")).toContain("Taps: 0");
   await stock("close");
   expect([(await alice.status()).leases, host.tools.calls(/ (kill|reboot)/)]).toEqual([[], []]);
+
+  // Without -port nothing ties a serial to a process, so its death could not be seen.
+  const unnamed = `emulator-${consolePort + 4000}`;
+  await host.set({ "unmanaged.allow": [unnamed] });
+  createAvd("Other");
+  spawn(host.tools.path("emulator"), ["-avd", "Other"], {
+    env: { ...env, STAND_IN_FREE_PORT: consolePort + 4000 },
+    stdio: "ignore",
+  });
+  await expect
+    .poll(async () => (await alice.acquire({ shape: { platform: "android", udid: unnamed } })).message)
+    .toContain("without -port");
 });

@@ -103,7 +103,7 @@ test("simulators booted by hand fill the limit: the answer names them and their 
   expect([blockers.leases, simulatorsIn(blockers), hint]).toMatchObject([
     [{ seat: { name: "capture" } }],
     [{ udid: forgotten }],
-    expect.stringContaining("not in your way: Forgotten phone"),
+    expect.stringMatching(/not in your way: .*Forgotten phone/),
   ]);
   expect((await remote.status()).capacity.platforms.ios).toMatchObject({ running: { used: 2 }, managed: { used: 0 } });
   await simulator("release", "capture");

@@ -4,12 +4,14 @@ import { join } from "node:path";
 import { parse } from "plist";
 import { expect, test } from "vitest";
 import { connectSupervisor } from "../../src/supervisor/client.ts";
+import { readHostConfig } from "../../src/system/config-files.ts";
 import { findOnPath } from "../../src/system/exec.ts";
 import { Home } from "../../src/system/home.ts";
 import { findProcess } from "../../src/system/process-table.ts";
 import { runningProcess } from "../../src/system/service-record.ts";
 import { processesNaming, succeeded } from "../support/commands.ts";
 import { TestHost } from "../support/host.ts";
+import { startReceiver } from "../support/receiver.ts";
 import { Packer } from "../support/releases.ts";
 import { StandIns } from "../support/stand-ins.ts";
 
@@ -36,7 +38,8 @@ test("the LaunchAgent keeps the host up through a crash, a hang and an update, a
   host.tools.script("fdesetup", "echo 'FileVault is On.'");
   // The service gets none of our variables, so npm's settings go in a file.
   writeFileSync(join(host.tools.userHome, ".npmrc"), "offline=true\n");
-  await host.set({ "updates.probationSeconds": 0, "supervisor.hangSeconds": 3 });
+  const receiver = await startReceiver();
+  await host.set({ "updates.probationSeconds": 0, "supervisor.hangSeconds": 3, "webhooks.urls": [receiver.url] });
 
   host.tools.fail("bootstrap", "no-session");
   expect([(await host.cli("install", "--service")).stderr, existsSync(home.launcher)]).toEqual([
@@ -65,6 +68,7 @@ test("the LaunchAgent keeps the host up through a crash, a hang and an update, a
     await connectSupervisor(home, 30_000).call("status", {});
   }
 
+  await expect.poll(() => receiver.ofType("service.hung").map(({ data }) => data.service)).toContain("supervisor");
   await host.set({ "supervisor.hangSeconds": 30 });
   const launcher = readFileSync(home.launcher, "utf8");
   const keepers = () => processesNaming(host.scratch).filter(({ command }) => command.includes("launcher.mjs"));
@@ -91,6 +95,10 @@ test("the LaunchAgent keeps the host up through a crash, a hang and an update, a
   process.kill((await runningProcess(home, "supervisor")).pid, "SIGSTOP");
   await succeeded(host.cli("stop"));
   await expect.poll(() => processesNaming(host.scratch)).toEqual([]);
+  const { listen } = readHostConfig(home);
+  const refused = await host.json("start", "--detach", "--listen", new URL(receiver.url).host);
+  expect([refused.reason, readHostConfig(home).listen]).toEqual(["listen_failed", listen]);
+  expect(readFileSync(home.log("service"), "utf8").match(/the service is stopping/g).length).toBeLessThan(3);
   expect((await succeeded(host.cli("start", "--detach"))).stderr).toBe("");
   const supervisor = await findProcess((await runningProcess(home, "supervisor")).pid);
   expect(keepers().map(({ pid }) => pid)).toEqual([supervisor.parentPid]);

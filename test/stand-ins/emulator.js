@@ -33,7 +33,8 @@ if (args[0] === "-accel-check") {
 if (!option("-avd")) process.exit(0);
 if (args.includes("-crash-report-mode") && !knowsCrashFlag) exit(1, "unknown option: -crash-report-mode");
 
-const [name, port] = [option("-avd"), Number(option("-port"))];
+// The real one would take the first free port from 5554, which a default adb server scans.
+const [name, port] = [option("-avd"), Number(option("-port") ?? process.env.STAND_IN_FREE_PORT)];
 const ini = join(process.env.ANDROID_AVD_HOME, `${name}.ini`);
 if (!existsSync(ini)) fatal(`Unknown AVD name [${name}], use -list-avds to see valid list.`);
 const dir = /^path=(.*)$/m.exec(readFileSync(ini, "utf8"))[1];
