@@ -28,9 +28,13 @@ export class Claims {
   }
 
   /** The way to the lease's device, which exists only under a claim. */
-  require({ deviceId }: LeaseRecord): DeviceAccess {
-    const claim = this.#live(deviceId ?? "");
-    if (claim) return claim.access;
+  accessOf({ deviceId }: LeaseRecord): DeviceAccess | undefined {
+    return this.#live(deviceId ?? "")?.access;
+  }
+
+  require(lease: LeaseRecord): DeviceAccess {
+    const access = this.accessOf(lease);
+    if (access) return access;
     throw new SimhostError("device_unclaimed", "The host holds no claim on this device.", "Release it and ask again.");
   }
 

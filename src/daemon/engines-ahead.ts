@@ -10,6 +10,8 @@ type Ahead = {
   access?: DeviceAccess;
   cancel: AbortController;
   isUp: Promise<boolean>;
+  /** What `isUp` came to, once it has. */
+  isReady?: boolean;
   stopping?: Promise<void>;
 };
 
@@ -51,6 +53,25 @@ export class EnginesAhead {
   offerTo({ id, deviceId = "" }: LeaseRecord): string | undefined {
     const warm = this.#ahead.has(id) ? undefined : this.#ahead.get(deviceId);
     return warm?.stopping ? undefined : warm?.engineId;
+  }
+
+  /** Hands over a warm device's engine if that needs no wait, and no more work. `record` makes it the lease's. */
+  handOverAtOnce(
+    { id, deviceId = "" }: LeaseRecord,
+    access: DeviceAccess,
+    record: (engineId: string) => void,
+  ): boolean {
+    const warm = this.#ahead.has(id) ? undefined : this.#ahead.get(deviceId);
+    // An iOS engine has its runner still to warm up.
+    if (
+      !warm?.isReady ||
+      warm.cancel.signal.aborted ||
+      access.platform === "ios" ||
+      !isDeepStrictEqual(warm.access, access)
+    )
+      return false;
+    record(warm.engineId);
+    return this.#ahead.delete(deviceId);
   }
 
   /** Returns whether the lease's engine is ready. From here on it is the lease's to stop, either way. */
@@ -103,6 +124,8 @@ export class EnginesAhead {
         return false;
       },
     );
-    this.#ahead.set(key, { ...engine, cancel, isUp });
+    const ahead: Ahead = { ...engine, cancel, isUp };
+    void isUp.then((isReady) => Object.assign(ahead, { isReady }));
+    this.#ahead.set(key, ahead);
   }
 }

@@ -37,6 +37,8 @@ export async function followAllocator(parts: Parts, wake: Wakers): Promise<never
       const page = await world.allocator.call("events", { after, waitMs: LONG_POLL_MS });
       for (const event of page.events) wakeFor(event, parts, wake);
       const shown = page.events.filter(({ type }) => !type.startsWith("attempt.") && !UNSHOWN.includes(type));
+      // The answer to a grant goes out first, and does not wait for this write.
+      if (page.events.some(({ type }) => type === "attempt.granted")) await sleep(world.clock, 0);
       // Reading the others again after a restart only wakes things, so they cost no write.
       if (shown.length > 0 || page.missed) copyEvents(shown, page.cursor, parts);
       after = page.cursor;

@@ -100,12 +100,12 @@ export class Journal {
     });
   }
 
-  publish(lease: LeaseRecord): void {
+  publish(lease: LeaseRecord, alongside?: () => void): void {
     const now = this.#clock.now();
     // A tethered lease's holder may have died during the boot, so that time counts against it.
     const unrenewedMs = Math.min(TETHER_MS, Math.max(0, now - lease.lastActiveAt));
     const leftMs = lease.tethered ? Math.min(lease.ttlMs, TETHER_MS + FIRST_RENEWAL_MS - unrenewedMs) : lease.ttlMs;
-    this.write({ ...lease, state: "active", acquiredAt: now, lastActiveAt: now, expiresAt: now + leftMs });
+    this.write({ ...lease, state: "active", acquiredAt: now, lastActiveAt: now, expiresAt: now + leftMs }, alongside);
   }
 
   /** Restarts the idle clock. It never shortens the lease. */

@@ -103,7 +103,7 @@ export class Lanes {
 
   /** Brings the journal in line with the allocator, which alone knows what became of an attempt. */
   #apply(asked: LeaseRecord, attempt: Attempt | null): void {
-    const { store, journal, horizon, enginesAhead } = this.#parts;
+    const { store, journal, horizon } = this.#parts;
     const before = store.reread(asked);
     if (before.ended) return;
     horizon.note(before.id, attempt);
@@ -116,14 +116,26 @@ export class Lanes {
     else if (refusal) journal.refuse(lease, refusal);
     else if (endReason) journal.end(lease, endReason);
     else if (lease.state === "active") journal.noteWithheld(lease, attempt.withheldReason);
-    else {
-      const state = attempt.state === "granted" ? "publishing" : "allocating";
-      const engineId =
-        lease.engineId ?? (state === "publishing" && before.state !== state ? enginesAhead.offerTo(lease) : undefined);
-      if (state !== lease.state || stalled !== before.stalled)
-        journal.write({ ...lease, state, engineId }, () => this.#noteSuperseded(lease));
-      if (state === "allocating" && shape?.platform === "web") enginesAhead.startForBootingBrowser(lease);
-    }
+    else if (attempt.state !== "granted") this.#awaitGrant(lease, before);
+    else if (lease.state !== "publishing") this.#takeGrant(lease);
+  }
+
+  #awaitGrant(lease: LeaseRecord, before: LeaseRecord): void {
+    const { journal, enginesAhead } = this.#parts;
+    if (before.state !== "allocating" || before.stalled !== lease.stalled)
+      journal.write({ ...lease, state: "allocating" }, () => this.#noteSuperseded(lease));
+    if (lease.shape?.platform === "web") enginesAhead.startForBootingBrowser(lease);
+  }
+
+  /** `publishing` records the intent to start an engine, so a lease whose engine is up already goes without it. */
+  #takeGrant(lease: LeaseRecord): void {
+    const { journal, claims, enginesAhead } = this.#parts;
+    const alongside = (): void => this.#noteSuperseded(lease);
+    const access = claims.accessOf(lease);
+    const publish = (engineId: string): void => journal.publish({ ...lease, engineId }, alongside);
+    if (access && enginesAhead.handOverAtOnce(lease, access, publish)) return;
+    const engineId = lease.engineId ?? enginesAhead.offerTo(lease);
+    journal.write({ ...lease, state: "publishing", engineId }, alongside);
   }
 
   /** The lane's generation has moved on, so no later request may name its predecessor's. */
