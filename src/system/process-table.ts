@@ -1,5 +1,5 @@
 /** This user's live processes: from /proc on Linux, from `ps` elsewhere. A look that fails throws. */
-import { readdirSync, readFileSync, statSync } from "node:fs";
+import { closeSync, openSync, readdirSync, readFileSync, readSync, statSync } from "node:fs";
 import { runTool } from "./exec.ts";
 import { errorCode } from "./files.ts";
 
@@ -15,10 +15,25 @@ export type ProcessRow = {
 };
 
 const TICKS_PER_SECOND = 100;
+const KERNEL_THREAD = 0x200000;
+const scratch = Buffer.allocUnsafe(2 ** 14);
+
+/** `readFileSync` takes a new buffer for each file of unknown size, which is much of the cost of a listing. */
+function readWhole(path: string): string {
+  const file = openSync(path, "r");
+  try {
+    let text = "";
+    for (let size = readSync(file, scratch); size > 0; size = readSync(file, scratch))
+      text += scratch.toString("latin1", 0, size);
+    return text;
+  } finally {
+    closeSync(file);
+  }
+}
 
 function readProc(path: string): string | undefined {
   try {
-    return readFileSync(path, "latin1");
+    return readWhole(path);
   } catch (error) {
     if (["ENOENT", "ESRCH", "EACCES"].includes(errorCode(error) ?? "")) return undefined;
     throw error;
@@ -30,6 +45,7 @@ function procRow(pid: number, bootId: string): ProcessRow[] {
   const fields = stat?.slice(stat.lastIndexOf(")") + 2).split(" ");
   // A process shows as a zombie as soon as its first thread ends, while the others still hold its files and locks.
   if (!fields || (["Z", "X"].includes(fields[0] ?? "") && Number(fields[17]) <= 1)) return [];
+  if (Number(fields[6]) & KERNEL_THREAD) return [];
   const read = (name: string): string[] => (readProc(`/proc/${pid}/${name}`) ?? "").split(/[\0 ]/);
   const args = (): string[] => read("cmdline");
   const isOurs = (): boolean => statSync(`/proc/${pid}`, { throwIfNoEntry: false })?.uid === process.getuid?.();

@@ -81,7 +81,7 @@ export class ProcessFamily {
   async kill(signal: AbortSignal, isShared: (row: ProcessRow) => boolean = () => false): Promise<void> {
     const seen = new Map<number, string>();
     const isMember = (row: ProcessRow): boolean => seen.get(row.pid) === row.startTime || this.marks(row.words());
-    await poll(signal, 10, async () => {
+    await poll(signal, 4, async () => {
       const members = withOffspring(await listProcesses(), isMember).filter((row) => !isShared(row));
       for (const { pid, startTime } of members) {
         seen.set(pid, startTime);
