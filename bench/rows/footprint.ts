@@ -16,7 +16,7 @@ async function idle(scale: number): Promise<Figure[]> {
   await using host = await BenchHost.start("real");
   await host.release(await host.acquire());
   const pids = await pidsOf(host);
-  await sleep(SETTLE_MS * scale);
+  await sleep(SETTLE_MS);
   const before = cpuMs(pids);
   await sleep(WATCH_MS * scale);
   return [
@@ -35,7 +35,7 @@ async function overCycles(scale: number): Promise<Figure[]> {
   const pids = await pidsOf(host);
   const idleAfter = async (cycles: number): Promise<number> => {
     for (let cycle = 0; cycle < cycles; cycle++) await host.release(await host.acquire());
-    await sleep(SETTLE_MS * scale);
+    await sleep(SETTLE_MS);
     return residentMB(pids);
   };
   const [first, more] = [rounds(2000, scale), rounds(10_000, scale)];

@@ -1,9 +1,9 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { connectAllocator } from "../../src/allocator/client.ts";
 import { Simhost } from "../../src/client/index.ts";
 import type { Lease } from "../../src/contract/api.ts";
 import { type Figure, interleave, rounds } from "../figures.ts";
 import { BenchHost, PIXEL } from "../host.ts";
+import { untilQuiet } from "../machine.ts";
 
 /** From the start of the old browser's removal to the end of the new one's boot, by the allocator's log. */
 async function deviceMs(host: BenchHost, after: number): Promise<number> {
@@ -21,7 +21,7 @@ async function passingOn(host: BenchHost): Promise<() => Promise<number>> {
     const refused = Promise.withResolvers<unknown>();
     const granted = waiter.request({ shape: PIXEL }, { waitMs: 60_000, onProgress: refused.resolve });
     await refused.promise;
-    await sleep(300);
+    await untilQuiet();
     const allocator = connectAllocator(host.home, "client");
     const { cursor } = await allocator.call("events", { waitMs: 0 }).finally(() => allocator.close());
 

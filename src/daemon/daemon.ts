@@ -169,7 +169,7 @@ export class Daemon {
         endHold(this.#parts);
         if (release) for (const lease of store.leases.live()) journal.end(lease, "host_stopped");
         await store.changes.until(() => store.leases.live().every(({ ended }) => !ended), WIND_DOWN_MS, signal);
-        await this.#parts.enginesAhead.dropWarmOnes();
+        await this.#parts.enginesAhead.dropUnleased();
         await this.#dropClaimsOfRemovedDevices(signal);
         this.#parts.audit.save();
         return { keptLeases: store.leases.live().length };

@@ -1,9 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import type { DeviceAccess } from "../contract/device.ts";
 import { withDeadline } from "../system/clock.ts";
-import { ENGINE_START_MS, stopEngine } from "./engine-steps.ts";
+import { ENGINE_START_MS, engineIdOf, stopEngine } from "./engine-steps.ts";
 import type { LeaseRecord } from "./store.ts";
 import type { World } from "./world.ts";
+
+const SPARE = "spare";
+/** A client that waits asks again well within this. */
+const SPARE_FOR_MS = 10_000;
 
 type Ahead = {
   engineId: string;
@@ -21,8 +25,9 @@ type Ahead = {
  */
 export class EnginesAhead {
   readonly #world: World;
-  /** By warm device, or by the lease whose browser is booting. */
+  /** By warm device, by the lease whose browser is booting, or as the one spare. */
   readonly #ahead = new Map<string, Ahead>();
+  #cancelSpareExpiry?: () => void;
 
   constructor(world: World) {
     this.#world = world;
@@ -43,52 +48,59 @@ export class EnginesAhead {
     });
   }
 
-  /** A browser boots about as fast as an engine starts, so they do it side by side. The engine can reach nothing yet. */
+  /** While clients wait for a browser, the next one to get a slot need not wait for an engine too. It is nobody's. */
+  keepSpare(): void {
+    const { clock, newId } = this.#world;
+    if (!this.#ahead.has(SPARE)) this.#startUnbound(SPARE, newId("engine"));
+    this.#cancelSpareExpiry?.();
+    this.#cancelSpareExpiry = clock.after(SPARE_FOR_MS, () => void this.dropSpare());
+  }
+
+  /** One that will not stop becomes an orphan, and is tried again as such. */
+  async dropSpare(): Promise<void> {
+    const spare = this.#ahead.get(SPARE);
+    await this.drop(SPARE).catch(() => this.#ahead.get(SPARE) === spare && this.#ahead.delete(SPARE));
+  }
+
+  /** Takes the spare, or starts an engine side by side with the browser. Neither can reach anything yet. */
   startForBootingBrowser({ id, deviceId = "" }: LeaseRecord): void {
     if (this.#ahead.has(id) || this.#ahead.has(deviceId)) return;
-    this.#start(id, { engineId: id }, (signal) => this.#world.engines.startUnbound(id, signal));
+    const spare = this.#ahead.get(SPARE);
+    if (spare && !spare.cancel.signal.aborted) this.#ahead.set(id, spare).delete(SPARE);
+    else this.#startUnbound(id, id);
   }
 
   /** The engine that a lease is to have, if that is not one of its own name. */
   offerTo({ id, deviceId = "" }: LeaseRecord): string | undefined {
-    const warm = this.#ahead.has(id) ? undefined : this.#ahead.get(deviceId);
-    return warm?.stopping ? undefined : warm?.engineId;
+    const ahead = this.#ahead.get(id) ?? this.#ahead.get(deviceId);
+    return ahead?.stopping || ahead?.engineId === id ? undefined : ahead?.engineId;
   }
 
-  /** Hands over a warm device's engine if that needs no wait, and no more work. `record` makes it the lease's. */
+  /** Hands over the engine if that needs no wait, and no more work. `record` makes it the lease's. */
   handOverAtOnce(
     { id, deviceId = "" }: LeaseRecord,
     access: DeviceAccess,
     record: (engineId: string) => void,
   ): boolean {
-    const warm = this.#ahead.has(id) ? undefined : this.#ahead.get(deviceId);
+    const key = this.#ahead.has(id) ? id : deviceId;
+    const ahead = this.#ahead.get(key);
     // An iOS engine has its runner still to warm up.
-    if (
-      !warm?.isReady ||
-      warm.cancel.signal.aborted ||
-      access.platform === "ios" ||
-      !isDeepStrictEqual(warm.access, access)
-    )
+    if (!ahead?.isReady || ahead.cancel.signal.aborted || access.platform === "ios" || !this.#fit(ahead, access))
       return false;
-    record(warm.engineId);
-    return this.#ahead.delete(deviceId);
+    record(ahead.engineId);
+    return this.#ahead.delete(key);
   }
 
   /** Returns whether the lease's engine is ready. From here on it is the lease's to stop, either way. */
-  async handOver(
-    { id, engineId, deviceId = "" }: LeaseRecord,
-    access: DeviceAccess,
-    signal: AbortSignal,
-  ): Promise<boolean> {
-    const key = engineId === undefined ? id : deviceId;
-    const ahead = this.#ahead.get(key);
-    if (!ahead) return false;
+  async handOver(lease: LeaseRecord, access: DeviceAccess, signal: AbortSignal): Promise<boolean> {
+    const entry = [...this.#ahead].find(([, { engineId }]) => engineId === engineIdOf(lease));
+    if (!entry) return false;
+    const [key, ahead] = entry;
     signal.addEventListener("abort", () => ahead.cancel.abort());
     const isUp = await ahead.isUp;
     if (ahead.cancel.signal.aborted) return this.drop(key).then(() => false);
     this.#ahead.delete(key);
-    if (isUp && !ahead.access) this.#world.engines.bind(ahead.engineId, access);
-    return isUp && isDeepStrictEqual(ahead.access ?? access, access);
+    return isUp && this.#fit(ahead, access);
   }
 
   /** Returns once the engine of that device or lease is gone, if it has one here. */
@@ -106,8 +118,25 @@ export class EnginesAhead {
     }
   }
 
-  async dropWarmOnes(): Promise<void> {
-    await Promise.all([...this.#ahead].flatMap(([key, { access }]) => (access ? [this.drop(key)] : [])));
+  async dropUnleased(): Promise<void> {
+    const unleased = [...this.#ahead].filter(([key, { access }]) => access !== undefined || key === SPARE);
+    await Promise.all(unleased.map(([key]) => this.drop(key)));
+  }
+
+  /** Binds an engine that has no device yet. Returns whether the engine is now this device's. */
+  #fit({ engineId, access: bound }: Ahead, access: DeviceAccess): boolean {
+    if (bound) return isDeepStrictEqual(bound, access);
+    try {
+      this.#world.engines.bind(engineId, access);
+      return true;
+    } catch (err) {
+      this.#world.log.warn({ err, engine: engineId }, "an engine was not bound");
+      return false;
+    }
+  }
+
+  #startUnbound(key: string, engineId: string): void {
+    this.#start(key, { engineId }, (signal) => this.#world.engines.startUnbound(engineId, signal));
   }
 
   #start(key: string, engine: Pick<Ahead, "engineId" | "access">, start: (signal: AbortSignal) => Promise<void>): void {

@@ -1,4 +1,4 @@
-import type { Attempt } from "../contract/allocator-protocol.ts";
+import type { Attempt, Refusal } from "../contract/allocator-protocol.ts";
 import type { DeviceAccess } from "../contract/device.ts";
 import { hasReason, messageOf, SimhostError, toProblem } from "../contract/errors.ts";
 import { withDeadline } from "../system/clock.ts";
@@ -112,12 +112,19 @@ export class Lanes {
     const { generation, shape, deviceId, access, refusal, endReason, stalled } = attempt;
     const seat = before.seat && { ...before.seat, ...attempt.seat };
     const lease = { ...before, generation, shape, deviceId, access, seat, stalled };
-    if (refusal && deviceId === undefined) journal.turnAway(lease, refusal, () => this.#noteSuperseded(lease));
+    if (refusal && deviceId === undefined) this.#turnAway(lease, refusal);
     else if (refusal) journal.refuse(lease, refusal);
     else if (endReason) journal.end(lease, endReason);
     else if (lease.state === "active") journal.noteWithheld(lease, attempt.withheldReason);
     else if (attempt.state !== "granted") this.#awaitGrant(lease, before);
     else if (lease.state !== "publishing") this.#takeGrant(lease);
+  }
+
+  #turnAway(lease: LeaseRecord, refusal: Refusal): void {
+    const { journal, gate, enginesAhead } = this.#parts;
+    journal.turnAway(lease, refusal, () => this.#noteSuperseded(lease));
+    if (lease.request.platform === "web" && refusal.reason === "simulator_capacity" && gate.isOpen())
+      enginesAhead.keepSpare();
   }
 
   #awaitGrant(lease: LeaseRecord, before: LeaseRecord): void {

@@ -50,7 +50,7 @@ export class Leases {
 
   /** The release is durable at once. The wait only lets the caller find the device gone when the call returns. */
   async end(principal: Principal, lease: LeaseRecord, reason: Ending): Promise<Lease> {
-    const { world, store, journal, audit } = this.#parts;
+    const { world, store, journal, audit, enginesAhead } = this.#parts;
     const giveUpAt = world.clock.monotonic() + RELEASE_WAIT_MS;
     journal.end(store.reread(lease), reason, () =>
       audit.record(principal, reason === "force_released" ? "release --force" : "release", lease.id),
@@ -64,6 +64,8 @@ export class Leases {
             .call("awaitRemoval", { deviceId, waitMs }, { timeoutMs: waitMs + 1000 })
             .catch(() => undefined)
         : undefined;
+    // Anybody who still waited has a lease by now.
+    if (store.leases.live().length === 0) await enginesAhead.dropSpare();
     const view = journal.view(store.reread(lease));
     if (!lease.seat || !view.device || device?.state === "removed") return view;
     const notice = `Its simulator is not shut down yet, and keeps its slot while the host tries. ${device?.problem ?? ""}`;

@@ -24,7 +24,7 @@ export class Quiescence {
       const ids = store.leasesThatMaintenanceEnds().map(({ id }) => id);
       throw new SimhostError("not_quiescent", `These leases are still being torn down: ${ids.join(", ")}.`);
     }
-    await enginesAhead.dropWarmOnes();
+    await enginesAhead.dropUnleased();
     for (const engineId of world.engines.ids()) await stopEngine(world, engineId);
     gate.require(epoch);
     return new Quiescence(epoch);

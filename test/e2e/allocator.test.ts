@@ -154,5 +154,7 @@ test("a linked device root is refused: the device is quarantined until the root 
   rmSync(root, { recursive: true });
   renameSync(moved, root);
   await host.cli("quarantine", "retry", name);
-  expect([await devicesOf(alice), host.remains()]).toEqual([[], []]);
+  expect(await devicesOf(alice)).toEqual([]);
+  // The refusal has left a spare engine, for some seconds.
+  await expect.poll(() => host.remains()).toEqual([]);
 });

@@ -14,6 +14,11 @@ import { PIXEL_SHAPE } from "../support/user.ts";
 
 const site = await startSite();
 
+const enginesOf = (host) =>
+  processesNaming(join(host.home, "engines/"))
+    .filter(({ command }) => command.includes("internal/daemon.js"))
+    .map(({ pid }) => pid);
+
 test("a page sees its model's viewport, pixel ratio and user agent", async () => {
   const host = await TestHost.start();
   const alice = await host.user("alice");
@@ -101,10 +106,7 @@ test("the sandbox is off only for root", () => {
 test("a warm device's engine starts ahead, is handed to its lease with no session open, and goes with a stop", async () => {
   const host = await TestHost.start({ warm: [{ ...PIXEL_SHAPE, count: 1 }] });
   const alice = await host.user("alice");
-  const engines = () =>
-    processesNaming(join(host.home, "engines/"))
-      .filter(({ command }) => command.includes("internal/daemon.js"))
-      .map(({ pid }) => pid);
+  const engines = () => enginesOf(host);
   await expect.poll(engines).toHaveLength(1);
   const [ahead] = engines();
 
@@ -125,4 +127,36 @@ test("a warm device's engine starts ahead, is handed to its lease with no sessio
 
   await host.cli("stop");
   expect(engines()).toEqual([ahead]);
+});
+
+test("while clients wait for a browser there is one spare engine, which goes to the next lease or goes away", async () => {
+  const host = await TestHost.start({ "capacity.running": 1 });
+  const alice = await host.user("alice");
+  const spares = ({ id }) => enginesOf(host).filter((pid) => pid !== host.enginePid(id));
+  const turnedAway = async (lane) => expect((await alice.acquire({ lane })).outcome).toBe("waiting");
+
+  const { lease: first } = await alice.acquire({ lane: "first" });
+  for (const lane of ["second", "third"]) await turnedAway(lane);
+  await expect.poll(() => spares(first)).toHaveLength(1);
+  const [spare] = spares(first);
+  await alice.http("DELETE", `/v1/leases/${first.id}`);
+  const { lease: second } = await alice.acquire({ lane: "second" });
+  await saveName(alice, "second", site.url, "mine");
+  expect([host.enginePid(second.id), await alice.pageText("second")]).toEqual([
+    spare,
+    expect.stringContaining("memory: mine"),
+  ]);
+
+  await turnedAway("third");
+  await expect.poll(() => spares(second)).toHaveLength(1);
+  await expect.poll(() => spares(second), { timeout: 30_000 }).toEqual([]);
+
+  await turnedAway("third");
+  await host.cli("stop");
+  expect(enginesOf(host)).toEqual([spare]);
+
+  await host.start();
+  await turnedAway("third");
+  await alice.http("DELETE", `/v1/leases/${second.id}`);
+  expect(host.remains()).toEqual([]);
 });
