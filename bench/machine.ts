@@ -20,9 +20,11 @@ export async function untilQuiet(): Promise<void> {
 }
 
 function ps(field: string, pids: number[]): string[] {
-  return execFileSync("/bin/ps", ["-o", `${field}=`, "-p", pids.join(",")], { encoding: "utf8" })
+  const values = execFileSync("/bin/ps", ["-o", `${field}=`, "-p", pids.join(",")], { encoding: "utf8" })
     .trim()
     .split(/\s+/);
+  if (values.length !== pids.length) throw new Error("A process of the host has ended, so the figure would be too low");
+  return values;
 }
 
 /** Resident memory. The pages of Node itself, which the processes share, count once for each. */

@@ -29,8 +29,8 @@ export async function signalIfAlive(identity: ProcessIdentity, signal: NodeJS.Si
   if (await isAlive(identity)) send(identity.pid, signal);
 }
 
-export async function waitForExit(identity: ProcessIdentity, signal: AbortSignal): Promise<void> {
-  await poll(signal, 20, async () => ((await isAlive(identity)) ? undefined : true));
+export async function waitForExit(identity: ProcessIdentity, signal: AbortSignal, everyMs = 20): Promise<void> {
+  await poll(signal, everyMs, async () => ((await isAlive(identity)) ? undefined : true));
 }
 
 /** SIGTERM, then SIGKILL after `graceMs`. Returns once the process is gone. */
@@ -81,13 +81,16 @@ export class ProcessFamily {
   async kill(signal: AbortSignal, isShared: (row: ProcessRow) => boolean = () => false): Promise<void> {
     const seen = new Map<number, string>();
     const isMember = (row: ProcessRow): boolean => seen.get(row.pid) === row.startTime || this.marks(row.words());
-    await poll(signal, 4, async () => {
+    for (;;) {
+      signal.throwIfAborted();
       const members = withOffspring(await listProcesses(), isMember).filter((row) => !isShared(row));
+      if (members.length === 0) return;
       for (const { pid, startTime } of members) {
         seen.set(pid, startTime);
         send(pid, "SIGKILL");
       }
-      return members.length === 0 ? true : undefined;
-    });
+      // Looking at one process costs far less than looking at all.
+      for (const member of members) await waitForExit(member, signal, 2);
+    }
   }
 }

@@ -130,33 +130,37 @@ test("a warm device's engine starts ahead, is handed to its lease with no sessio
 });
 
 test("while clients wait for a browser there is one spare engine, which goes to the next lease or goes away", async () => {
-  const host = await TestHost.start({ "capacity.running": 1 });
+  const host = await TestHost.start({ "capacity.running": 2 });
   const alice = await host.user("alice");
-  const spares = ({ id }) => enginesOf(host).filter((pid) => pid !== host.enginePid(id));
+  const acquire = async (lane) => (await alice.acquire({ lane })).lease;
+  const release = ({ id }) => alice.http("DELETE", `/v1/leases/${id}`);
   const turnedAway = async (lane) => expect((await alice.acquire({ lane })).outcome).toBe("waiting");
+  const enginesBeside = (...leases) =>
+    enginesOf(host).filter((pid) => !leases.some(({ id }) => host.enginePid(id) === pid));
 
-  const { lease: first } = await alice.acquire({ lane: "first" });
-  for (const lane of ["second", "third"]) await turnedAway(lane);
-  await expect.poll(() => spares(first)).toHaveLength(1);
-  const [spare] = spares(first);
-  await alice.http("DELETE", `/v1/leases/${first.id}`);
-  const { lease: second } = await alice.acquire({ lane: "second" });
-  await saveName(alice, "second", site.url, "mine");
-  expect([host.enginePid(second.id), await alice.pageText("second")]).toEqual([
-    spare,
+  const [kept, passed] = [await acquire("kept"), await acquire("passed")];
+  await turnedAway("late");
+  await expect.poll(() => enginesBeside(kept, passed)).toHaveLength(1);
+  const spares = enginesBeside(kept, passed);
+  await turnedAway("next");
+  await release(passed);
+  const next = await acquire("next");
+  await saveName(alice, "next", site.url, "mine");
+  expect([enginesBeside(kept), await alice.pageText("next")]).toEqual([
+    spares,
     expect.stringContaining("memory: mine"),
   ]);
 
-  await turnedAway("third");
-  await expect.poll(() => spares(second)).toHaveLength(1);
-  await expect.poll(() => spares(second), { timeout: 30_000 }).toEqual([]);
+  await turnedAway("late");
+  await expect.poll(() => enginesBeside(kept, next)).toHaveLength(1);
+  await expect.poll(() => enginesBeside(kept, next)).toEqual([]);
 
-  await turnedAway("third");
+  await turnedAway("late");
   await host.cli("stop");
-  expect(enginesOf(host)).toEqual([spare]);
+  expect(enginesBeside(kept, next)).toEqual([]);
 
   await host.start();
-  await turnedAway("third");
-  await alice.http("DELETE", `/v1/leases/${second.id}`);
+  await turnedAway("late");
+  await Promise.all([kept, next].map(release));
   expect(host.remains()).toEqual([]);
 });
