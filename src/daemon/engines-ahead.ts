@@ -51,6 +51,8 @@ export class EnginesAhead {
   /** While clients wait for a browser, the next one to get a slot need not wait for an engine too. It is nobody's. */
   keepSpare(): void {
     const { clock, newId } = this.#world;
+    // One that did not start is left to expire.
+    if (this.#ahead.get(SPARE)?.isReady === false) return;
     if (!this.#ahead.has(SPARE)) this.#startUnbound(SPARE, newId("engine"));
     this.#cancelSpareExpiry?.();
     this.#cancelSpareExpiry = clock.after(SPARE_FOR_MS, () => void this.dropSpare());
@@ -66,7 +68,7 @@ export class EnginesAhead {
   startForBootingBrowser({ id, deviceId = "" }: LeaseRecord): void {
     if (this.#ahead.has(id) || this.#ahead.has(deviceId)) return;
     const spare = this.#ahead.get(SPARE);
-    if (spare && !spare.cancel.signal.aborted) this.#ahead.set(id, spare).delete(SPARE);
+    if (spare && spare.isReady !== false && !spare.cancel.signal.aborted) this.#ahead.set(id, spare).delete(SPARE);
     else this.#startUnbound(id, id);
   }
 

@@ -1,5 +1,6 @@
 import type { Lease, Principal } from "../contract/api.ts";
 import { SimhostError } from "../contract/errors.ts";
+import { withDeadline } from "../system/clock.ts";
 import type { Admission } from "./admission.ts";
 import type { Ending } from "./endings.ts";
 import type { Parts } from "./parts.ts";
@@ -64,8 +65,11 @@ export class Leases {
             .call("awaitRemoval", { deviceId, waitMs }, { timeoutMs: waitMs + 1000 })
             .catch(() => undefined)
         : undefined;
-    // Anybody who still waited has a lease by now.
-    if (store.leases.live().length === 0) await enginesAhead.dropSpare();
+    // The last release leaves nothing running. A client that waits on events has taken the spare by now.
+    if (store.leases.live().length === 0) {
+      const deadline = { ms: Math.max(0, giveUpAt - world.clock.monotonic()), what: "Stopping the spare engine" };
+      await withDeadline(world.clock, deadline, () => enginesAhead.dropSpare()).catch(() => undefined);
+    }
     const view = journal.view(store.reread(lease));
     if (!lease.seat || !view.device || device?.state === "removed") return view;
     const notice = `Its simulator is not shut down yet, and keeps its slot while the host tries. ${device?.problem ?? ""}`;

@@ -38,7 +38,7 @@ const leaseRecordSchema = z.object({
   shape: resolvedShapeSchema.optional(),
   deviceId: z.string().optional(),
   access: deviceAccessSchema.optional(),
-  /** Set if its engine was a warm device's, or the spare. Otherwise the engine has the lease's id. */
+  /** The id of an engine that was started ahead. Without it, the engine has the lease's id. */
   engineId: z.string().optional(),
 
   tethered: z.boolean(),
