@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
@@ -43,21 +44,29 @@ test("on a full disk an upload and an engine's restart say what failed, and work
   const { lease } = await alice.acquire({ lane: "work" });
   await host.killEngine(lease.id);
 
-  const [bytes, body] = [Buffer.alloc(2 ** 15), new PassThrough()];
-  const announced = { sha256: sha256(bytes), sizeBytes: bytes.length, fileName: "app.apk", artifactType: "file" };
-  const { uploadId, upload } = (await alice.http("POST", "/upload/preflight", announced)).body;
-  const sending = alice.http("PUT", new URL(upload.url).pathname, body, { headers: upload.headers });
-  body.write(bytes.subarray(0, 1000));
-  await expect.poll(() => existsSync(join(host.home, "uploads", uploadId, "payload"))).toBe(true);
-  await expect.poll(() => disk.fill()).toBe(true);
-  body.end(bytes.subarray(1000));
-  expect((await sending).body.error.data.details.reason).toBe("disk-low");
+  const uploadOnFullDisk = async () => {
+    await disk.free();
+    const [bytes, body] = [randomBytes(2 ** 15), new PassThrough()];
+    const announced = { sha256: sha256(bytes), sizeBytes: bytes.length, fileName: "app.apk", artifactType: "file" };
+    const { uploadId, upload } = (await alice.http("POST", "/upload/preflight", announced)).body;
+    const sending = alice.http("PUT", new URL(upload.url).pathname, body, { headers: upload.headers });
+    body.write(bytes.subarray(0, 1000));
+    await expect.poll(() => existsSync(join(host.home, "uploads", uploadId, "payload"))).toBe(true);
+    await expect.poll(() => disk.fill()).toBe(true);
+    body.end(bytes.subarray(1000));
+    return (await sending).body.error?.data.details.reason;
+  };
+  const openOnFullDisk = async () => {
+    if (host.enginePid(lease.id)) await host.killEngine(lease.id);
+    // A restart first clears the old engine's files, so those must not be what makes the room.
+    for (const name of readdirSync(join(host.home, "engines", lease.id)))
+      if (name !== "engine.json") rmSync(join(host.home, "engines", lease.id, name), { recursive: true });
+    return (await disk.fill()) && (await alice.command("work", "open")).error;
+  };
 
-  // A restart first clears the old engine's files, so those must not be what makes the room.
-  for (const name of readdirSync(join(host.home, "engines", lease.id)))
-    if (name !== "engine.json") rmSync(join(host.home, "engines", lease.id, name), { recursive: true });
-  await expect.poll(() => disk.fill()).toBe(true);
-  expect((await alice.command("work", "open")).error).toMatchObject({
+  // The browser and the host share the disk, and may free a few pages just after it is filled. The step then succeeds.
+  await expect.poll(uploadOnFullDisk).toBe("disk-low");
+  await expect.poll(openOnFullDisk).toMatchObject({
     message: expect.stringContaining("did not start again"),
     data: { details: { reason: "engine_interrupted" } },
   });
