@@ -197,6 +197,8 @@ export class Lanes {
     );
     for (const key of [lease.id, lease.deviceId ?? ""]) await this.#parts.enginesAhead.drop(key);
     await stopEngine(world, engineIdOf(lease));
+    // One may have started under the lease's own name before a restart, after which the lease took the spare.
+    if (engineIdOf(lease) !== lease.id && world.engines.ids().includes(lease.id)) await stopEngine(world, lease.id);
     horizon.forget(lease.id);
     journal.write({ ...store.reread(lease), state: "releasing" });
   }
