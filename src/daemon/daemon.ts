@@ -1,20 +1,18 @@
-/** Wires the daemon's parts together, layer by layer, and says which part answers each call. */
+/** Wires the daemon's parts together, layer by layer. `api/handlers` says which part answers each call. */
 
 import type { Server } from "node:http";
 import type { AllocatorCaller } from "../contract/allocator-protocol.ts";
 import type { Status } from "../contract/api.ts";
 import type { HostConfig } from "../contract/config.ts";
-import { BOUNDED, type DaemonProtocol } from "../contract/daemon-protocol.ts";
+import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import { hasReason } from "../contract/errors.ts";
 import type { Fault } from "../contract/faults.ts";
-import { done, type Handlers } from "../contract/protocol.ts";
+import type { Handlers } from "../contract/protocol.ts";
 import type { HeavyCommand } from "../contract/seats.ts";
-import { publicShape } from "../contract/shape.ts";
 import type { Conceal } from "../home/conceal.ts";
 import type { Clock } from "../system/async/clock.ts";
 import { Loops } from "../system/async/loops.ts";
-import { succeeds } from "../system/async/succeeds.ts";
-import { copyDatabase, type Database } from "../system/db/database.ts";
+import type { Database } from "../system/db/database.ts";
 import type { Log } from "../system/fs/log.ts";
 import type { OwnedRoot } from "../system/fs/owned-root.ts";
 import type { NewId } from "../system/ids.ts";
@@ -22,6 +20,12 @@ import { Closures } from "./access/closures.ts";
 import { Credentials } from "./access/credentials.ts";
 import { Doorway } from "./access/doorway.ts";
 import { Expiries } from "./access/expiries.ts";
+import { credentialHandlers } from "./api/handlers/credentials.ts";
+import { leaseHandlers } from "./api/handlers/leases.ts";
+import { maintenanceHandlers } from "./api/handlers/maintenance.ts";
+import { seatHandlers } from "./api/handlers/seats.ts";
+import { teamHandlers } from "./api/handlers/team.ts";
+import { updateHandlers } from "./api/handlers/updates.ts";
 import { Metrics } from "./api/metrics.ts";
 import { readStatus } from "./api/status.ts";
 import { StockCommands } from "./api/stock/command-calls.ts";
@@ -37,7 +41,6 @@ import { Claims, type PeerClaims } from "./devices/claims.ts";
 import { DeviceProcesses } from "./devices/device-processes.ts";
 import type { Engines } from "./devices/engines.ts";
 import { Horizon } from "./devices/horizon.ts";
-import { readScreen } from "./devices/screens.ts";
 import { WarmEngines } from "./devices/warm-engines.ts";
 import type { StockEngines } from "./engine/stock-engines.ts";
 import { EvidenceKeeper } from "./evidence/keeper.ts";
@@ -56,7 +59,6 @@ import { Lanes } from "./leases/lanes.ts";
 import { Leases } from "./leases/leases.ts";
 import { Losses } from "./leases/losses.ts";
 import { ManagedKind } from "./leases/managed-kind.ts";
-import { rejection } from "./leases/refusals.ts";
 import { Streams } from "./leases/streams.ts";
 import { ATTENDANCE_MS, Attendance } from "./leases/turns/attendance.ts";
 import { Retries } from "./leases/turns/retries.ts";
@@ -71,8 +73,8 @@ import { RunCommands } from "./seats/run-commands.ts";
 import { HolderScanner } from "./seats/scanner.ts";
 import { SeatKind } from "./seats/seat-kind.ts";
 import { SeatSimulators } from "./seats/simulators.ts";
-import { runningHeavy, seatView } from "./seats/views.ts";
-import { Audit, HOST, OWNER } from "./state/audit.ts";
+import { runningHeavy } from "./seats/views.ts";
+import { Audit } from "./state/audit.ts";
 import type { LeaseRecord } from "./state/records.ts";
 import { DaemonStore } from "./state/store.ts";
 import { UsageTables } from "./state/usage-tables.ts";
@@ -84,10 +86,8 @@ import { auditSettingChanges } from "./upkeep/setting-changes.ts";
 import { Silences } from "./upkeep/silences.ts";
 import { stopUnusedEngines } from "./upkeep/unused-engines.ts";
 import { Updates } from "./upkeep/updates.ts";
-import { windDown } from "./upkeep/wind-down.ts";
 import { FullTimes } from "./usage/full-times.ts";
 import { UsageMeter } from "./usage/meter.ts";
-import { readUsageReport } from "./usage/report.ts";
 
 /** Everything outside the daemon. It is passed in, so a simulation can supply all of it. */
 export type Outside = {
@@ -333,6 +333,9 @@ export function createDaemon(outside: Outside): Daemon {
     config,
   });
   let faultsAbove: Fault[] = [];
+  const noteFaults = (faults: Fault[]): void => {
+    faultsAbove = faults;
+  };
   const status = (): Promise<Status> =>
     readStatus({
       store,
@@ -362,164 +365,53 @@ export function createDaemon(outside: Outside): Daemon {
   }
 
   const handlers: Handlers<DaemonProtocol> = {
-    // What the whole team may read.
-    status: async ({ principal }) => ({ ...expiries.addTo(await status(), principal), role: principal.role }),
-    metrics: async () => {
-      const [current, disk] = [await status(), await allocator.call("disk", {}, BOUNDED)];
-      const readings = {
-        disk,
-        silentInTheWay: silences.inTheWay(current),
-        heavySlots: heavy.slots(),
-        now: clock.now(),
-      };
-      return { text: await metrics.render(current, readings) };
-    },
-    usage: () => usage.read(),
-    usageReport: async (query) => {
-      // A full disk must not hide what has been counted. The loop that counts shows the fault.
-      await succeeds(countUsage());
-      return readUsageReport({ store, database, clock }, query);
-    },
-    screen: ({ principal, deviceId }) => readScreen(allocator, principal, deviceId),
-    catalog: async () => ({ platforms: await allocator.call("catalog", {}, BOUNDED) }),
-    plan: async ({ shape }) => {
-      const resolution = await allocator.call("resolve", shape, BOUNDED);
-      if ("refusal" in resolution) return rejection(resolution.refusal);
-      return { outcome: "planned", shape: publicShape(resolution.shape) };
-    },
-    events: async ({ principal, ...query }, signal) => {
-      const page = await credentials.watching(principal, signal, (watched) => store.events.read(query, watched));
-      credentials.requireCurrent(principal);
-      return page;
-    },
-
-    // Users' leases, and the artifacts that outlive them.
-    leases: (query) => ({ leases: leases.list(query) }),
-    lease: ({ principal, leaseId }) => journal.view(ownership.readable(principal, leaseId)),
-    acquire: ({ principal, caller, request }, signal) =>
-      credentials.watching(principal, signal, async (watched) => {
-        const [giveUpAt, inSeat] = [clock.monotonic() + BOUNDED.timeoutMs, caller && (await seats.around(caller))];
-        return acquisitions.acquire(
-          principal,
-          { ...request, origin: "api", inSeat },
-          giveUpAt - clock.monotonic(),
-          watched,
-        );
-      }),
-    acquireGroup: ({ principal, caller, request }, signal) =>
-      credentials.watching(principal, signal, async (watched) => {
-        const [giveUpAt, inSeat] = [clock.monotonic() + BOUNDED.timeoutMs, caller && (await seats.around(caller))];
-        const asked = { ...request, origin: "api", inSeat } as const;
-        return acquisitions.acquireGroup(principal, asked, giveUpAt - clock.monotonic(), watched);
-      }),
-    stepAside: ({ principal, ticket }) => {
-      credentials.requireUnrevoked(principal);
-      return done(attendance.stepAside(principal, ticket));
-    },
-    renew: ({ principal, leaseId, ttlMs }) => journal.view(leases.renew(principal, leaseId, ttlMs)),
-    release: ({ principal, leaseId, exitCode }) => leases.release(principal, leaseId, exitCode),
-    cancel: ({ principal, lane }) => leases.cancel(principal, lane),
-    forceRelease: ({ principal, leaseId, reason }) =>
-      leases.end(principal, ownership.find(leaseId), "force_released", { ownersReason: reason }),
-    checkLiveView: ({ principal, leaseId }) =>
-      done(streams.checkLiveView(principal, ownership.admitViewer(principal, leaseId))),
-    openStream: ({ principal, leaseId, ...request }, signal) => {
-      const admit = (): LeaseRecord =>
-        request.kind === "live"
-          ? ownership.admitViewer(principal, leaseId)
-          : ownership.admit(principal, leaseId, "stream");
-      return streams.open(principal, request, admit, signal);
-    },
-    deviceAccess: ({ principal, leaseId }) => claims.require(ownership.requireLive(principal, leaseId)),
-    artifacts: ({ principal, ...query }) => {
-      ownership.requireLiveToken(principal);
-      return artifacts.list(principal, query);
-    },
-    keepEvidence: ({ principal, leaseId, failure }, signal) => evidence.keepAsked(principal, leaseId, failure, signal),
-    pinArtifact: ({ principal, artifactId, pinned }) => artifacts.pin(principal, artifactId, pinned),
-    deleteArtifact: ({ principal, artifactId }) => artifacts.delete(principal, artifactId),
-
-    // The daemon's half of the token commands.
-    audit: (query) => audit.read(query),
-    noteCredential: (credential) => done(credentials.noteNew(credential)),
-    noteOwnerAction: ({ action, subject, isScheduled }) =>
-      done(store.commit(() => audit.record(isScheduled ? HOST : OWNER, action, subject))),
-    revokedCredentials: () => credentials.revokedIds(),
-    revokeCredential: ({ credentialId }) => {
-      credentials.revoke(credentialId);
-      // This ends the credential's leases. After a crash between the two, the next tick does it.
-      for (const lease of store.leases.live()) journal.current(lease);
-      return done(streams.dropForbidden());
-    },
-    transferControl: (transfer) => done(credentials.transferControl(transfer)),
-    undoTransfer: ({ from, to }) => done(credentials.undoTransfer(from, to)),
-
-    // Processes on the host's own machine.
-    addSeat: async (input) => seatView(await seats.add(input)),
-    planSimulator: (input) => simulators.plan(input),
-    acquireSimulator: (input, signal) =>
-      credentials.watching(input.principal, signal, (watched) => simulators.acquire(input, watched)),
-    startedWithSimulator: (input) => done(runCommands.note(input)),
-    touchSimulator: ({ principal, who }) => simulators.touch(principal, who),
-    releaseSimulator: ({ principal, who }) => simulators.release(principal, who),
-    tidySimulator: ({ principal, udid }) => simulators.tidy(principal, udid),
-    joinHeavy: async (input) => ({ ticket: await heavy.join(input) }),
-    awaitHeavyTurn: async (input, signal) => ({ ahead: await heavy.awaitTurn(input, signal) }),
-    startedHeavy: ({ ticket, pid }) => done(heavy.noteStarted(ticket, pid)),
-    leaveHeavy: ({ ticket }) => ({ ended: heavy.leave(ticket) }),
-    endHeavy: ({ ticket, reason }) => heavy.end(ticket, reason),
-
-    // A maintenance epoch. The supervisor may repeat any of these.
-    latestEpoch: () => ({ fence: store.epoch.get(), liveLeases: drain.leasesToEnd().length }),
-    fenceEpoch: (fence) => done(closures.fence(fence)),
-    drainCommands: async ({ epoch, waitMs }, signal) => {
-      closures.closeToEverything(epoch);
-      return { busyLeases: await activity.untilIdle(waitMs, signal) };
-    },
-    drainAllocator: ({ epoch }) => drain.drainAllocator(epoch),
-    sweepArtifacts: async ({ epoch }) => {
-      closures.require(epoch);
-      await artifacts.collectGarbage();
-      return done(uploads.collectGarbage());
-    },
-    diagnose: () => [
-      engines.check(),
-      ...loops.faults().map(({ message }) => ({ name: "Background work", ok: false, detail: message })),
-    ],
-    noteFaults: ({ faults }) => {
-      faultsAbove = faults;
-      return {};
-    },
-    checkHistory: () => store.checkHistory(),
-    liftEpoch: ({ epoch }) => done(drain.liftFence(epoch)),
-
-    // Updating, following and stopping the daemon.
-    awaitOpen: async (_input, signal) => ({
-      isOpen: await store.changes.until(() => doorway.isOpen(), 5000, signal),
+    ...teamHandlers({
+      store,
+      database,
+      credentials,
+      expiries,
+      heavy,
+      silences,
+      metrics,
+      usage,
+      status,
+      countUsage,
+      allocator,
+      clock,
     }),
-    holdForDeploy: async ({ deployId, waitMs }, signal) => {
-      const endsAt = clock.monotonic() + waitMs;
-      await doorway.emptyThen(waitMs, signal, () => updates.closeFor(deployId));
-      return { busyLeases: await activity.untilIdle(endsAt - clock.monotonic(), signal) };
-    },
-    releaseHold: ({ deployId }) => done(updates.reopen(deployId)),
-    refreshEngines: async ({ evenIfEnding = false }) => ({ problems: await updates.refreshEngines(evenIfEnding) }),
-    capture: ({ only }) => captures.take(only),
-    copyState: ({ path }) => copyDatabase(database, path),
-    follow: (query, signal) => store.events.read(query, signal),
-    reloadConfig: () => done(reloadConfig()),
-    windDown: async ({ release }, signal) => {
-      const kept = await windDown(
-        { store, audit, closures, claims, warmEngines, journal, updates, allocator },
-        release,
-        signal,
-      );
-      return { keptLeases: kept.length, leases: kept };
-    },
-    reopen: () => {
-      closures.isStopping = false;
-      return {};
-    },
+    ...leaseHandlers({
+      credentials,
+      artifacts,
+      claims,
+      journal,
+      ownership,
+      acquisitions,
+      attendance,
+      leases,
+      streams,
+      seats,
+      evidence,
+      clock,
+    }),
+    ...credentialHandlers({ store, audit, credentials, journal, streams }),
+    ...seatHandlers({ credentials, seats, simulators, runCommands, heavy }),
+    ...maintenanceHandlers({ store, closures, artifacts, uploads, engines, activity, drain, loops, noteFaults }),
+    ...updateHandlers({
+      store,
+      database,
+      audit,
+      closures,
+      doorway,
+      claims,
+      warmEngines,
+      activity,
+      journal,
+      captures,
+      updates,
+      reloadConfig,
+      allocator,
+      clock,
+    }),
   };
 
   function stockServer(engines: StockEngines, conceal: Conceal, credential: string): Server {
