@@ -44,6 +44,10 @@ export const ARCHITECTURE = {
   },
   api: { uses: [...GROUND, "agent-device/"], layers: ["tls/", "tokens/", "http/"] },
   frontend: { uses: [...GROUND, "api/", "agent-device/patience.ts", ...doorsOf("daemon")] },
+  gateway: {
+    uses: [...GROUND, "agent-device/", "api/"],
+    layers: ["store/", "hosts/", "access/", "history/", "placement/", "files/", "watch/", "api/"],
+  },
   supervisor: {
     uses: [...GROUND, "agent-device/", "continuity/", ...EVERY_DOOR],
     layers: [

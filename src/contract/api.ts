@@ -3,10 +3,12 @@
 import * as z from "zod";
 import { capacitySchema, externalDeviceSchema, maintenanceSchema, pressureSchema } from "./device.ts";
 import { faultSchema } from "./faults.ts";
+import { fleetHostSchema, hostNameSchema } from "./fleet.ts";
 import type { EventPage } from "./protocol.ts";
 import { RESTRICTED_ROLES } from "./roles.ts";
 import { heavyCommandSchema, leaseSeatSchema, seatChoiceSchema, seatSchema } from "./seats.ts";
 import { lineOfText, platformCatalogSchema, platformSchema, problemSchema, shapeRequestSchema } from "./shape.ts";
+import { userLimitSchema } from "./sharing.ts";
 import { webPreferencesSchema } from "./web-preferences.ts";
 
 export const OWNER_USER_ID = "owner";
@@ -52,7 +54,16 @@ export const principalSchema = z.object({
   role: roleSchema,
   expiresAt: z.string().optional().describe("Set for a token that expires."),
 });
-export type Principal = z.infer<typeof principalSchema>;
+
+/** A principal as a front end, a link or a gateway asserts it. Users never see or send the added fields. */
+export const assertedPrincipalSchema = principalSchema.extend({
+  userId: z.string().min(1).max(200),
+  /** The number under which a gateway has placed the request's lane on this host. A fleet's user gets no new lease without one. */
+  placement: z.number().int().positive().optional(),
+  /** The gateway's entry of `leases.limits` for this user. */
+  limit: z.object(userLimitSchema.shape).optional(),
+});
+export type Principal = z.infer<typeof assertedPrincipalSchema>;
 
 export const signInCodeSchema = z.object({
   code: z.string().describe("Open any page of the console with `#code=CODE`."),
@@ -81,6 +92,7 @@ export const acquireRequestSchema = z.strictObject({
     .union([z.boolean(), ticketSchema], { error: "must be true, or the ticket of the last refusal" })
     .optional()
     .describe("`true` waits its turn, so a refusal carries a ticket. Send that ticket with the next try."),
+  on: hostNameSchema.optional().describe("Through a gateway: the one host that may give the device."),
 });
 export type AcquireRequest = z.infer<typeof acquireRequestSchema>;
 
@@ -119,6 +131,7 @@ export const leaseSchema = z.object({
   id: z.string(),
   lane: z.string(),
   ownerUserId: z.string(),
+  host: z.string().optional().describe("Through a gateway: the name of the host that has the device."),
   label: z.string().optional(),
   shape: replyShapeSchema,
   device: z.object({ id: z.string() }).optional(),
@@ -137,6 +150,8 @@ export const leaseSchema = z.object({
 export type Lease = z.infer<typeof leaseSchema>;
 
 export const leaseWithTokenSchema = leaseSchema.extend({ leaseToken: z.string().optional() });
+
+const isCutSchema = z.boolean().optional().describe("Set by a gateway if there were too many to list them all.");
 
 const turnSchema = z
   .object({
@@ -169,6 +184,7 @@ const waitingSchema = z.object({
     external: z.array(externalDeviceSchema),
     heavy: z.array(heavyCommandSchema),
     pressure: pressureSchema.optional(),
+    isCut: isCutSchema,
   }),
   eventsAfter: z.number().describe("Follow /v1/events from here to learn when a slot frees."),
   turn: turnSchema.optional(),
@@ -250,7 +266,7 @@ export const leaseQuerySchema = z.object({
 });
 export type LeaseQuery = z.infer<typeof leaseQuerySchema>;
 
-export const leaseListSchema = z.object({ leases: z.array(leaseSchema) });
+export const leaseListSchema = z.object({ leases: z.array(leaseSchema), isCut: isCutSchema });
 
 const publicDeviceSchema = z.object({
   id: z.string().describe("The platform's own id, such as a UDID or serial. Until the device has one, its name."),
@@ -293,6 +309,8 @@ export const statusSchema = z.object({
     .optional()
     .describe("The caller's tokens that expire soon, and for the owner everyone's. Each is among the warnings too."),
   role: roleSchema,
+  hosts: z.array(fleetHostSchema).optional().describe("Through a gateway: the fleet's hosts."),
+  isCut: isCutSchema,
 });
 export type Status = z.infer<typeof statusSchema>;
 

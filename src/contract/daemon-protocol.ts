@@ -1,6 +1,7 @@
 import * as z from "zod";
 import {
   acquireRequestSchema,
+  assertedPrincipalSchema,
   catalogReplySchema,
   exitCodeSchema,
   groupOutcomeSchema,
@@ -11,7 +12,6 @@ import {
   leaseSchema,
   outcomeSchema,
   planSchema,
-  principalSchema,
   simulatorPlanSchema,
   statusSchema,
   ticketSchema,
@@ -45,7 +45,7 @@ import { checkSchema } from "./upkeep.ts";
 import { usageQuerySchema, usageReportSchema } from "./usage.ts";
 import { knownPreferencesSchema } from "./web-preferences.ts";
 
-const asUser = z.object({ principal: principalSchema });
+const asUser = z.object({ principal: assertedPrincipalSchema });
 const onArtifact = asUser.extend({ artifactId: z.string().max(200) });
 const onLease = asUser.extend({ leaseId: z.string().max(200) });
 

@@ -11,7 +11,7 @@ import {
   leaseCallSchema,
   StockError,
 } from "../../../agent-device/wire.ts";
-import { type Principal, principalSchema } from "../../../contract/api.ts";
+import { assertedPrincipalSchema, type Principal } from "../../../contract/api.ts";
 import { daemonProtocol, RELAY_HEADERS } from "../../../contract/daemon-protocol.ts";
 import { type Problem, SimhostError, toProblem } from "../../../contract/errors.ts";
 import { isRecord, parseInput, tryParseJson } from "../../../contract/parse.ts";
@@ -77,7 +77,9 @@ function principalOf({ headers }: IncomingMessage, credential: string): Principa
     );
   }
   const asserted = String(headers[RELAY_HEADERS.principal]);
-  const { data: principal } = principalSchema.safeParse(tryParseJson(Buffer.from(asserted, "base64url").toString()));
+  const { data: principal } = assertedPrincipalSchema.safeParse(
+    tryParseJson(Buffer.from(asserted, "base64url").toString()),
+  );
   if (!principal) throw new SimhostError("unauthorized", "The request does not say which user sent it.");
   return principal;
 }

@@ -1,0 +1,28 @@
+/** What users and owners see of a fleet, and the times on which a gateway and its hosts agree. */
+
+import * as z from "zod";
+import { capacitySchema } from "./device.ts";
+
+/** On a host, the names of a fleet's users and tokens begin with this. None of the host's own can. */
+export const FLEET_PREFIX = "fleet:";
+
+/** For how long the idle limits of a fleet's leases stand still while their host is cut off. Clients wait as long. */
+export const CUT_OFF_GRACE_MS = 120_000;
+
+/** For how long a replica that has lost the database goes on serving live leases. */
+export const WITHOUT_DATABASE_MS = 60_000;
+
+export const hostNameSchema = z
+  .string()
+  .trim()
+  .toLowerCase()
+  .regex(/^[a-z\d][a-z\d._-]{0,62}$/, "must be 1 to 63 letters, digits or . _ -, such as mini-2")
+  .refine((name) => `${name}:` !== FLEET_PREFIX, "is reserved");
+
+export const fleetHostSchema = z.object({
+  name: z.string(),
+  state: z.enum(["online", "draining", "unreachable"]),
+  capacity: capacitySchema.describe("As the host last reported it."),
+  release: z.string().describe("The version of simhost that the host runs."),
+});
+export type FleetHost = z.infer<typeof fleetHostSchema>;

@@ -1,0 +1,93 @@
+/** What a gateway may ask of a host. Users and tokens have the fleet's own names here, without `fleet:`. */
+
+import * as z from "zod";
+import { catalogReplySchema, hostEventSchema, laneSchema, principalSchema, statusSchema } from "./api.ts";
+import { daemonProtocol } from "./daemon-protocol.ts";
+import { eventPageSchema, eventQuerySchema, method, nothing, type Protocol } from "./protocol.ts";
+import { problemSchema } from "./shape.ts";
+
+const ofDaemon = daemonProtocol.methods;
+
+const hostStatusSchema = statusSchema
+  .pick({ capacity: true, leases: true, devices: true, external: true, maintenance: true, warnings: true })
+  .extend({
+    /** The idle limit of a lease that asks for none. */
+    defaultTtlMs: z.number(),
+    /** The longest for which one command can suspend an idle limit. */
+    longestCommandMs: z.number(),
+  });
+export type HostStatus = z.infer<typeof hostStatusSchema>;
+
+const reportSchema = z.object({
+  /** Of two reports on one link, the one with the higher number was read later. */
+  serial: z.number(),
+  /** Each part is left out if its digest is the one that the caller knows. */
+  digests: z.object({ status: z.string(), catalog: z.string() }),
+  status: hostStatusSchema.optional(),
+  catalog: catalogReplySchema.shape.platforms.optional(),
+});
+export type HostReport = z.infer<typeof reportSchema>;
+
+const laneOfUser = z.object({ userId: principalSchema.shape.userId, lane: laneSchema });
+
+export const linkProtocol = {
+  name: "link",
+  versions: { min: 1, max: 1 },
+  methods: {
+    /** The first call on a link, and the only one that the host takes before it. It is safe to repeat. */
+    resume: method(
+      "client",
+      z.object({
+        revoked: z.array(z.string()),
+        rotations: z.array(ofDaemon.transferControl.input),
+        /** Lanes that the gateway took from this host while it was cut off. Whatever is left in them ends. */
+        givenUp: z.array(laneOfUser.extend({ placement: z.number() })),
+      }),
+      z.object({ highestClosedPlacement: z.number() }),
+    ),
+    /** Returns as soon as anything differs from `known`, so a gateway that keeps one such call open is told of every change. */
+    report: method(
+      "client",
+      z.object({ known: reportSchema.shape.digests.optional(), waitMs: eventQuerySchema.shape.waitMs }),
+      reportSchema,
+    ),
+    follow: method("client", eventQuerySchema, eventPageSchema(hostEventSchema)),
+    /**
+     * Unless the lane holds a lease, closes the placement for good: no request that carries its number can make a lease
+     * any more, however late it comes. Only a `vacant` answer lets the lane go to another host.
+     */
+    vacate: method(
+      "client",
+      laneOfUser.extend({
+        placement: z.number(),
+        /** An attempt key that is to move too. */
+        key: laneSchema.optional(),
+        /** The caller will tell the lane's user why its last lease ended, so the host need not. */
+        takesUntold: z.boolean().optional(),
+      }),
+      z.object({
+        state: z.enum(["held", "vacant"]),
+        /** The key has led to a lease on this host, so it must stay here. */
+        hasKeyLease: z.boolean().optional(),
+        untold: problemSchema.optional(),
+      }),
+    ),
+
+    acquire: method("client", ofDaemon.acquire.input.omit({ caller: true }), ofDaemon.acquire.output),
+    acquireGroup: method("client", ofDaemon.acquireGroup.input.omit({ caller: true }), ofDaemon.acquireGroup.output),
+    lease: ofDaemon.lease,
+    renew: ofDaemon.renew,
+    release: ofDaemon.release,
+    cancel: ofDaemon.cancel,
+    screen: ofDaemon.screen,
+    checkLiveView: ofDaemon.checkLiveView,
+    artifacts: ofDaemon.artifacts,
+    keepEvidence: ofDaemon.keepEvidence,
+    pinArtifact: ofDaemon.pinArtifact,
+    deleteArtifact: ofDaemon.deleteArtifact,
+
+    revokeCredential: method("client", ofDaemon.revokeCredential.input, nothing),
+    transferControl: method("client", ofDaemon.transferControl.input, nothing),
+  },
+} satisfies Protocol;
+export type LinkProtocol = typeof linkProtocol;
