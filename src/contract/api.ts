@@ -331,6 +331,7 @@ export const hostEventSchema = z.object({
   seq: z.number(),
   at: z.string(),
   type: z.string(),
+  host: z.string().optional().describe("Through a gateway: the name of the host that the event is from or about."),
   lease: leaseSchema.optional(),
   wait: waitSchema.optional().describe("Set for `turn.*`, and for the `lease.refused` that begins a wait."),
   device: publicDeviceSchema.optional(),

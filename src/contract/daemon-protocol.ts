@@ -23,6 +23,8 @@ import { deviceAccessSchema, epochFenceSchema, maintenanceSchema } from "./devic
 import { failureSchema, keptEvidenceSchema } from "./evidence.ts";
 import { faultSchema } from "./faults.ts";
 import {
+  artifactChangesSchema,
+  artifactCursorSchema,
   artifactListSchema,
   artifactQuerySchema,
   artifactSchema,
@@ -43,6 +45,7 @@ import { lineOfText, problemSchema, shapeRequestSchema, udidSchema } from "./sha
 import { admissionSchema, streamRequestSchema } from "./streams.ts";
 import { checkSchema } from "./upkeep.ts";
 import { usageQuerySchema, usageReportSchema } from "./usage.ts";
+import { usageEntrySchema } from "./usage-sums.ts";
 import { knownPreferencesSchema } from "./web-preferences.ts";
 
 const asUser = z.object({ principal: assertedPrincipalSchema });
@@ -198,6 +201,17 @@ export const daemonProtocol = {
     endHeavy: method("admin", onTicket.extend({ reason: ownersReasonSchema.optional() }), heavyCommandSchema),
 
     follow: method("admin", eventQuerySchema, eventPageSchema(hostEventSchema)),
+    /** The usage from a time on. What is before `settledBefore` will not change any more. */
+    followUsage: method(
+      "client",
+      z.object({ from: z.number() }),
+      z.object({ entries: z.array(usageEntrySchema), settledBefore: usageEntrySchema.shape.at }),
+    ),
+    followArtifacts: method(
+      "client",
+      z.object({ after: artifactCursorSchema.optional(), waitMs: eventQuerySchema.shape.waitMs }),
+      artifactChangesSchema,
+    ),
     diagnose: method("admin", nothing, z.array(checkSchema)),
     checkHistory,
     copyState,

@@ -2,6 +2,7 @@
 import * as z from "zod";
 import { replyShapeSchema } from "./api.ts";
 import { isKind } from "./artifact-kinds.ts";
+import { SimhostError } from "./errors.ts";
 import { normalizeName } from "./text.ts";
 
 export const artifactSchema = z.object({
@@ -19,6 +20,10 @@ export const artifactSchema = z.object({
   pinned: z.boolean().describe("A pinned artifact does not expire."),
 });
 export type Artifact = z.infer<typeof artifactSchema>;
+
+export function noSuchArtifact(): SimhostError {
+  return new SimhostError("not_found", "There is no such artifact.", "`simhost artifacts` lists those that are kept.");
+}
 
 /** The most entries in one page of a list. */
 export const MAX_PAGE = 10_000;
@@ -47,6 +52,8 @@ export function artifactFilter({ id, leaseId, userId, type, since, until }: Arti
     (!until || Date.parse(one.createdAt) <= Date.parse(until));
 }
 
+export const LEASE_CHOICES = 100;
+
 const artifactChoicesSchema = z.object({
   users: z.array(z.string()),
   types: z.array(z.string()),
@@ -62,6 +69,20 @@ export const artifactListSchema = z.object({
   choices: artifactChoicesSchema.optional(),
 });
 export type ArtifactList = z.infer<typeof artifactListSchema>;
+
+/** A place among the changes to a host's artifacts. Each edition of them begins with all that the host has. */
+export const artifactCursorSchema = z.object({ edition: z.string().max(100), serial: z.number() });
+export type ArtifactCursor = z.infer<typeof artifactCursorSchema>;
+
+export const ARTIFACT_CHANGES_AT_ONCE = 200;
+
+export const artifactChangesSchema = z.object({
+  kept: z.array(artifactSchema.extend({ isPrivate: z.boolean() })).max(ARTIFACT_CHANGES_AT_ONCE),
+  gone: z.array(z.string().max(200)).max(ARTIFACT_CHANGES_AT_ONCE),
+  cursor: artifactCursorSchema,
+  hasMore: z.boolean(),
+});
+export type ArtifactChanges = z.infer<typeof artifactChangesSchema>;
 
 export const auditEntrySchema = z.object({
   at: z.string(),

@@ -52,6 +52,8 @@ export const linkProtocol = {
       reportSchema,
     ),
     follow: method("client", eventQuerySchema, eventPageSchema(hostEventSchema)),
+    followUsage: method("client", ofDaemon.followUsage.input, ofDaemon.followUsage.output),
+    followArtifacts: method("client", ofDaemon.followArtifacts.input, ofDaemon.followArtifacts.output),
     /**
      * Unless the lane holds a lease, closes the placement for good: no request that carries its number can make a lease
      * any more, however late it comes. Only a `vacant` answer lets the lane go to another host.

@@ -44,6 +44,7 @@ import { Horizon } from "./devices/horizon.ts";
 import { WarmEngines } from "./devices/warm-engines.ts";
 import type { StockEngines } from "./engine/stock-engines.ts";
 import { EvidenceKeeper } from "./evidence/keeper.ts";
+import { ArtifactJournal } from "./files/artifact-journal.ts";
 import { Artifacts } from "./files/artifacts.ts";
 import { Uploads } from "./files/uploads.ts";
 import { Activity, STREAM_LOOK_MS } from "./leases/activity.ts";
@@ -374,6 +375,7 @@ export function createDaemon(outside: Outside): Daemon {
       silences,
       metrics,
       usage,
+      artifactJournal: new ArtifactJournal({ store, newId }),
       status,
       countUsage,
       allocator,

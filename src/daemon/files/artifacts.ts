@@ -13,7 +13,9 @@ import {
   type ArtifactList,
   type ArtifactQuery,
   artifactFilter,
+  LEASE_CHOICES,
   MAX_PAGE,
+  noSuchArtifact,
 } from "../../contract/history.ts";
 import { actsFor } from "../../contract/roles.ts";
 import { publicShape } from "../../contract/shape.ts";
@@ -39,7 +41,6 @@ const WRITING_MS = 3_600_000;
 const FAILURES_BYTES = 256 * 2 ** 20;
 /** How far past the quota the recordings that no client took may take a user. */
 const RESERVE_BYTES = 2 ** 30;
-const LEASE_CHOICES = 100;
 
 export type IncomingFile = Pick<ArtifactRecord, "type" | "fileName" | "sizeBytes" | "source"> & { content: Readable };
 
@@ -119,7 +120,7 @@ export class Artifacts extends Part<Uses> {
   find(reader: Principal, matches: (artifact: ArtifactRecord) => boolean): ArtifactRecord {
     const artifact = this.uses.store.artifacts.live().findLast((one) => matches(one) && isVisibleTo(reader, one));
     if (artifact) return artifact;
-    throw new SimhostError("not_found", "There is no such artifact.", "`simhost artifacts` lists those that are kept.");
+    throw noSuchArtifact();
   }
 
   /** Returns the artifact's id. If its room is full, or the disk is at its floor, it throws, having read nothing. */

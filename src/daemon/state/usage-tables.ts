@@ -1,3 +1,13 @@
+import {
+  type Account,
+  AGEING,
+  type Amounts,
+  entriesOf,
+  KEEP_USAGE_MS,
+  type Span,
+  SUMMED,
+  sharesOf,
+} from "../../contract/usage-sums.ts";
 import type { Database } from "../../system/db/database.ts";
 import { trimFairly } from "../../system/db/fair-share.ts";
 import { Part } from "../../system/part.ts";
@@ -24,55 +34,18 @@ export const USAGE_SQL = `
   CREATE INDEX uncounted_waits ON waits (is_counted) WHERE is_counted IS NULL;
   CREATE INDEX leases_by_lane_key ON leases (owner || '/' || lane);`;
 
-/** In `full_times`, the time in which at least one platform was full. */
-export const ANY_PLATFORM = "any";
-
-export const DAY_MS = 86_400_000;
-/** Every time zone's hours and days begin at one of these. */
-export const QUARTER_MS = 15 * 60_000;
 const MAX_ROWS = 250_000;
-
-/** Rows are by the minute, and are merged into wider ones as they age. */
-const MINUTES = { widthMs: 60_000, keepMs: DAY_MS };
-const QUARTERS = { widthMs: QUARTER_MS, keepMs: 32 * DAY_MS };
-const HOURS = { widthMs: 4 * QUARTER_MS, keepMs: 400 * DAY_MS };
-
-export const SUMMED = ["leases", "heldMs", "usedMs", "silentMs", "waitMs", "refusals"] as const;
-export type Amounts = Record<(typeof SUMMED)[number] | "longestWaitMs", number>;
-export type Account = { user: string; platform: string; shape: string };
-/** An instant if `from` equals `until`. */
-export type Span = { from: number; until: number };
 
 const ADD_USAGE = `ON CONFLICT DO UPDATE SET ${SUMMED.map((name) => `${name} = ${name} + excluded.${name}`).join(", ")},
   longestWaitMs = max(longestWaitMs, excluded.longestWaitMs)`;
 const ADD_FULL = "ON CONFLICT DO UPDATE SET ms = ms + excluded.ms";
 
-/** The times of the row that holds the instant. */
-export function bucketOf(at: number, now: number): Span {
-  const { widthMs } = [MINUTES, QUARTERS].find(({ keepMs }) => at >= now - keepMs) ?? HOURS;
-  const from = Math.floor(at / widthMs) * widthMs;
-  return { from, until: from + widthMs };
-}
-
-/** The rows that the span touches, each with its share of the span. */
-function* sharesOf({ from, until }: Span, now: number): Generator<{ at: number; share: number }> {
-  if (from === until) return yield { at: bucketOf(from, now).from, share: 1 };
-  for (let start = Math.max(from, now - HOURS.keepMs); start < until; ) {
-    const bucket = bucketOf(start, now);
-    yield { at: bucket.from, share: (Math.min(until, bucket.until) - start) / (until - from) };
-    start = bucket.until;
-  }
-}
-
 /** The sums that outlive the leases' history. Call each method inside a commit. */
 export class UsageTables extends Part<{ database: Database }> {
-  /** Spreads the amounts evenly over the span. */
-  add({ user, platform, shape }: Account, span: Span, amounts: Partial<Amounts>, now: number): void {
+  add(account: Account, span: Span, amounts: Partial<Amounts>, now: number): void {
     const sql = `INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ${ADD_USAGE}`;
-    for (const { at, share } of sharesOf(span, now)) {
-      const parts = SUMMED.map((name) => (amounts[name] ?? 0) * share);
-      this.uses.database.run(sql, at, user, platform, shape, ...parts, amounts.longestWaitMs ?? 0);
-    }
+    for (const { at, user, platform, shape, longestWaitMs, ...summed } of entriesOf(account, span, amounts, now))
+      this.uses.database.run(sql, at, user, platform, shape, ...SUMMED.map((name) => summed[name]), longestWaitMs);
   }
 
   addFullTime(platform: string, span: Span, now: number): void {
@@ -83,9 +56,8 @@ export class UsageTables extends Part<{ database: Database }> {
 
   prune(now: number): void {
     const { database } = this.uses;
-    this.#merge(now - MINUTES.keepMs, QUARTERS.widthMs);
-    this.#merge(now - QUARTERS.keepMs, HOURS.widthMs);
-    for (const table of ["usage", "full_times"]) database.run(`DELETE FROM ${table} WHERE at < ?`, now - HOURS.keepMs);
+    for (const { afterMs, widthMs } of AGEING) this.#merge(now - afterMs, widthMs);
+    for (const table of ["usage", "full_times"]) database.run(`DELETE FROM ${table} WHERE at < ?`, now - KEEP_USAGE_MS);
     // Anyone on the machine can name any number of seats, so they share one user's room.
     const owner = "iif(user LIKE 'seat %', 'seat ', user)";
     trimFairly(database, { table: "usage", among: "true", owner, newestFirst: "at DESC" }, MAX_ROWS);

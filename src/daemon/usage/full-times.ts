@@ -1,13 +1,13 @@
 import type { AllocatorCaller } from "../../contract/allocator-protocol.ts";
 import { BOUNDED } from "../../contract/daemon-protocol.ts";
-import type { Capacity } from "../../contract/device.ts";
 import { withNewerFields } from "../../contract/protocol.ts";
-import { PLATFORMS, type Platform } from "../../contract/shape.ts";
+import type { Platform } from "../../contract/shape.ts";
+import { fullPlatforms, type Span } from "../../contract/usage-sums.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
 import type { WaitRecord } from "../state/records.ts";
 import type { DaemonStore } from "../state/store.ts";
-import { ANY_PLATFORM, type Span, type UsageTables } from "../state/usage-tables.ts";
+import type { UsageTables } from "../state/usage-tables.ts";
 
 /** Devices booted by hand and the machine's load change without any lease. */
 const LOOK_EVERY_MS = 30_000;
@@ -22,17 +22,6 @@ function wantedBy(waits: readonly WaitRecord[]): Platform[][] {
   return waits
     .filter(({ isLapsed, refusal }) => !isLapsed && refusal.reason === "simulator_capacity")
     .map(({ shapes }) => shapes.flatMap(({ platform, udid }) => (udid === undefined ? platform : [])));
-}
-
-/** Maintenance, a low disk and a missing runtime also leave nothing free, but another machine is not their cure. */
-function fullPlatforms({ platforms }: Capacity, wanted: Platform[][]): string[] {
-  // The slots that are free may be reserved for others, or too few for a group.
-  const keptOutOf = wanted.filter((names) => names.every((name) => platforms[name].free !== 0)).flat();
-  const full = PLATFORMS.filter((name) => {
-    const { free, unavailable } = platforms[name];
-    return keptOutOf.includes(name) || (free === 0 && (!unavailable || unavailable.reason === "pressure"));
-  });
-  return full.length > 0 ? [ANY_PLATFORM, ...full] : [];
 }
 
 /** Records when a platform had no room. Only the allocator counts slots, so this asks it. */

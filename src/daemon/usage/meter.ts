@@ -1,11 +1,11 @@
-import { describeShape } from "../../contract/shape.ts";
+import { type Account, type Amounts, accountFor, type Span } from "../../contract/usage-sums.ts";
 import { type Clock, sleep } from "../../system/async/clock.ts";
 import type { Database, Row } from "../../system/db/database.ts";
 import { Part } from "../../system/part.ts";
 import { type Activity, usedMsOf } from "../leases/activity.ts";
 import { type LeaseRecord, laneKeyOf } from "../state/records.ts";
 import type { DaemonStore } from "../state/store.ts";
-import type { Account, Amounts, Span, UsageTables } from "../state/usage-tables.ts";
+import type { UsageTables } from "../state/usage-tables.ts";
 
 const ROWS_AT_ONCE = 200;
 /** A pause this long is no longer someone thinking between two commands. */
@@ -16,17 +16,9 @@ const STILL_WAITING_MS = 30_000;
 type Uses = { store: DaemonStore; database: Database; tables: UsageTables; activity: Activity; clock: Clock };
 type Asker = Pick<LeaseRecord, "ownerUserId" | "seat" | "inSeat" | "request" | "shape">;
 
-/** Only names from the catalog become a shape's key, so that typos cannot fill the table. */
 function accountOf({ ownerUserId, seat, inSeat, request, shape }: Asker): Account {
-  const { platform } = request;
   const seatName = (seat ?? inSeat)?.name;
-  // A browser has a new version every few weeks, which nobody asks for.
-  const osVersion = platform === "web" ? undefined : shape?.osVersion;
-  return {
-    user: seatName === undefined ? ownerUserId : `seat ${seatName}`,
-    platform,
-    shape: describeShape({ platform, deviceType: shape?.deviceType ?? "unresolved", osVersion }),
-  };
+  return accountFor(seatName === undefined ? ownerUserId : `seat ${seatName}`, request.platform, shape);
 }
 
 function instant(at: number): Span {

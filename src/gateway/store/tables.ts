@@ -1,5 +1,7 @@
 /** The gateway's tables. Both databases hold only text and numbers: a flag is 0 or 1, a time is milliseconds, a record is JSON. */
 
+import type { UsageEntry } from "../../contract/usage-sums.ts";
+
 export type HostRow = {
   id: string;
   name: string;
@@ -25,7 +27,9 @@ export type LeaseRow = {
   lane: string;
   /** In lower case. */
   label: string | null;
+  /** The times are when the gateway heard of each, so that no two hosts' clocks are compared. */
   createdAt: number;
+  grantedAt: number | null;
   endedAt: number | null;
   lease: string;
 };
@@ -34,4 +38,10 @@ export interface Tables {
   facts: { name: string; value: string };
   hosts: HostRow;
   leases: LeaseRow;
+  /** How far each host's events, artifacts and usage have been merged into the gateway's. */
+  feeds: { name: string; hostId: string; cursor: string };
+  /** `source` is the host or the user that gives way if it has the most events. */
+  events: { seq: number; source: string; event: string };
+  usage: UsageEntry & { source: string };
+  full_times: { at: number; platform: string; ms: number };
 }

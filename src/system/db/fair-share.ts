@@ -9,7 +9,7 @@ export function fieldSql(column: string, path: string): string {
 }
 
 /** The most rows that one owner may keep, so that those who have fewer keep all of theirs and the total fits. */
-function fairShare(counts: number[], room: number): number {
+export function fairShare(counts: number[], room: number): number {
   let left = room;
   for (const [index, count] of counts.toSorted((a, b) => a - b).entries()) {
     const share = Math.floor(left / (counts.length - index));

@@ -30,6 +30,8 @@ export type TableSpec<T> = {
 /** Records that are live until they get a `finishedAt`. Live ones are read from memory, oldest first. */
 export class RecordTable<T extends { finishedAt?: number }> {
   readonly name: string;
+  /** Goes up whenever the live records may have changed. */
+  revision = 0;
   readonly #database: Database;
   readonly #spec: TableSpec<T>;
   readonly #setAside: SetAside;
@@ -44,6 +46,7 @@ export class RecordTable<T extends { finishedAt?: number }> {
   }
 
   reload(): void {
+    this.revision++;
     const records = this.where("finished_at IS NULL ORDER BY rowid");
     this.#live = new Map(records.map((record) => [this.#spec.idOf(record), record]));
   }
@@ -80,6 +83,7 @@ export class RecordTable<T extends { finishedAt?: number }> {
       id,
       rewriteStored(this.#spec.schema, record, this.#stored(id)),
     );
+    this.revision++;
     if (record.finishedAt === undefined) this.#live.set(id, record);
     else this.#live.delete(id);
     return record;

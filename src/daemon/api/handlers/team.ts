@@ -9,10 +9,12 @@ import type { Database } from "../../../system/db/database.ts";
 import type { Credentials } from "../../access/credentials.ts";
 import type { Expiries } from "../../access/expiries.ts";
 import { readScreen } from "../../devices/screens.ts";
+import type { ArtifactJournal } from "../../files/artifact-journal.ts";
 import { rejection } from "../../leases/refusals.ts";
 import type { HeavyQueue } from "../../seats/heavy.ts";
 import type { DaemonStore } from "../../state/store.ts";
 import type { Silences } from "../../upkeep/silences.ts";
+import { readUsageFrom } from "../../usage/entries.ts";
 import { readUsageReport } from "../../usage/report.ts";
 import type { Metrics } from "../metrics.ts";
 import type { UsageHistory } from "../usage.ts";
@@ -26,6 +28,7 @@ type Uses = {
   silences: Silences;
   metrics: Metrics;
   usage: UsageHistory;
+  artifactJournal: ArtifactJournal;
   status: () => Promise<Status>;
   countUsage: () => Promise<void>;
   allocator: AllocatorCaller;
@@ -34,13 +37,22 @@ type Uses = {
 
 type Answers = Pick<
   Handlers<DaemonProtocol>,
-  "status" | "metrics" | "usage" | "usageReport" | "screen" | "catalog" | "plan" | "events"
+  | "status"
+  | "metrics"
+  | "usage"
+  | "usageReport"
+  | "screen"
+  | "catalog"
+  | "plan"
+  | "events"
+  | "followUsage"
+  | "followArtifacts"
 >;
 
 /** What the whole team may read. */
 export function teamHandlers(uses: Uses): Answers {
   const { store, database, credentials, expiries, heavy, silences } = uses;
-  const { metrics, usage, status, countUsage, allocator, clock } = uses;
+  const { metrics, usage, artifactJournal, status, countUsage, allocator, clock } = uses;
 
   const handlers: Answers = {
     status: async ({ principal }) => ({ ...expiries.addTo(await status(), principal), role: principal.role }),
@@ -60,6 +72,12 @@ export function teamHandlers(uses: Uses): Answers {
       await succeeds(countUsage());
       return readUsageReport({ store, database, clock }, query);
     },
+    followUsage: async ({ from }) => {
+      const countedUntil = clock.now();
+      await countUsage();
+      return readUsageFrom(database, from, countedUntil);
+    },
+    followArtifacts: (query, signal) => artifactJournal.read(query, signal),
     screen: ({ principal, deviceId }) => readScreen(allocator, principal, deviceId),
     catalog: async () => ({ platforms: await allocator.call("catalog", {}, BOUNDED) }),
     plan: async ({ shape }) => {

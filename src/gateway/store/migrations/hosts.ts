@@ -20,6 +20,7 @@ export const HOSTS = [
      lane TEXT NOT NULL,
      label TEXT,
      "createdAt" BIGINT NOT NULL,
+     "grantedAt" BIGINT,
      "endedAt" BIGINT,
      lease TEXT NOT NULL
    )`,

@@ -1,0 +1,176 @@
+import { type RawBuilder, sql } from "kysely";
+import type { Usage as LastDay } from "../../contract/api.ts";
+import type { UsageQuery, UsageReport } from "../../contract/usage.ts";
+import { type Counted, lastDayOf, lastDayStart, periodStart, usageReportOf } from "../../contract/usage-report.ts";
+import {
+  type Account,
+  AGEING,
+  ANY_PLATFORM,
+  entriesOf,
+  KEEP_USAGE_MS,
+  MINUTE_MS,
+  QUARTER_MS,
+  type Span,
+  SUMMED,
+  summed,
+  type UsageEntry,
+} from "../../contract/usage-sums.ts";
+import { Part } from "../../system/part.ts";
+import type { HostView } from "../hosts/fleet.ts";
+import type { Queries, Transaction } from "../store/database.ts";
+import { type FeedUses, HostFeed, type Page } from "./host-feed.ts";
+import { inChunks, trimToShares } from "./rows.ts";
+
+/** The sources of rows. Any other is the id of a host, whose latest minutes are replaced each time that it is asked. */
+const [SETTLED, OWN] = ["hosts", "gateway"];
+export const USAGE_LOCK = "usage";
+export const FULL_TIMES_SINCE = "fullTimesSince";
+const MAX_ENTRIES_OF_PAGE = 5000;
+const MAX_ROWS = 1_000_000;
+const FRESH_MS = 4000;
+
+const SUMS = sql.raw(`${SUMMED.map((name) => `coalesce(sum("${name}"), 0) AS "${name}"`).join(", ")},
+  coalesce(max("longestWaitMs"), 0) AS "longestWaitMs"`);
+const ADDING = sql.raw(`ON CONFLICT (source, at, "user", platform, shape) DO UPDATE SET
+  ${SUMMED.map((name) => `"${name}" = usage."${name}" + excluded."${name}"`).join(", ")},
+  "longestWaitMs" = CASE WHEN excluded."longestWaitMs" > usage."longestWaitMs"
+    THEN excluded."longestWaitMs" ELSE usage."longestWaitMs" END`);
+
+const startOf = (widthMs: number): RawBuilder<number> => sql.raw(`at - at % ${widthMs}`);
+
+async function add(db: Queries, source: string, entries: UsageEntry[]): Promise<void> {
+  // One statement may not change a row twice.
+  const alike = Map.groupBy(entries, ({ at, user, platform, shape }) => JSON.stringify([at, user, platform, shape]));
+  const rows = [...alike.values()].flatMap((same) => {
+    const sums = summed((name) => same.reduce((sum, entry) => sum + entry[name], 0));
+    const longestWaitMs = Math.max(...same.map((entry) => entry.longestWaitMs));
+    return same.slice(0, 1).map((first) => ({ ...first, ...sums, longestWaitMs, source }));
+  });
+  for (const chunk of inChunks(rows)) await db.insertInto("usage").values(chunk).modifyEnd(ADDING).execute();
+}
+
+type UsagePage = Page & { entries: UsageEntry[] };
+
+/** Hosts count the time that devices are held. The gateway counts refusals and waits, since a host sees only single tries. */
+export class Usage extends Part<FeedUses> {
+  #lastDay: { at: number; reading: Promise<LastDay> } | undefined;
+  readonly #feed = new HostFeed<UsagePage>({
+    ...this.uses,
+    feed: {
+      name: USAGE_LOCK,
+      everyMs: MINUTE_MS,
+      ask: async (link, cursor, { timeoutMs }): Promise<UsagePage | undefined> => {
+        // What a host did before it joined is not the fleet's. Its own clock says when that was.
+        const from = cursor === undefined ? Number.MAX_SAFE_INTEGER : Number(cursor);
+        const { entries, settledBefore } = await link.call("followUsage", { from }, { timeoutMs });
+        if (cursor === undefined) return { entries: [], size: 0, cursor: String(settledBefore + MINUTE_MS) };
+        const news = entries
+          .filter(({ at, leases, heldMs }) => at >= from && leases + heldMs > 0)
+          .slice(0, MAX_ENTRIES_OF_PAGE);
+        if (news.length === 0) return undefined;
+        const held = news.map((entry) => ({ ...entry, waitMs: 0, refusals: 0, longestWaitMs: 0 }));
+        return { entries: held, size: held.length, cursor: String(Math.max(from, settledBefore)) };
+      },
+      merge: async ({ db }, pages): Promise<void> => {
+        await db
+          .deleteFrom("usage")
+          .where(
+            "source",
+            "in",
+            pages.map(({ host }) => host.id),
+          )
+          .execute();
+        await add(
+          db,
+          SETTLED,
+          pages.flatMap(({ page }) => page.entries.filter(({ at }) => at < Number(page.cursor))),
+        );
+        for (const { host, page } of pages)
+          await add(
+            db,
+            host.id,
+            page.entries.filter(({ at }) => at >= Number(page.cursor)),
+          );
+      },
+    },
+  });
+
+  start(): void {
+    const { database, loops } = this.uses;
+    this.#feed.start();
+    loops.every(3_600_000, "pruning usage", () => database.transaction((transaction) => this.#prune(transaction)));
+  }
+
+  /** A group is one request, and so are all the tries of one wait. `accountFor` makes the account. */
+  noteRefusal({ db }: Pick<Transaction, "db">, account: Account): Promise<void> {
+    const now = this.uses.clock.now();
+    return add(db, OWN, entriesOf(account, { from: now, until: now }, { refusals: 1 }, now));
+  }
+
+  /** `span` is the time from one try to the next, of a wait that began at `since`. */
+  async noteWait({ db }: Pick<Transaction, "db">, account: Account, span: Span, since: number): Promise<void> {
+    const amounts = { waitMs: span.until - span.from, longestWaitMs: span.until - since };
+    if (amounts.waitMs > 0) await add(db, OWN, entriesOf(account, span, amounts, this.uses.clock.now()));
+  }
+
+  /** However many consoles are open, they share one reading. */
+  lastDay(): Promise<LastDay> {
+    const { database, clock } = this.uses;
+    const read = async (db: Queries): Promise<LastDay> => {
+      const now = clock.now();
+      const first = lastDayStart(now);
+      const held = await sql<{ from: number; until: number | null }>`SELECT "grantedAt" AS "from", "endedAt" AS "until"
+        FROM leases WHERE "grantedAt" IS NOT NULL AND ("endedAt" IS NULL OR "endedAt" >= ${first})`.execute(db);
+      const refused = await sql<{ at: number; count: number }>`SELECT at, sum(refusals) AS count FROM usage
+        WHERE source = ${OWN} AND at >= ${first} GROUP BY at`.execute(db);
+      return lastDayOf(held.rows, refused.rows, now);
+    };
+    const at = clock.monotonic();
+    if (!this.#lastDay || at - this.#lastDay.at > FRESH_MS) this.#lastDay = { at, reading: database.query(read) };
+    return this.#lastDay.reading;
+  }
+
+  /** It is up to the moment for these hosts, and up to a minute behind for the others. */
+  async report(query: UsageQuery, hosts: readonly HostView[]): Promise<UsageReport> {
+    await this.#feed.catchUp(hosts);
+    const now = this.uses.clock.now();
+    const [from, { by = "user" }, quarter] = [periodStart(query, now), query, startOf(QUARTER_MS)];
+    const [key, order] = by === "day" ? [quarter, sql`1`] : [sql.ref(by), sql`"heldMs" DESC, 1`];
+    const counted = await this.uses.database.query(async (db): Promise<Counted> => {
+      const all = async (select: RawBuilder<Record<string, unknown>>): Promise<Record<string, unknown>[]> =>
+        (await select.execute(db)).rows;
+      const [since] = await all(sql`SELECT value FROM facts WHERE name = ${FULL_TIMES_SINCE}`);
+      return {
+        sums: await all(sql`SELECT ${key} AS key, ${SUMS} FROM usage WHERE at >= ${from} GROUP BY 1 ORDER BY ${order}`),
+        fullByPlatform: await all(
+          sql`SELECT platform, sum(ms) AS ms FROM full_times WHERE at >= ${from} GROUP BY 1 ORDER BY 2 DESC, 1`,
+        ),
+        fullByQuarter: await all(sql`SELECT ${quarter} AS quarter, sum(ms) AS ms FROM full_times
+          WHERE at >= ${from} AND platform = ${ANY_PLATFORM} GROUP BY 1 ORDER BY 1`),
+        whileFull: await all(sql`SELECT ${SUMS} FROM full_times JOIN usage USING (at, platform) WHERE at >= ${from}`),
+        fullTimesSince: since && Number(since.value),
+      };
+    });
+    return usageReportOf(counted, query, now);
+  }
+
+  async #prune(transaction: Transaction): Promise<void> {
+    const [{ db }, now] = [transaction, this.uses.clock.now()];
+    await transaction.lock(USAGE_LOCK);
+    for (const { afterMs, widthMs } of AGEING) {
+      // Whole widths only, so that no row holds time from later on.
+      const isNarrow = sql<boolean>`at < ${Math.floor((now - afterMs) / widthMs) * widthMs} AND at <> ${startOf(widthMs)}`;
+      await sql`INSERT INTO usage SELECT source, ${startOf(widthMs)}, "user", platform, shape, ${SUMS} FROM usage
+        WHERE ${isNarrow} GROUP BY 1, 2, 3, 4, 5 ${ADDING}`.execute(db);
+      await sql`INSERT INTO full_times SELECT ${startOf(widthMs)}, platform, sum(ms) FROM full_times WHERE ${isNarrow}
+        GROUP BY 1, 2 ON CONFLICT (at, platform) DO UPDATE SET ms = full_times.ms + excluded.ms`.execute(db);
+      for (const table of ["usage", "full_times"] as const) await db.deleteFrom(table).where(isNarrow).execute();
+    }
+    for (const table of ["usage", "full_times"] as const)
+      await db
+        .deleteFrom(table)
+        .where("at", "<", now - KEEP_USAGE_MS)
+        .execute();
+    await trimToShares(db, { table: "usage", owner: "user", age: "at" }, MAX_ROWS);
+  }
+}
