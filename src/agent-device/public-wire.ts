@@ -83,6 +83,7 @@ const STOCK_CODES: Record<string, [code: string, status: number]> = {
   platform_unavailable: ["UNSUPPORTED_PLATFORM", 409],
   simulator_capacity: ["DEVICE_IN_USE", 409],
   service_restarting: ["COMMAND_FAILED", 503],
+  placement_closed: ["COMMAND_FAILED", 421],
   outcome_unknown: ["COMMAND_FAILED", 502],
 };
 

@@ -56,10 +56,19 @@ const leaseRequestSchema = z.object({
   ...acquireRequestSchema.shape,
   shape: shapeRequestSchema,
   web: knownPreferencesSchema.optional(),
+  /** From a gateway, which may have spent some of its caller's time on other hosts. */
+  answerWithinMs: z.number().min(0).optional(),
+  /** From a gateway: the lease is the stock client's, whose own call follows and waits for the boot. */
+  isStock: z.boolean().optional(),
 });
 const leaseGroupSchema = leaseRequestSchema
   .omit({ shape: true })
   .extend({ shapes: z.array(shapeRequestSchema).min(1) });
+export const placedLaneSchema = z.object({
+  userId: assertedPrincipalSchema.shape.userId,
+  lane: laneSchema,
+  placement: z.number(),
+});
 const asSeat = asUser.extend({ who: seatRefSchema });
 export const ownersReasonSchema = lineOfText(200);
 const pidSchema = z.number().int().min(1);
@@ -101,6 +110,31 @@ export const daemonProtocol = {
     pinArtifact: method("client", onArtifact.extend({ pinned: z.boolean() }), artifactSchema),
     deleteArtifact: method("client", onArtifact, artifactSchema),
     cancel: method("client", asUser.extend({ lane: laneSchema }), leaseSchema),
+    /**
+     * Unless the lane holds a lease, closes the placement for good: no request that carries its number can make a lease
+     * any more, however late it comes. Only a `vacant` answer lets the lane go to another host.
+     */
+    vacate: method(
+      "client",
+      placedLaneSchema.extend({
+        /** An attempt key that is to move too. */
+        key: laneSchema.optional(),
+        /** The caller will tell the lane's user why its last lease ended, so the host need not. */
+        takesUntold: z.boolean().optional(),
+      }),
+      z.object({
+        state: z.enum(["held", "vacant"]),
+        /** The key has led to a lease on this host, so it must stay here. */
+        hasKeyLease: z.boolean().optional(),
+        untold: problemSchema.optional(),
+      }),
+    ),
+    /** Closes the placements that a gateway gave up while this host was cut off, and ends what is left of them. */
+    giveUp: method(
+      "client",
+      z.object({ lanes: z.array(placedLaneSchema) }),
+      z.object({ highestClosedPlacement: z.number() }),
+    ),
 
     audit: method("admin", auditQuerySchema, z.array(auditEntrySchema)),
     forceRelease: method("admin", onLease.extend({ reason: ownersReasonSchema.optional() }), leaseSchema),

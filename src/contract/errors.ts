@@ -54,6 +54,7 @@ const HTTP_STATUS: Record<string, number> = {
   lease_not_found: 404,
   request_timeout: 408,
   request_too_large: 413,
+  placement_closed: 421,
   too_many_requests: 429,
   headers_too_large: 431,
   too_many_failed_logins: 429,

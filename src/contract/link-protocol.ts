@@ -1,10 +1,9 @@
 /** What a gateway may ask of a host. Users and tokens have the fleet's own names here, without `fleet:`. */
 
 import * as z from "zod";
-import { catalogReplySchema, hostEventSchema, laneSchema, principalSchema, statusSchema } from "./api.ts";
-import { daemonProtocol } from "./daemon-protocol.ts";
+import { catalogReplySchema, hostEventSchema, statusSchema } from "./api.ts";
+import { daemonProtocol, placedLaneSchema } from "./daemon-protocol.ts";
 import { eventPageSchema, eventQuerySchema, method, nothing, type Protocol } from "./protocol.ts";
-import { problemSchema } from "./shape.ts";
 
 const ofDaemon = daemonProtocol.methods;
 
@@ -28,8 +27,6 @@ const reportSchema = z.object({
 });
 export type HostReport = z.infer<typeof reportSchema>;
 
-const laneOfUser = z.object({ userId: principalSchema.shape.userId, lane: laneSchema });
-
 export const linkProtocol = {
   name: "link",
   versions: { min: 1, max: 1 },
@@ -41,7 +38,7 @@ export const linkProtocol = {
         revoked: z.array(z.string()),
         rotations: z.array(ofDaemon.transferControl.input),
         /** Lanes that the gateway took from this host while it was cut off. Whatever is left in them ends. */
-        givenUp: z.array(laneOfUser.extend({ placement: z.number() })),
+        givenUp: z.array(placedLaneSchema),
       }),
       z.object({ highestClosedPlacement: z.number() }),
     ),
@@ -54,26 +51,7 @@ export const linkProtocol = {
     follow: method("client", eventQuerySchema, eventPageSchema(hostEventSchema)),
     followUsage: method("client", ofDaemon.followUsage.input, ofDaemon.followUsage.output),
     followArtifacts: method("client", ofDaemon.followArtifacts.input, ofDaemon.followArtifacts.output),
-    /**
-     * Unless the lane holds a lease, closes the placement for good: no request that carries its number can make a lease
-     * any more, however late it comes. Only a `vacant` answer lets the lane go to another host.
-     */
-    vacate: method(
-      "client",
-      laneOfUser.extend({
-        placement: z.number(),
-        /** An attempt key that is to move too. */
-        key: laneSchema.optional(),
-        /** The caller will tell the lane's user why its last lease ended, so the host need not. */
-        takesUntold: z.boolean().optional(),
-      }),
-      z.object({
-        state: z.enum(["held", "vacant"]),
-        /** The key has led to a lease on this host, so it must stay here. */
-        hasKeyLease: z.boolean().optional(),
-        untold: problemSchema.optional(),
-      }),
-    ),
+    vacate: ofDaemon.vacate,
 
     acquire: method("client", ofDaemon.acquire.input.omit({ caller: true }), ofDaemon.acquire.output),
     acquireGroup: method("client", ofDaemon.acquireGroup.input.omit({ caller: true }), ofDaemon.acquireGroup.output),

@@ -24,6 +24,8 @@ const REPEATABLE: MethodName<DaemonProtocol>[] = [
   "acquire",
   "acquireGroup",
   "stepAside",
+  "vacate",
+  "giveUp",
   "renew",
   "release",
   "forceRelease",

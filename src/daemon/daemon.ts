@@ -9,6 +9,7 @@ import { hasReason } from "../contract/errors.ts";
 import type { Fault } from "../contract/faults.ts";
 import type { Handlers } from "../contract/protocol.ts";
 import type { HeavyCommand } from "../contract/seats.ts";
+import { ATTENDANCE_MS } from "../contract/turns.ts";
 import type { Conceal } from "../home/conceal.ts";
 import type { Clock } from "../system/async/clock.ts";
 import { Loops } from "../system/async/loops.ts";
@@ -52,6 +53,7 @@ import { Acquisitions } from "./leases/admission/acquisitions.ts";
 import { AttemptKeys } from "./leases/admission/attempt-keys.ts";
 import { Commands } from "./leases/admission/commands.ts";
 import { Ownership } from "./leases/admission/ownership.ts";
+import { PlacementFence } from "./leases/admission/placement-fence.ts";
 import { CommandLogs } from "./leases/command-logs.ts";
 import { AllocatorFollower } from "./leases/follower.ts";
 import { Journal } from "./leases/journal.ts";
@@ -61,7 +63,7 @@ import { Leases } from "./leases/leases.ts";
 import { Losses } from "./leases/losses.ts";
 import { ManagedKind } from "./leases/managed-kind.ts";
 import { Streams } from "./leases/streams.ts";
-import { ATTENDANCE_MS, Attendance } from "./leases/turns/attendance.ts";
+import { Attendance } from "./leases/turns/attendance.ts";
 import { Retries } from "./leases/turns/retries.ts";
 import { Standings } from "./leases/turns/standings.ts";
 import { Waits } from "./leases/turns/waits.ts";
@@ -233,6 +235,7 @@ export function createDaemon(outside: Outside): Daemon {
     clock,
   });
   const ownership = new Ownership({ store, audit, credentials, closures, journal, kindOf });
+  const fence = new PlacementFence({ store, journal });
   const acquisitions = new Acquisitions({
     store,
     audit,
@@ -241,6 +244,7 @@ export function createDaemon(outside: Outside): Daemon {
     journal,
     ownership,
     attemptKeys: new AttemptKeys({ store, clock }),
+    fence,
     standings,
     attendance,
     retries: new Retries({ store, standings, waits, journal, allocator, nameHolders }),
@@ -388,6 +392,7 @@ export function createDaemon(outside: Outside): Daemon {
       journal,
       ownership,
       acquisitions,
+      fence,
       attendance,
       leases,
       streams,

@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { resolveShape } from "../../src/allocator/policy/shapes.ts";
+import { resolveShape } from "../../src/contract/resolve-shape.ts";
 import { satisfies, shapeSchema } from "../../src/contract/shape.ts";
 
 const VERSIONS = ["17.0", "17.0.1", "18.2", "18.10", "26.0", "26.4.1"];

@@ -1,7 +1,7 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, vi } from "vitest";
-import { resolveShape } from "../../src/allocator/policy/shapes.ts";
+import { resolveShape } from "../../src/contract/resolve-shape.ts";
 import { localDrivers } from "../../src/drivers/local-drivers.ts";
 import { install } from "../../src/home/install.ts";
 import { Home } from "../../src/home/paths.ts";

@@ -2,8 +2,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { resolveShape } from "../../src/allocator/policy/shapes.ts";
 import { parseEmulatorCommand } from "../../src/android-tools/emulator-processes.ts";
+import { resolveShape } from "../../src/contract/resolve-shape.ts";
 import { configFingerprint } from "../../src/drivers/android/avd.ts";
 import { buildCatalog } from "../../src/drivers/android/images.ts";
 import * as android from "../../src/drivers/android/parsers.ts";

@@ -1,6 +1,7 @@
 import type { Resolution } from "../../contract/allocator-protocol.ts";
 import { hasReason, messageOf, type Problem, toProblem } from "../../contract/errors.ts";
 import type { Fault } from "../../contract/faults.ts";
+import { resolveShape } from "../../contract/resolve-shape.ts";
 import {
   type Catalog,
   PLATFORMS,
@@ -12,7 +13,6 @@ import type { Drivers } from "../../drivers/driver.ts";
 import { type Clock, withDeadline } from "../../system/async/clock.ts";
 import { perPlatform } from "../policy/capacity.ts";
 import { listingFailed } from "../policy/refusals.ts";
-import { resolveShape } from "../policy/shapes.ts";
 import { Observed } from "./observed.ts";
 
 const FRESH_MS = 30_000;

@@ -1,11 +1,12 @@
 import type { Device, Refusal } from "../../contract/allocator-protocol.ts";
 import { hasReason, messageOf, toProblem } from "../../contract/errors.ts";
+import { refusalOf } from "../../contract/refusals.ts";
 import type { SeatDriver, Simulator } from "../../drivers/driver.ts";
 import { type Clock, withDeadline } from "../../system/async/clock.ts";
 import type { NewId } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
 import { isManaged } from "../policy/capacity.ts";
-import { listingFailed, refusalOf } from "../policy/refusals.ts";
+import { listingFailed } from "../policy/refusals.ts";
 import { type SeatInventory, type SeatRequest, type Selection, selectSimulator } from "../policy/seat-selection.ts";
 import type { AllocatorStore } from "../state/store.ts";
 import type { Catalogs } from "./catalogs.ts";

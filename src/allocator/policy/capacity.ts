@@ -3,8 +3,8 @@
 import { type Device, isPersonal, type Refusal } from "../../contract/allocator-protocol.ts";
 import type { CapacityLimits } from "../../contract/config.ts";
 import type { Capacity, ExternalDevice } from "../../contract/device.ts";
+import { RETRY_AFTER_MS } from "../../contract/refusals.ts";
 import { type Platform, type ResolvedShape, sameResolvedShape } from "../../contract/shape.ts";
-import { RETRY_AFTER_MS } from "./refusals.ts";
 
 export const MAX_NAMED_BLOCKERS = 32;
 /** A removal that has run this long is no reason to expect a free slot soon. */

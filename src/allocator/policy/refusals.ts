@@ -3,8 +3,7 @@
 import type { Refusal } from "../../contract/allocator-protocol.ts";
 import type { Offer, Pressure } from "../../contract/device.ts";
 import type { Problem } from "../../contract/errors.ts";
-
-export const RETRY_AFTER_MS = 5000;
+import { RETRY_AFTER_MS } from "../../contract/refusals.ts";
 
 /** The user has to wait for a slot or a device. `attemptKey` names the attempt that is in the way. */
 export function takenRefusal(message: string, attemptKey?: string): Refusal {
@@ -22,11 +21,6 @@ export function noOffer({ reason, message, hint }: Problem): Offer {
 
 export function listingFailed(message: string): Problem {
   return { reason: "inventory_unavailable", message, hint: "Try again shortly. If it lasts, tell the host's owner." };
-}
-
-/** A listing that failed may work the next time, so `--wait` waits for it. */
-export function refusalOf(problem: Problem): Refusal {
-  return problem.reason === "inventory_unavailable" ? { ...problem, retryAfterMs: RETRY_AFTER_MS } : problem;
 }
 
 /** It has no retry time, since waiting does not cure it. */

@@ -2,6 +2,7 @@
 
 import type { Device, Refusal } from "../../contract/allocator-protocol.ts";
 import { familyOf, modelKey, screenOf } from "../../contract/models.ts";
+import { newestFirst, pickRuntime } from "../../contract/resolve-shape.ts";
 import { type SeatChoice, type SimulatorRequest, udidPrefixOf } from "../../contract/seats.ts";
 import {
   describeShape,
@@ -15,7 +16,6 @@ import {
 } from "../../contract/shape.ts";
 import type { Simulator } from "../../drivers/driver.ts";
 import { takenRefusal, unlistedRefusal } from "./refusals.ts";
-import { newestFirst, pickRuntime } from "./shapes.ts";
 
 const MAX_ALTERNATIVES = 32;
 const MAX_PASSED_OVER = 3;

@@ -7,6 +7,7 @@ import type {
   Resolution,
 } from "../../contract/allocator-protocol.ts";
 import type { Offer } from "../../contract/device.ts";
+import { refusalOf } from "../../contract/refusals.ts";
 import { type Platform, type ResolvedShape, type ShapeRequest, sameResolvedShape } from "../../contract/shape.ts";
 import { type Borrowed, lookalikesOf } from "../../drivers/driver.ts";
 import type { Clock } from "../../system/async/clock.ts";
@@ -25,7 +26,7 @@ import {
   obtainableSlots,
   warmOfShape,
 } from "../policy/capacity.ts";
-import { listingFailed, noOffer, pressureRefusal, refusalOf } from "../policy/refusals.ts";
+import { listingFailed, noOffer, pressureRefusal } from "../policy/refusals.ts";
 import { classOf } from "../policy/reservations.ts";
 import { dueIn, type Room, refusalForRoom, refusalForSize, roomIn } from "../policy/room.ts";
 import type { Ledger } from "../state/ledger.ts";

@@ -1,13 +1,14 @@
 import type { Refusal, Resolution } from "../../contract/allocator-protocol.ts";
 import type { AllocatorConfig } from "../../contract/config.ts";
 import { hasReason, messageOf, toProblem } from "../../contract/errors.ts";
+import { refusalOf } from "../../contract/refusals.ts";
 import { PLATFORMS, type Platform, type ResolvedShape, sameUdid } from "../../contract/shape.ts";
 import type { Borrowed, Drivers } from "../../drivers/driver.ts";
 import { type Clock, withDeadline } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
 import type { Monitor } from "../controllers/monitor.ts";
 import { isManaged } from "../policy/capacity.ts";
-import { listingFailed, refusalOf, takenRefusal } from "../policy/refusals.ts";
+import { listingFailed, takenRefusal } from "../policy/refusals.ts";
 import type { AllocatorStore } from "../state/store.ts";
 
 const LOOK_MS = 12_000;

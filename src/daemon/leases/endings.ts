@@ -16,6 +16,7 @@ const WHY = {
   host_rebooted: "the host machine restarted",
   host_stopped: "the host was stopped with `simhost stop --release`",
   host_restored: "the host was restored from a backup",
+  host_lost: "its host was cut off from the gateway for longer than the lease could last",
   maintenance: "the host went into maintenance",
   seat_exited: "the process of its seat exited",
   allocation_lost: "the host lost its record of the lease's device",

@@ -2,6 +2,7 @@ import type { AllocatorCaller } from "../../contract/allocator-protocol.ts";
 import type { Lease, LeaseQuery, Principal } from "../../contract/api.ts";
 import type { HostConfig } from "../../contract/config.ts";
 import { SimhostError } from "../../contract/errors.ts";
+import { Limits } from "../../contract/limits.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
 import type { Closures } from "../access/closures.ts";
@@ -12,7 +13,6 @@ import type { Ownership } from "./admission/ownership.ts";
 import type { Ending } from "./endings.ts";
 import type { Journal } from "./journal.ts";
 import type { KindOf } from "./kind.ts";
-import { Limits } from "./limits.ts";
 import type { Standings } from "./turns/standings.ts";
 import type { Waits } from "./turns/waits.ts";
 

@@ -8,6 +8,7 @@ import type { ExternalDevice } from "../../contract/device.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { familyOf, modelKey } from "../../contract/models.ts";
 import { type Input, withNewerFields } from "../../contract/protocol.ts";
+import { ALLOCATOR_SILENT, refusedOutcome, rejection } from "../../contract/refusals.ts";
 import {
   describeProcesses,
   laneOfSeat,
@@ -24,7 +25,6 @@ import type { Acquisitions } from "../leases/admission/acquisitions.ts";
 import type { Ownership } from "../leases/admission/ownership.ts";
 import type { Journal } from "../leases/journal.ts";
 import type { Leases } from "../leases/leases.ts";
-import { ALLOCATOR_SILENT, refusedOutcome, rejection } from "../leases/refusals.ts";
 import type { Audit } from "../state/audit.ts";
 import type { LeaseRecord } from "../state/records.ts";
 import type { DaemonStore } from "../state/store.ts";

@@ -23,6 +23,13 @@ const streamRecordSchema = z.object({
 });
 export type StreamRecord = z.infer<typeof streamRecordSchema>;
 
+const storedLimitSchema = z.object({
+  users: z.union([z.string(), z.array(z.string())]),
+  maxLeases: z.number().optional(),
+  maxAgeSeconds: z.number().optional(),
+  maxTtlSeconds: z.number().optional(),
+});
+
 const inSeatSchema = z.object({ id: z.string(), name: z.string() });
 
 /** A user's lease and its allocation journal. The state names the next step, and is recorded before that step. */
@@ -56,6 +63,9 @@ export const leaseRecordSchema = z.object({
     .optional(),
   /** Set for a managed lease that was taken inside a seat. It ends with that seat. */
   inSeat: inSeatSchema.optional(),
+  /** For a fleet's user: the number under which the gateway placed the lane here, and its entry of `leases.limits`. */
+  placement: z.number().optional(),
+  fleetLimit: storedLimitSchema.optional(),
   /** Set if the request takes turns. A refusal that time cures then puts it in the line. */
   takesTurns: z.boolean().optional(),
   /** The wait that this request is a later try of. */
@@ -260,11 +270,6 @@ export const storedEventSchema = hostEventSchema.omit({ seq: true });
 /** Lanes are scoped to their user, whose name cannot hold a slash. */
 export function laneKeyOf({ ownerUserId, lane }: Pick<LeaseRecord, "ownerUserId" | "lane">): string {
   return `${ownerUserId}/${lane}`;
-}
-
-/** `index` counts from 0, and the lanes from 1. */
-export function memberLaneOf(lane: string, index: number): string {
-  return `${lane}#${index + 1}`;
 }
 
 export function engineIdOf({ id, engineId }: LeaseRecord): string {

@@ -84,6 +84,7 @@ export class DaemonStore extends Store {
   readonly allocatorCursor = this.fact("allocatorCursor", z.number());
   /** When the host began to record the times at which it is full. */
   readonly fullTimesSince = this.fact("fullTimesSince", z.number());
+  readonly highestClosedPlacement = this.fact("highestClosedPlacement", z.number());
   readonly epoch = this.fact("epoch", storedFenceSchema);
   /** The id of the update or rollback for which the host is closed. */
   readonly closedForDeploy = this.fact("heldForDeploy", z.string().nullable());

@@ -1,12 +1,13 @@
 import type { Device } from "../../../contract/allocator-protocol.ts";
 import { hasReason, messageOf, toProblem } from "../../../contract/errors.ts";
+import { RETRY_AFTER_MS } from "../../../contract/refusals.ts";
 import { BootFailed, BootRefused, lookalikesOf, type SeatDriver } from "../../../drivers/driver.ts";
 import type { BootLogs } from "../../../home/boot-logs.ts";
 import type { Clock } from "../../../system/async/clock.ts";
 import { Part } from "../../../system/part.ts";
 import type { DefaultSet, SeatLook } from "../../observe/default-set.ts";
 import type { FailedSimulators } from "../../observe/failed-simulators.ts";
-import { RETRY_AFTER_MS, takenRefusal, unlistedRefusal } from "../../policy/refusals.ts";
+import { takenRefusal, unlistedRefusal } from "../../policy/refusals.ts";
 import type { Ledger } from "../../state/ledger.ts";
 import type { AllocatorStore } from "../../state/store.ts";
 import { Backoff } from "../backoff.ts";

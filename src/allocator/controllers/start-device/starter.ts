@@ -1,5 +1,6 @@
 import type { Activation, Device, Refusal } from "../../../contract/allocator-protocol.ts";
 import { messageOf, SimhostError, toProblem } from "../../../contract/errors.ts";
+import { RETRY_AFTER_MS } from "../../../contract/refusals.ts";
 import type { ResolvedShape } from "../../../contract/shape.ts";
 import { BootFailed, DiskLow, runsAnotherVersion } from "../../../drivers/driver.ts";
 import type { BootLogs } from "../../../home/boot-logs.ts";
@@ -8,7 +9,7 @@ import { Part } from "../../../system/part.ts";
 import type { Disk } from "../../observe/disk.ts";
 import type { PressureGauge } from "../../observe/pressure.ts";
 import { capacityRefusal, describeCapacity, isInService, roomFor } from "../../policy/capacity.ts";
-import { provisioningFailed, RETRY_AFTER_MS } from "../../policy/refusals.ts";
+import { provisioningFailed } from "../../policy/refusals.ts";
 import type { Ledger } from "../../state/ledger.ts";
 import type { AllocatorStore } from "../../state/store.ts";
 import { Backoff } from "../backoff.ts";

@@ -8,6 +8,7 @@ import type { EvidenceKeeper } from "../../evidence/keeper.ts";
 import type { Artifacts } from "../../files/artifacts.ts";
 import type { Acquisitions } from "../../leases/admission/acquisitions.ts";
 import type { Ownership } from "../../leases/admission/ownership.ts";
+import type { PlacementFence } from "../../leases/admission/placement-fence.ts";
 import type { Journal } from "../../leases/journal.ts";
 import type { Leases } from "../../leases/leases.ts";
 import type { Streams } from "../../leases/streams.ts";
@@ -22,6 +23,7 @@ type Uses = {
   journal: Journal;
   ownership: Ownership;
   acquisitions: Acquisitions;
+  fence: PlacementFence;
   attendance: Attendance;
   leases: Leases;
   streams: Streams;
@@ -30,7 +32,8 @@ type Uses = {
   clock: Clock;
 };
 
-type FromApi = { origin: "api"; inSeat: LeaseRecord["inSeat"] };
+type FromGateway = { answerWithinMs?: number; isStock?: boolean };
+type FromApi = Pick<LeaseRecord, "origin" | "inSeat"> & { skipsBoot?: boolean };
 
 type Answers = Pick<
   Handlers<DaemonProtocol>,
@@ -38,6 +41,8 @@ type Answers = Pick<
   | "lease"
   | "acquire"
   | "acquireGroup"
+  | "vacate"
+  | "giveUp"
   | "stepAside"
   | "renew"
   | "release"
@@ -55,10 +60,10 @@ type Answers = Pick<
 /** Users' leases, and the artifacts that outlive them. */
 export function leaseHandlers(uses: Uses): Answers {
   const { credentials, artifacts, claims, journal, ownership, acquisitions } = uses;
-  const { attendance, leases, streams, seats, evidence, clock } = uses;
+  const { fence, attendance, leases, streams, seats, evidence, clock } = uses;
 
   /** Finding the caller's seat counts against the time in which the call must answer. */
-  function acquiring<Request, Outcome>(
+  function acquiring<Request extends FromGateway, Outcome>(
     { principal, caller, request }: Omit<Input<DaemonProtocol, "acquire">, "request"> & { request: Request },
     signal: AbortSignal,
     acquire: (
@@ -69,9 +74,10 @@ export function leaseHandlers(uses: Uses): Answers {
     ) => Promise<Outcome>,
   ): Promise<Outcome> {
     return credentials.watching(principal, signal, async (watched) => {
-      const giveUpAt = clock.monotonic() + BOUNDED.timeoutMs;
+      const giveUpAt = clock.monotonic() + Math.min(BOUNDED.timeoutMs, request.answerWithinMs ?? BOUNDED.timeoutMs);
       const inSeat = caller && (await seats.around(caller));
-      return acquire(principal, { ...request, origin: "api", inSeat }, giveUpAt - clock.monotonic(), watched);
+      const from: FromApi = request.isStock ? { origin: "stock", skipsBoot: true } : { origin: "api", inSeat };
+      return acquire(principal, { ...request, ...from }, giveUpAt - clock.monotonic(), watched);
     });
   }
 
@@ -80,6 +86,8 @@ export function leaseHandlers(uses: Uses): Answers {
     lease: ({ principal, leaseId }) => journal.view(ownership.readable(principal, leaseId)),
     acquire: (input, signal) => acquiring(input, signal, acquisitions.acquire.bind(acquisitions)),
     acquireGroup: (input, signal) => acquiring(input, signal, acquisitions.acquireGroup.bind(acquisitions)),
+    vacate: (input) => fence.vacate(input),
+    giveUp: ({ lanes }) => fence.giveUp(lanes),
     stepAside: ({ principal, ticket }) => {
       credentials.requireUnrevoked(principal);
       return done(attendance.stepAside(principal, ticket));

@@ -10,6 +10,7 @@ import { Part } from "../../../system/part.ts";
 import type { Uploads } from "../../files/uploads.ts";
 import type { Acquisitions } from "../../leases/admission/acquisitions.ts";
 import type { Ownership } from "../../leases/admission/ownership.ts";
+import { isOfFleet, notPlacedHere } from "../../leases/admission/placement-fence.ts";
 import type { Leases } from "../../leases/leases.ts";
 import type { Losses } from "../../leases/losses.ts";
 import type { LeaseRecord } from "../../state/records.ts";
@@ -92,6 +93,7 @@ export class StockCommands extends Part<Uses> {
 
     const untold = ownership.takeUntoldEnd(call.principal, lane);
     if (untold) throw untold;
+    if (isOfFleet(call.principal)) throw notPlacedHere();
     const mayAllocate = request.command === "open" || INSTALLS.includes(request.command);
     const shape = mayAllocate ? shapeOf(request.flags) : undefined;
     if (!shape) {

@@ -13,7 +13,7 @@ import {
 } from "../../../agent-device/wire.ts";
 import { assertedPrincipalSchema, type Principal } from "../../../contract/api.ts";
 import { daemonProtocol, RELAY_HEADERS } from "../../../contract/daemon-protocol.ts";
-import { type Problem, SimhostError, toProblem } from "../../../contract/errors.ts";
+import { hasReason, type Problem, SimhostError, toProblem } from "../../../contract/errors.ts";
 import { isRecord, parseInput, tryParseJson } from "../../../contract/parse.ts";
 import type { Conceal } from "../../../home/conceal.ts";
 import { errorCode } from "../../../system/fs/files.ts";
@@ -122,6 +122,8 @@ async function serveRpc(uses: Uses, base: Call, request: IncomingMessage, out: S
     answer = await dispatch(uses, { ...base, progress }, name, params);
   } catch (error) {
     answer = failure(uses, id, error);
+    // A gateway tells this answer by its status, so that it need not read any other.
+    if (hasReason(error, "placement_closed") && !out.headersSent) return sendJson(out, answer);
   }
   const body = "error" in answer.body ? { error: shortened(answer.body.error) } : answer.body;
   const response = { ...body, jsonrpc: "2.0", id };

@@ -1,28 +1,30 @@
 import type { Refusal } from "../../../contract/allocator-protocol.ts";
 import type { AcquireRequest, GroupOutcome, Lease, Outcome, Principal, RefusedOutcome } from "../../../contract/api.ts";
+import { attemptOf, type KeyedAttempt } from "../../../contract/attempt-keys.ts";
 import type { HostConfig } from "../../../contract/config.ts";
 import { toProblem } from "../../../contract/errors.ts";
-import { type ShapeRequest, shapeFingerprint } from "../../../contract/shape.ts";
-import { describePreferences, type KnownPreferences } from "../../../contract/web-preferences.ts";
+import { Limits } from "../../../contract/limits.ts";
+import { ONLY_FOR_WEB, rejection, WAIT_CANCELLED } from "../../../contract/refusals.ts";
+import type { ShapeRequest } from "../../../contract/shape.ts";
+import { isWorthATurn, memberLaneOf } from "../../../contract/turns.ts";
+import type { KnownPreferences } from "../../../contract/web-preferences.ts";
 import type { Clock } from "../../../system/async/clock.ts";
 import type { NewId } from "../../../system/ids.ts";
 import { Part } from "../../../system/part.ts";
 import type { Closures } from "../../access/closures.ts";
 import type { Credentials } from "../../access/credentials.ts";
 import type { Audit } from "../../state/audit.ts";
-import { type LeaseRecord, laneKeyOf, memberLaneOf, type WaitRecord } from "../../state/records.ts";
+import { type LeaseRecord, laneKeyOf, type WaitRecord } from "../../state/records.ts";
 import type { DaemonStore } from "../../state/store.ts";
 import { boundedTtl, type Journal } from "../journal.ts";
 import type { KindOf, LeaseKind } from "../kind.ts";
-import { Limits } from "../limits.ts";
-import { rejection } from "../refusals.ts";
 import type { Attendance } from "../turns/attendance.ts";
 import type { Retries } from "../turns/retries.ts";
 import type { Standings } from "../turns/standings.ts";
-import { isWorthATurn } from "../turns/waits.ts";
-import type { AttemptKeys, KeyedAttempt } from "./attempt-keys.ts";
+import type { AttemptKeys } from "./attempt-keys.ts";
 import { conflictIn } from "./lane-conflicts.ts";
 import type { Ownership } from "./ownership.ts";
+import type { PlacementFence } from "./placement-fence.ts";
 
 const BOOTING_RETRY_MS = 1000;
 
@@ -32,6 +34,8 @@ type LeaseRequest = Omit<AcquireRequest, "shape" | "web"> & {
   /** Set for a group, whose first is `shape`. */
   shapes?: ShapeRequest[];
   origin: LeaseRecord["origin"];
+  /** Answers `booting` as soon as the request has a slot. */
+  skipsBoot?: boolean;
   seat?: LeaseRecord["seat"];
   inSeat?: LeaseRecord["inSeat"];
 };
@@ -47,6 +51,7 @@ type Uses = {
   journal: Journal;
   ownership: Ownership;
   attemptKeys: AttemptKeys;
+  fence: PlacementFence;
   standings: Standings;
   attendance: Attendance;
   retries: Retries;
@@ -60,40 +65,11 @@ function unavailable(message: string, { hints }: LeaseKind): Refusal {
   return { reason: "service_restarting", message, hint: hints.askAgain, retryAfterMs: 5000 };
 }
 
-const ONLY_FOR_WEB: Refusal = {
-  reason: "invalid_request",
-  message: "Only a web device takes a locale, a time zone and the other preferences of pages.",
-  hint: "Leave them out. On a phone, use `agent-device settings`.",
-};
-
 const SEAT_GONE: Refusal = {
   reason: "owner_unavailable",
   message: "The process of the seat that asked has exited.",
   hint: "Ask again from a live seat, or from outside any.",
 };
-
-const WAIT_CANCELLED: Refusal = { reason: "cancelled", message: "The wait was cancelled.", hint: "Ask again." };
-
-function attemptOf({
-  attemptKey: key,
-  shape,
-  shapes,
-  lane,
-  label,
-  ttlMs,
-  tethered,
-  web,
-}: LeaseRequest): KeyedAttempt | undefined {
-  if (key === undefined) return undefined;
-  const terms = [
-    shapes?.map(shapeFingerprint) ?? shapeFingerprint(shape),
-    lane ?? key,
-    label,
-    ttlMs,
-    tethered ?? false,
-  ];
-  return { key, fingerprint: JSON.stringify(web ? [...terms, describePreferences(web)] : terms) };
-}
 
 /** Turns a user's request into a journal entry, or finds the entry that it already has, and waits for the outcome. */
 export class Acquisitions extends Part<Uses> {
@@ -105,7 +81,7 @@ export class Acquisitions extends Part<Uses> {
     const giveUpAt = clock.monotonic() + waitMs;
     const entered = await this.#admit(principal, request, signal);
     if ("outcome" in entered) return entered;
-    const outcome = await this.outcomeOf(entered, giveUpAt - clock.monotonic(), signal);
+    const outcome = await this.outcomeOf(entered, giveUpAt - clock.monotonic(), signal, request.skipsBoot);
     if (outcome.outcome !== "acquired" || !request.tethered || outcome.lease.ended) return outcome;
     return { ...outcome, lease: this.#withLanesPast(principal, outcome.lease) };
   }
@@ -168,11 +144,11 @@ export class Acquisitions extends Part<Uses> {
     return this.#withLanesPast(principal, { ...lease, notice });
   }
 
-  async outcomeOf(entered: LeaseRecord, waitMs: number, signal: AbortSignal): Promise<Outcome> {
+  async outcomeOf(entered: LeaseRecord, waitMs: number, signal: AbortSignal, skipsBoot = false): Promise<Outcome> {
     const { store, journal, kindOf } = this.uses;
     const isDecided = (): boolean => {
-      const { refusal, acquiredAt, stalled } = store.reread(entered);
-      return (refusal ?? acquiredAt ?? stalled) !== undefined;
+      const { refusal, acquiredAt, stalled, state } = store.reread(entered);
+      return (refusal ?? acquiredAt ?? stalled) !== undefined || (skipsBoot && state !== "requested");
     };
     await store.changes.until(isDecided, waitMs, signal);
 
@@ -236,6 +212,7 @@ export class Acquisitions extends Part<Uses> {
         : asked.flatMap(({ lane }) => ownership.takeUntoldEnd(principal, lane) ?? []);
       if (untold) return journal.turnAway(fresh, toProblem(untold), remember);
     }
+    if (!existing) this.uses.fence.requireOpenTo(principal);
     // The seat may have exited while a wait's try was being looked at.
     const isSeatGone = fresh.inSeat && !store.seats.live().some(({ id }) => id === fresh.inSeat?.id);
     const refusal = isSeatGone ? SEAT_GONE : this.#refusalFor(request, asked, held);
@@ -274,10 +251,10 @@ export class Acquisitions extends Part<Uses> {
 
   #newLease(principal: Principal, request: LeaseRequest, wait?: WaitRecord): LeaseRecord {
     const { store, credentials, clock, newId, config } = this.uses;
-    const { userId, credentialId } = principal;
+    const { userId, credentialId, placement, limit: fleetLimit } = principal;
     const now = clock.now();
     const tethered = request.tethered ?? false;
-    const limits = new Limits(config(), { ownerUserId: userId, seat: request.seat });
+    const limits = new Limits(config(), { ownerUserId: userId, seat: request.seat, fleetLimit });
     const ttlMs = limits.boundedTtl(boundedTtl(tethered, request.ttlMs ?? config().leases.idleSeconds * 1000));
     return {
       id: newId("lease"),
@@ -288,6 +265,8 @@ export class Acquisitions extends Part<Uses> {
       lane: wait?.lane ?? request.lane ?? request.attemptKey ?? newId("lane"),
       label: request.label,
       origin: request.origin,
+      placement,
+      fleetLimit,
       seat: request.seat,
       inSeat: request.inSeat,
       takesTurns: request.turn ? true : undefined,
@@ -297,7 +276,7 @@ export class Acquisitions extends Part<Uses> {
       tethered,
       ttlMs,
       createdAt: now,
-      ...limits.ageLimitFrom(now),
+      ...limits.ageLimitFrom(now, config().leases.maxAgeSeconds),
       lastActiveAt: now,
       expiresAt: now + ttlMs,
       eventsAfter: store.events.head(),

@@ -1,17 +1,10 @@
 import type { Principal, RefusedOutcome } from "../../../contract/api.ts";
+import { type KeyedAttempt, keyConflict } from "../../../contract/attempt-keys.ts";
+import { rejection } from "../../../contract/refusals.ts";
 import type { Clock } from "../../../system/async/clock.ts";
 import { Part } from "../../../system/part.ts";
 import type { LeaseRecord } from "../../state/records.ts";
 import type { DaemonStore } from "../../state/store.ts";
-import { rejection } from "../refusals.ts";
-
-/** A user's key, and a digest of the request that came with it. */
-export type KeyedAttempt = { key: string; fingerprint: string };
-
-function keyConflict({ key }: KeyedAttempt): RefusedOutcome {
-  const message = `The attempt key ${key} was used for a different request.`;
-  return rejection({ reason: "key_conflict", message, hint: "Repeat that request exactly, or use a new key." });
-}
 
 /** Makes a request safe to repeat: each key leads to the one answer that it got. */
 export class AttemptKeys extends Part<{ store: DaemonStore; clock: Clock }> {

@@ -1,5 +1,6 @@
 import type { AllocatorCaller } from "../../../contract/allocator-protocol.ts";
-import { type Principal, TURN_KEEP_ALIVE_MS } from "../../../contract/api.ts";
+import type { Principal } from "../../../contract/api.ts";
+import { ATTENDANCE_MS, CALLED_AT_ONCE, KEEP_TICKET_MS, LAPSE_MS, waitView } from "../../../contract/turns.ts";
 import type { Clock } from "../../../system/async/clock.ts";
 import type { Loops } from "../../../system/async/loops.ts";
 import type { WorkQueue } from "../../../system/async/work-queue.ts";
@@ -7,16 +8,9 @@ import { Part } from "../../../system/part.ts";
 import type { Closures } from "../../access/closures.ts";
 import type { WaitRecord } from "../../state/records.ts";
 import type { DaemonStore } from "../../state/store.ts";
-import { demandLaneOf, demandOf, waitView } from "./line.ts";
+import { demandLaneOf, demandOf } from "./line.ts";
 import type { Standings } from "./standings.ts";
 import type { Waits } from "./waits.ts";
-
-export const ATTENDANCE_MS = 250;
-/** It leaves time to notice the silence and to call the next wait, within the promised 10 seconds. */
-const LAPSE_MS = 2 * TURN_KEEP_ALIVE_MS - 3 * ATTENDANCE_MS;
-/** An agent may think for minutes between two calls. */
-const KEEP_TICKET_MS = 10 * 60_000;
-const CALLED_AT_ONCE = 3;
 
 /** `calledAt` limits how often a wait is called. `isCalled` lasts until it has asked again. */
 type Presence = { heardAt: number; tries: number; isCalled: boolean; calledAt: number };

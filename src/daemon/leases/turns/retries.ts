@@ -1,11 +1,11 @@
 import type { AllocatorCaller, Refusal } from "../../../contract/allocator-protocol.ts";
 import type { Principal, RefusedOutcome } from "../../../contract/api.ts";
 import type { ExternalDevice } from "../../../contract/device.ts";
+import { ALLOCATOR_SILENT } from "../../../contract/refusals.ts";
 import { Part } from "../../../system/part.ts";
 import type { LeaseRecord, WaitRecord } from "../../state/records.ts";
 import type { DaemonStore } from "../../state/store.ts";
 import type { Journal } from "../journal.ts";
-import { ALLOCATOR_SILENT } from "../refusals.ts";
 import { demandLaneOf } from "./line.ts";
 import type { Standings } from "./standings.ts";
 import type { Waits } from "./waits.ts";

@@ -1,11 +1,12 @@
 import type { Demand } from "../../../contract/allocator-protocol.ts";
 import type { Wait } from "../../../contract/api.ts";
 import type { HostConfig } from "../../../contract/config.ts";
+import { Limits } from "../../../contract/limits.ts";
+import { inOrder, waitView, withinAllowance } from "../../../contract/turns.ts";
 import { Part } from "../../../system/part.ts";
 import { type LeaseRecord, laneKeyOf, type WaitRecord } from "../../state/records.ts";
 import type { DaemonStore } from "../../state/store.ts";
-import { Limits } from "../limits.ts";
-import { ableToUseSlot, demandOf, inOrder, type Place, waitView, withinAllowance } from "./line.ts";
+import { ableToUseSlot, demandOf, type Place } from "./line.ts";
 
 const NEWEST = Number.MAX_SAFE_INTEGER;
 

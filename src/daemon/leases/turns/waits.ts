@@ -1,22 +1,20 @@
-import { type RefusedOutcome, TURN_KEEP_ALIVE_MS } from "../../../contract/api.ts";
+import type { RefusedOutcome } from "../../../contract/api.ts";
+import {
+  isWorthATurn,
+  MAX_TIMES_PASSED,
+  MAX_WAITS_PER_USER,
+  partyOf,
+  waitView,
+  withTurn,
+} from "../../../contract/turns.ts";
 import type { Clock } from "../../../system/async/clock.ts";
 import type { NewId } from "../../../system/ids.ts";
 import { Part } from "../../../system/part.ts";
 import type { LeaseRecord, WaitRecord } from "../../state/records.ts";
 import type { DaemonStore } from "../../state/store.ts";
-import { MAX_TIMES_PASSED, partyOf, waitView } from "./line.ts";
 import type { Standings } from "./standings.ts";
 
-const MAX_WAITS_PER_USER = 1000;
-/** A client that follows no events is told to ask sooner the nearer it is to the front. */
-const RETRY_MS_PER_PLACE = 1000;
-
 type Uses = { store: DaemonStore; standings: Standings; clock: Clock; newId: NewId };
-
-/** A boot that timed out is worth another try, but it is a failure and not a queue. */
-export function isWorthATurn({ reason, retryAfterMs }: { reason: string; retryAfterMs?: number }): boolean {
-  return retryAfterMs !== undefined && reason !== "provisioning_failed";
-}
 
 /** Every change to a wait's record. Each method runs inside the caller's commit. */
 export class Waits extends Part<Uses> {
@@ -54,13 +52,7 @@ export class Waits extends Part<Uses> {
       attempt,
     };
     const ahead = standings.aheadOf(asked).length;
-    const pacedMs = refused.reason === "simulator_capacity" ? RETRY_MS_PER_PLACE * (ahead + 1) : refused.retryAfterMs;
-    const retryAfterMs = Math.min(TURN_KEEP_ALIVE_MS, pacedMs ?? TURN_KEEP_ALIVE_MS);
-    const noted = store.waits.put({
-      ...asked,
-      refusal: { ...refused, retryAfterMs, turn: { ticket: wait.id, ahead } },
-    });
-    return noted.refusal;
+    return store.waits.put({ ...asked, refusal: withTurn(refused, { ticket: wait.id, ahead }) }).refusal;
   }
 
   /** A wait that has lapsed holds up nobody. It gets its place back when it asks again. */

@@ -1,10 +1,18 @@
 /** A refusal as its user sees it. */
 
-import { isCuredByWaiting, type Refusal } from "../../contract/allocator-protocol.ts";
-import type { Lease, RefusedOutcome, Rejected, Waiting } from "../../contract/api.ts";
-import { describeExternal, describeHeavy } from "../../contract/seats.ts";
-import { describeShape } from "../../contract/shape.ts";
-import { formatDuration } from "../../contract/text.ts";
+import { isCuredByWaiting, type Refusal } from "./allocator-protocol.ts";
+import type { Lease, RefusedOutcome, Rejected, Waiting } from "./api.ts";
+import type { Problem } from "./errors.ts";
+import { describeExternal, describeHeavy } from "./seats.ts";
+import { describeShape } from "./shape.ts";
+import { formatDuration } from "./text.ts";
+
+export const RETRY_AFTER_MS = 5000;
+
+/** A listing that failed may work the next time, so `--wait` waits for it. */
+export function refusalOf(problem: Problem): Refusal {
+  return problem.reason === "inventory_unavailable" ? { ...problem, retryAfterMs: RETRY_AFTER_MS } : problem;
+}
 
 export const ALLOCATOR_SILENT: Refusal = {
   reason: "service_restarting",
@@ -12,6 +20,14 @@ export const ALLOCATOR_SILENT: Refusal = {
   hint: "Ask again shortly.",
   retryAfterMs: 5000,
 };
+
+export const ONLY_FOR_WEB: Refusal = {
+  reason: "invalid_request",
+  message: "Only a web device takes a locale, a time zone and the other preferences of pages.",
+  hint: "Leave them out. On a phone, use `agent-device settings`.",
+};
+
+export const WAIT_CANCELLED: Refusal = { reason: "cancelled", message: "The wait was cancelled.", hint: "Ask again." };
 
 export function rejection(refusal: Refusal): Rejected {
   const { holders: _holders, external: _external, bystanders: _bystanders, pressure: _pressure, ...shown } = refusal;

@@ -1,8 +1,8 @@
-import type { Resolution } from "../../contract/allocator-protocol.ts";
-import type { Model, PlatformCatalog, Runtime, Shape, ShapeRequest } from "../../contract/shape.ts";
-import { nearestNames, normalizeName } from "../../contract/text.ts";
-import { compareVersions, matchesVersion } from "../../contract/versions.ts";
+import type { Resolution } from "./allocator-protocol.ts";
 import { refusalOf } from "./refusals.ts";
+import type { Model, PlatformCatalog, Runtime, Shape, ShapeRequest } from "./shape.ts";
+import { nearestNames, normalizeName } from "./text.ts";
+import { compareVersions, matchesVersion } from "./versions.ts";
 
 function findModel({ models, defaultModelId }: PlatformCatalog, wanted: string | undefined): Model | undefined {
   if (wanted === undefined) return models.find(({ id }) => id === defaultModelId);
