@@ -86,6 +86,9 @@ export const ARCHITECTURE = {
       "api/tls/",
       "supervisor/launch/launch.ts",
       "supervisor/service/",
+      // Only the commands that run or move a gateway import these, and only once they are called.
+      "gateway/serve.ts",
+      "gateway/move.ts",
     ],
     layers: ["output/", "context.ts", "options/", "run/", "suite/", "owner/", "commands/"],
   },

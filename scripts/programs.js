@@ -12,6 +12,7 @@ const PROGRAMS = {
   allocator: "src/allocator/main.ts",
   daemon: "src/daemon/main.ts",
   frontend: "src/frontend/main.ts",
+  gateway: "src/gateway/main.ts",
   keeper: "src/supervisor/keeper-main.ts",
   preflight: "src/preflight/main.ts",
   diagnose: "src/allocator/diagnose-main.ts",

@@ -7,10 +7,12 @@ import type { AllocatorProtocol } from "../contract/allocator-protocol.ts";
 import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import { messageOf, SimhostError } from "../contract/errors.ts";
 import type { FrontendProtocol } from "../contract/frontend-protocol.ts";
+import type { GatewayProtocol } from "../contract/gateway-protocol.ts";
 import type { Caller, CallOptions } from "../contract/protocol.ts";
 import type { SupervisorProtocol } from "../contract/supervisor-protocol.ts";
 import { connectDaemon, connectDaemonPatiently } from "../daemon/client.ts";
 import { connectFrontendPatiently } from "../frontend/client.ts";
+import { connectGateway, gatewayHomeIn, installGateway } from "../home/gateway-home.ts";
 import { install } from "../home/install.ts";
 import type { Home } from "../home/paths.ts";
 import { runningProcess } from "../home/service-record.ts";
@@ -38,6 +40,23 @@ export class Context extends Connection {
     const home = this.ownerHome();
     install(home);
     return home;
+  }
+
+  /** A gateway's commands act on this machine, whichever host or gateway its user is logged in to. */
+  get gatewayHome(): Home {
+    return gatewayHomeIn(this.home);
+  }
+
+  installedGatewayHome(): Home {
+    installGateway(this.gatewayHome);
+    return this.gatewayHome;
+  }
+
+  async gateway(): Promise<Caller<GatewayProtocol>> {
+    const home = this.gatewayHome;
+    if (await runningProcess(home, "gateway")) return connectGateway(home, RESTART_WAIT_MS);
+    const hint = "Run this on a gateway's machine, or start one here with `simhost gateway start --detach`.";
+    throw new SimhostError("gateway_not_running", `No gateway is running for ${this.home.root}.`, hint);
   }
 
   async allocator(waitMs = RESTART_WAIT_MS): Promise<Caller<AllocatorProtocol>> {

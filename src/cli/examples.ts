@@ -28,6 +28,7 @@ const EXAMPLES: Record<string, string[]> = {
   ],
   config: ["simhost config get capacity", "simhost config set capacity.ios.running 3"],
   maintenance: ['simhost maintenance pause --reason "Xcode upgrade"', "simhost maintenance resume"],
+  gateway: ["simhost gateway start --detach --listen 0.0.0.0:7420", "simhost gateway tokens create alice"],
   update: ["simhost update --to ./simhost-1.4.0.tgz"],
   doctor: ["simhost doctor --exercise --report simhost-report.json"],
   prepare: ["simhost prepare --platform ios --os 26.0"],

@@ -12,6 +12,7 @@ import { addWebhookCommands } from "./commands/look-after-a-host/webhooks.ts";
 import { addHeavyCommand } from "./commands/on-the-machine/heavy.ts";
 import { addSeatCommands } from "./commands/on-the-machine/seat.ts";
 import { addSimulatorCommands } from "./commands/on-the-machine/simulator.ts";
+import { addGatewayCommands } from "./commands/run-a-fleet/gateway.ts";
 import { addAuditCommand } from "./commands/run-a-host/audit.ts";
 import { addBackupCommands } from "./commands/run-a-host/backup.ts";
 import { addConfigCommands } from "./commands/run-a-host/config.ts";
@@ -64,6 +65,7 @@ const GROUPS: Record<string, ((program: Command) => void)[]> = {
     addPrepareCommand,
     addQuarantineCommands,
   ],
+  "Run a fleet:": [addGatewayCommands],
 };
 
 const WORDS = `

@@ -77,12 +77,13 @@ function group<S extends z.ZodRawShape>(settings: S): z.ZodPrefault<z.ZodObject<
   return z.strictObject(settings).prefault({} as never);
 }
 
+const httpsUrlSchema = z.url({ protocol: /^https$/, error: "must be an https:// URL" });
+
+const userLimits = { maxPerUser: whole(1).default(100), limits: z.array(userLimitSchema).max(100).default([]) };
+
 export const hostSettingsSchema = z.strictObject({
   listen: listenSchema.default("127.0.0.1:7410"),
-  publicUrl: z
-    .url({ protocol: /^https$/, error: "must be an https:// URL" })
-    .nullable()
-    .default(null),
+  publicUrl: httpsUrlSchema.nullable().default(null),
   trustedProxies: z.array(addressRangeSchema).max(32).default([]),
   tls: group({
     names: z.array(hostNameSchema).max(32).default([]),
@@ -106,8 +107,7 @@ export const hostSettingsSchema = z.strictObject({
   heavy: group({ slots: whole(1, 64).nullable().default(null) }),
   audit: group({ keepDays: between(0, 10_000).default(90) }),
   leases: group({
-    maxPerUser: whole(1).default(100),
-    limits: z.array(userLimitSchema).max(100).default([]),
+    ...userLimits,
     maxAgeSeconds: whole(1).default(DAY_SECONDS),
     idleSeconds: whole(1, DAY_SECONDS).default(600),
     longSilenceSeconds: whole(1, DAY_SECONDS).default(600),
@@ -119,6 +119,18 @@ export const hostSettingsSchema = z.strictObject({
   }),
 });
 export type HostConfig = z.infer<typeof hostSettingsSchema>;
+
+/** The settings that say how the API is reached. */
+export type ServerConfig = Pick<HostConfig, "listen" | "publicUrl" | "trustedProxies" | "tls">;
+
+export const gatewaySettingsSchema = hostSettingsSchema
+  .pick({ publicUrl: true, trustedProxies: true, tls: true, audit: true })
+  .extend({
+    listen: listenSchema.default("127.0.0.1:7420"),
+    advertise: httpsUrlSchema.nullable().default(null),
+    leases: group(userLimits),
+  });
+export type GatewayConfig = z.infer<typeof gatewaySettingsSchema>;
 
 const limit = whole(0, 10_000).optional();
 const platformLimits = group({ running: limit, managed: limit });

@@ -61,6 +61,7 @@ const HTTP_STATUS: Record<string, number> = {
   internal_error: 500,
   outcome_unknown: 502,
   service_restarting: 503,
+  database_unavailable: 503,
 };
 
 export function httpStatusOf(reason: string): number {

@@ -47,7 +47,7 @@ await runService("frontend", async ({ home, log, openDatabase, beforeStop, serve
   };
   const admin = new TokenAdmin(tokens, connectDaemonPatiently(home, "admin"), home.ownerToken, markEnded);
   markEnded();
-  const leaseTokens = new LeaseTokens(home.leaseTokenKey);
+  const leaseTokens = LeaseTokens.inFile(home.leaseTokenKey);
   let isRetired = false;
   const onError = (err: unknown, about: string): void => log.warn({ err, about }, "a step failed and will be retried");
   const loops = new Loops({ clock: systemClock, onError });

@@ -4,6 +4,8 @@ import { join, resolve } from "node:path";
 
 export const SERVICES = ["supervisor", "allocator", "daemon", "frontend"] as const;
 export type Service = (typeof SERVICES)[number];
+/** Whatever has a lock, a socket and a log in a home. A gateway's home holds only the gateway. */
+export type Resident = Service | "gateway";
 export type Capability = "client" | "admin";
 
 /** Where everything lives. The allocator has a home of its own inside the host's. */
@@ -15,6 +17,7 @@ export class Home {
   readonly leaseTokenKey: string;
   readonly endedTokens: string;
   readonly webhookSecret: string;
+  readonly databaseUrl: string;
   readonly pin: string;
   readonly releases: string;
   readonly launcher: string;
@@ -40,6 +43,7 @@ export class Home {
     this.leaseTokenKey = this.path("secrets", "lease-token.key");
     this.endedTokens = this.path("ended-tokens");
     this.webhookSecret = this.path("secrets", "webhook.secret");
+    this.databaseUrl = this.path("secrets", "database.url");
     this.pin = this.path("release.json");
     this.releases = this.path("releases");
     this.launcher = this.path("launcher.mjs");
@@ -67,32 +71,33 @@ export class Home {
     return join(this.root, ...parts);
   }
 
-  #of(service: Service, ...parts: string[]): string {
+  #of(service: Resident, ...parts: string[]): string {
     return this.path(service === "allocator" ? "allocator" : "", ...parts);
   }
 
-  database(service: Service): string {
+  database(service: Resident): string {
     return this.#of(service, "state", `${service}.db`);
   }
 
-  runFile(service: Service, extension: "sock" | "lock" | "pid"): string {
+  runFile(service: Resident, extension: "sock" | "lock" | "pid"): string {
     return this.#of(service, "run", `${service}.${extension}`);
   }
 
-  log(service: Service | "service"): string {
+  log(service: Resident | "service"): string {
     return this.path("logs", `${service}.log`);
   }
 
-  credentialFile(service: Service, capability: Capability): string {
+  credentialFile(service: Resident, capability: Capability): string {
     return this.#of(service, "secrets", `${service}.${capability}`);
   }
 
-  credential(service: Service, capability: Capability): string {
+  credential(service: Resident, capability: Capability): string {
     return readFileSync(this.credentialFile(service, capability), "utf8").trim();
   }
 }
 
-export const CAPABILITIES: Record<Service, readonly Capability[]> = {
+export const CAPABILITIES: Record<Resident, readonly Capability[]> = {
+  gateway: ["admin"],
   supervisor: ["admin"],
   frontend: ["admin"],
   daemon: ["client", "admin"],

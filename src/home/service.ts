@@ -16,7 +16,7 @@ import { NODE } from "../system/process/node-path.ts";
 import { identify } from "../system/process/processes.ts";
 import { serveRpc } from "../system/rpc/server.ts";
 import { environmentFor, type Port } from "./handed-port.ts";
-import { CAPABILITIES, Home, type Service } from "./paths.ts";
+import { CAPABILITIES, Home, type Resident } from "./paths.ts";
 import { runningProcess } from "./service-record.ts";
 
 const PID_RECORD_BYTES = 256;
@@ -26,7 +26,7 @@ const startReportSchema = z.object({ problem: problemSchema.optional() });
 const heldLocks = new Map<string, DatabaseSync>();
 
 /** Takes the service's lock, which the kernel frees however the process ends, and records the process. */
-export async function becomeOnlyInstance(home: Home, service: Service): Promise<void> {
+export async function becomeOnlyInstance(home: Home, service: Resident): Promise<void> {
   const lockFile = home.runFile(service, "lock");
   makePrivateDir(dirname(lockFile));
   const lock = new DatabaseSync(lockFile, { timeout: 200 });
@@ -39,7 +39,9 @@ export async function becomeOnlyInstance(home: Home, service: Service): Promise<
     throw new SimhostError(
       "already_running",
       `A ${service}${pid ? ` (pid ${pid})` : ""} is already running for ${home.root}.`,
-      "See `simhost status`, or end it with `simhost stop`.",
+      service === "gateway"
+        ? "End it with `simhost gateway stop`. Another replica on this machine needs a SIMHOST_HOME of its own."
+        : "See `simhost status`, or end it with `simhost stop`.",
     );
   }
   heldLocks.set(lockFile, lock);
@@ -50,18 +52,18 @@ export async function becomeOnlyInstance(home: Home, service: Service): Promise<
 }
 
 /** The record of the process stays, until the next holder of the lock writes its own. */
-export function releaseInstance(home: Home, service: Service): void {
+export function releaseInstance(home: Home, service: Resident): void {
   heldLocks.get(home.runFile(service, "lock"))?.close();
   heldLocks.delete(home.runFile(service, "lock"));
 }
 
 /** For a process that lingers while another takes its place: nobody finds it, stops it or connects to it any more. */
-export function stepAside(home: Home, service: Service): void {
+export function stepAside(home: Home, service: Resident): void {
   for (const extension of ["pid", "sock"] as const) rmSync(home.runFile(service, extension), { force: true });
   releaseInstance(home, service);
 }
 
-export function credentialsOf(home: Home, service: Service): Record<string, string> {
+export function credentialsOf(home: Home, service: Resident): Record<string, string> {
   return Object.fromEntries(CAPABILITIES[service].map((name) => [name, home.credential(service, name)]));
 }
 
@@ -80,10 +82,8 @@ function report(message: z.infer<typeof startReportSchema>): Promise<void> {
   return new Promise((resolve) => (process.connected ? process.send?.(message, () => resolve()) : resolve()));
 }
 
-/** The body of a service's `main`. All state is durable, so the process may be killed at any moment. */
-export async function runService(service: Service, start: (context: ServiceContext) => Promise<void>): Promise<void> {
+export function contextOf(home: Home, service: Resident): ServiceContext {
   process.umask(0o077);
-  const home = Home.fromEnvironment();
   const log = createLog(home.log(service));
   const fail = (error: unknown): never => {
     log.error({ err: error }, `the ${service} is stopping: ${messageOf(error)}`);
@@ -113,9 +113,19 @@ export async function runService(service: Service, start: (context: ServiceConte
     return database;
   };
   process.on("uncaughtException", fail);
+  return { home, log, fail, openDatabase, beforeStop, serve };
+}
+
+/** The body of a service's `main`. All state is durable, so the process may be killed at any moment. */
+export async function runService(
+  service: Resident,
+  start: (context: ServiceContext) => Promise<unknown>,
+): Promise<void> {
+  const context = contextOf(Home.fromEnvironment(), service);
+  const { home, log, fail } = context;
   try {
     await becomeOnlyInstance(home, service);
-    await start({ home, log, fail, openDatabase, beforeStop, serve });
+    await start(context);
   } catch (error) {
     await report({ problem: { ...toProblem(error), message: messageOf(error) } });
     fail(error);
@@ -128,15 +138,16 @@ export async function runService(service: Service, start: (context: ServiceConte
 /** Starts a service in its own session. `started` resolves once it serves, or rejects with its reason. */
 export function spawnService(
   home: Home,
-  service: Service,
+  service: Resident,
   mainModule: string,
   { args = [], port }: { args?: string[]; port?: Port } = {},
 ): { child: ChildProcess; started: Promise<void> } {
   const logFile = home.log(service);
-  const { SIMHOST_TOKEN: _token, ...inherited } = process.env;
+  const { SIMHOST_TOKEN: _token, SIMHOST_DATABASE_URL, ...inherited } = process.env;
+  const own = service === "gateway" && { SIMHOST_DATABASE_URL };
   // The home is an argument only so that `ps` shows which host a process belongs to.
   const child = spawnDetached(NODE, ["--disable-warning=ExperimentalWarning", mainModule, home.root, ...args], {
-    env: { ...inherited, ...environmentFor(port), SIMHOST_HOME: home.root },
+    env: { ...inherited, ...own, ...environmentFor(port), SIMHOST_HOME: home.root },
     cwd: home.root,
     logFile,
     ipc: true,

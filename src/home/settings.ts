@@ -7,6 +7,7 @@ import * as z from "zod";
 import {
   type AllocatorConfig,
   allocatorSettingsSchema,
+  gatewaySettingsSchema,
   type HostConfig,
   hostSettingsSchema,
   type MachineSize,
@@ -30,24 +31,48 @@ function keysOf(schema: z.core.$ZodType, prefix = ""): string[] {
   );
 }
 
-const HOST_KEYS = keysOf(hostSettingsSchema);
-export const SETTING_KEYS: readonly string[] = [...HOST_KEYS, ...keysOf(allocatorSettingsSchema)];
-
 type SettingsFile = { path: string; schema: z.ZodType };
 
-function filesOf(home: Home): [host: SettingsFile, allocator: SettingsFile] {
+/** The settings of a host or of a gateway. `command` is the one that changes them. */
+export type Settings = {
+  command: string;
+  files: SettingsFile[];
+  /** Throws if a file must not be changed to this. */
+  requireAllowed?: (path: string, file: ConfigFile) => void;
+  /** All values, where some defaults are worked out at run time. */
+  inForce?: () => object;
+};
+
+export const SETTING_KEYS: readonly string[] = [hostSettingsSchema, allocatorSettingsSchema].flatMap((schema) =>
+  keysOf(schema),
+);
+
+function filesOf(home: Home): SettingsFile[] {
   return [
     { path: home.hostConfig, schema: hostSettingsSchema },
     { path: home.allocatorConfig, schema: allocatorSettingsSchema },
   ];
 }
 
-function adviceOn(key: string): string {
-  return `Did you mean ${nearestNames(key, SETTING_KEYS, 1)[0]}? \`simhost config get\` lists every setting.`;
+export function hostSettings(home: Home): Settings {
+  return {
+    command: "simhost config",
+    files: filesOf(home),
+    requireAllowed: (path, file) => requireMeetable(home, path, file),
+    inForce: () => ({ ...readHostConfig(home), ...readAllocatorConfig(home) }),
+  };
 }
 
-function unknownSetting(key: string): SimhostError {
-  return new SimhostError("invalid_config", `Unknown setting ${key}.`, adviceOn(key));
+export function keysIn({ files }: Settings): string[] {
+  return files.flatMap(({ schema }) => keysOf(schema));
+}
+
+function adviceOn(settings: Settings, key: string): string {
+  return `Did you mean ${nearestNames(key, keysIn(settings), 1)[0]}? \`${settings.command} get\` lists every setting.`;
+}
+
+function unknownSetting(settings: Settings, key: string): SimhostError {
+  return new SimhostError("invalid_config", `Unknown setting ${key}.`, adviceOn(settings, key));
 }
 
 /** The dotted name of each value in `value`, so that a mistyped group is reported by the settings in it. */
@@ -81,7 +106,8 @@ function parseSettings<T>(schema: z.ZodType<T>, file: ConfigFile, path?: string)
   // A field that is missing has often been mistyped.
   const strays = unknown.length > 0 ? ` These names are not known: ${unknown.slice(0, 5).join(", ")}.` : "";
   const message = `Bad setting${path ? ` in ${path}` : ""}: ${describeIssues(result.error.issues)}.${strays}`;
-  const hint = "Give the setting a valid JSON value, or remove the whole setting with `simhost config unset`.";
+  const unset = `simhost ${Object.is(schema, gatewaySettingsSchema) ? "gateway " : ""}config unset`;
+  const hint = `Give the setting a valid JSON value, or remove the whole setting with \`${unset}\`.`;
   throw new SimhostError("invalid_config", message, hint);
 }
 
@@ -89,7 +115,7 @@ function valueAt(root: unknown, path: string[]): unknown {
   return path.reduce((value, part) => (value instanceof Object ? Reflect.get(value, part) : undefined), root);
 }
 
-function readSettings<T>(schema: z.ZodType<T>, path: string): { settings: T; unknown: string[] } {
+export function readSettings<T>(schema: z.ZodType<T>, path: string): { settings: T; unknown: string[] } {
   return parseSettings(schema, readConfigFile(path), path);
 }
 
@@ -115,7 +141,8 @@ export function settingWarnings(home: Home): string[] {
   const ofFiles = filesOf(home).flatMap(({ path, schema }) => {
     try {
       return readSettings(schema, path).unknown.map((key) => {
-        if (!SETTING_KEYS.includes(key)) return `Unknown setting ${key} in ${path} is ignored. ${adviceOn(key)}`;
+        if (!SETTING_KEYS.includes(key))
+          return `Unknown setting ${key} in ${path} is ignored. ${adviceOn(hostSettings(home), key)}`;
         const fix = `Run \`simhost config unset ${key}\`, then \`simhost config set ${key} VALUE\`.`;
         return `The setting ${key} in ${path} is ignored: it is in the wrong file, or not nested in its group. ${fix}`;
       });
@@ -184,10 +211,12 @@ export function ensureConfigFiles(home: Home): void {
 }
 
 /** The value in force for a setting, for a group such as `capacity`, or for everything. */
-export function getSetting(home: Home, key?: string): unknown {
-  const all = { ...readHostConfig(home), ...readAllocatorConfig(home) };
+export function settingIn(settings: Settings, key?: string): unknown {
+  const read = ({ schema, path }: SettingsFile): unknown => readSettings(schema, path).settings;
+  const all: unknown = settings.inForce?.() ?? Object.assign({}, ...settings.files.map(read));
   if (key === undefined) return all;
-  if (!SETTING_KEYS.some((known) => known === key || known.startsWith(`${key}.`))) throw unknownSetting(key);
+  if (!keysIn(settings).some((known) => known === key || known.startsWith(`${key}.`)))
+    throw unknownSetting(settings, key);
   return valueAt(all, key.split("."));
 }
 
@@ -209,24 +238,30 @@ function without(group: Record<string, unknown>, key: string): Record<string, un
 }
 
 /** Nothing is written unless the whole file stays valid. */
-export function setSetting(home: Home, key: string, value: unknown): void {
-  if (!SETTING_KEYS.includes(key)) throw unknownSetting(key);
-  const { path, schema } = filesOf(home)[HOST_KEYS.includes(key) ? 0 : 1];
+export function setIn(settings: Settings, key: string, value: unknown): void {
+  const holder = settings.files.find(({ schema }) => keysOf(schema).includes(key));
+  if (!holder) throw unknownSetting(settings, key);
+  const { path, schema } = holder;
   const file = headerSchema.parse(withValue(readConfigFile(path), key.split("."), withQuantities(value, key)));
   const mistyped = parseSettings(schema, file).unknown.find((name) => name.startsWith(`${key}.`));
   if (mistyped) throw new SimhostError("invalid_config", `Unknown field ${mistyped}.`, "Correct or remove the field.");
-  requireMeetable(home, path, file);
+  settings.requireAllowed?.(path, file);
   writeJsonFile(path, file);
 }
 
+export function setSetting(home: Home, key: string, value: unknown): void {
+  setIn(hostSettings(home), key, value);
+}
+
 /** Restores a setting's default. It also removes an unknown setting that a file holds. */
-export function unsetSetting(home: Home, key: string): void {
-  const changes = filesOf(home).flatMap(({ path }) => {
+export function unsetIn(settings: Settings, key: string): void {
+  const keys = keysIn(settings);
+  const changes = settings.files.flatMap(({ path }) => {
     const before = readConfigFile(path);
     return isDeepStrictEqual(without(before, key), before) ? [] : [{ path, after: without(before, key) }];
   });
-  const isOurs = key in headerSchema.shape || SETTING_KEYS.some((known) => known.startsWith(`${key}.`));
-  if (!SETTING_KEYS.includes(key) && (isOurs || changes.length === 0)) throw unknownSetting(key);
-  for (const { path, after } of changes) requireMeetable(home, path, headerSchema.parse(after));
+  const isOurs = key in headerSchema.shape || keys.some((known) => known.startsWith(`${key}.`));
+  if (!keys.includes(key) && (isOurs || changes.length === 0)) throw unknownSetting(settings, key);
+  for (const { path, after } of changes) settings.requireAllowed?.(path, headerSchema.parse(after));
   for (const { path, after } of changes) writeJsonFile(path, after);
 }

@@ -6,7 +6,7 @@ import { backUp } from "../../src/backup/back-up.ts";
 import { restore } from "../../src/backup/restore.ts";
 import { connectFrontend } from "../../src/frontend/client.ts";
 import { Home } from "../../src/home/paths.ts";
-import { getSetting } from "../../src/home/settings.ts";
+import { hostSettings, settingIn } from "../../src/home/settings.ts";
 import { launch, SIMHOST, scratchDir } from "../support/commands.ts";
 import { InstantHost } from "../support/host.ts";
 import { PIXEL, TestUser } from "../support/user.ts";
@@ -130,7 +130,7 @@ test("the certificate of a restored host keeps the name that the old machine gav
   const [home, file] = [emptyHome(), await backUpShared()];
   writeFileSync(file, edited(readFileSync(file), { publicUrl: "https://old-mac.example:7410" }));
   await restore(file, home);
-  expect(getSetting(home, "tls.names")).toEqual(["old-mac.example"]);
+  expect(settingIn(hostSettings(home), "tls.names")).toEqual(["old-mac.example"]);
 });
 
 test("a saved login works on the machine that takes over the address, unless its token was revoked since @slow", async () => {
@@ -150,7 +150,7 @@ test("a saved login works on the machine that takes over the address, unless its
     stdout: expect.stringContaining(mallory.credentialId),
   });
   expect((await next.start()).url).toBe(old.url);
-  expect(getSetting(new Home(next.home), "leases.idleSeconds")).toBe(1234);
+  expect(settingIn(hostSettings(new Home(next.home)), "leases.idleSeconds")).toBe(1234);
   expect(await laptop("status")).toMatchObject({ code: 1, stderr: expect.stringContaining("tokens confirm") });
   expect((await next.json("tokens", "confirm", alice.credentialId)).tokens).toMatchObject([{ state: "active" }]);
   expect((await laptop("acquire", ...PIXEL, "--wait", "60")).code).toBe(0);

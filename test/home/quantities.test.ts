@@ -4,7 +4,7 @@ import { parseExpiry } from "../../src/cli/options/times.ts";
 import { quantityOf } from "../../src/contract/quantities.ts";
 import { install } from "../../src/home/install.ts";
 import { Home } from "../../src/home/paths.ts";
-import { getSetting, ownersSettings, SETTING_KEYS, setSetting } from "../../src/home/settings.ts";
+import { hostSettings, ownersSettings, SETTING_KEYS, setSetting, settingIn } from "../../src/home/settings.ts";
 import { launch, SIMHOST, scratchDir } from "../support/commands.ts";
 
 function newHome() {
@@ -46,7 +46,7 @@ test("a size may be typed without quotes, or written in the file by hand", async
   expect((await launch(SIMHOST, words, { env: { SIMHOST_HOME: home.root } }).finished).json.value).toBe(1e10);
   const file = JSON.parse(readFileSync(home.hostConfig, "utf8"));
   writeFileSync(home.hostConfig, JSON.stringify({ ...file, artifacts: { quotaBytes: "2 GiB" } }));
-  expect(getSetting(home, "artifacts.quotaBytes")).toBe(2 ** 31);
+  expect(settingIn(hostSettings(home), "artifacts.quotaBytes")).toBe(2 ** 31);
 });
 
 test("an expiry is a length of time, a date to come, or never", () => {

@@ -1,7 +1,7 @@
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { Home } from "../../src/home/paths.ts";
-import { ensureConfigFiles, setSetting, settingWarnings, unsetSetting } from "../../src/home/settings.ts";
+import { ensureConfigFiles, hostSettings, setSetting, settingWarnings, unsetIn } from "../../src/home/settings.ts";
 import { scratchDir } from "../support/commands.ts";
 
 function homeWith(typed) {
@@ -22,13 +22,13 @@ test.each([
 ])("%j is warned about, and unsetting %s leaves nothing of it", (typed, key, warning) => {
   const { home, header, read } = homeWith(typed);
   expect(settingWarnings(home).join()).toContain(warning);
-  unsetSetting(home, key);
+  unsetIn(hostSettings(home), key);
   expect([read(), settingWarnings(home)]).toEqual([header, []]);
 });
 
 test.each(["version", "installId", "leases", "nothing"])("%s is no setting, and cannot be unset", (key) => {
   const { home } = homeWith({ leases: { maxPerUser: 2 } });
-  expect(() => unsetSetting(home, key)).toThrow("Unknown setting");
+  expect(() => unsetIn(hostSettings(home), key)).toThrow("Unknown setting");
 });
 
 test("a mistyped field in a list is named, whether or not the field is required", () => {

@@ -2,7 +2,7 @@ import { rmSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { install } from "../../src/home/install.ts";
 import { Home } from "../../src/home/paths.ts";
-import { getSetting, setSetting, settingConflicts } from "../../src/home/settings.ts";
+import { hostSettings, setSetting, settingConflicts, settingIn } from "../../src/home/settings.ts";
 import { scratchDir } from "../support/commands.ts";
 
 function homeWith(settings) {
@@ -16,7 +16,7 @@ function homeWith(settings) {
 test("a change is refused, and not written, if a reservation could then never be met", () => {
   const reserved = [{ users: ["ci"], count: 2, platform: "web" }];
   const home = homeWith({ "capacity.running": 3, "capacity.reserved": reserved });
-  const before = getSetting(home);
+  const before = settingIn(hostSettings(home));
   for (const [key, value, words] of [
     ["capacity.reserved", [...reserved, { users: "*", count: 2 }], "capacity.running is 3"],
     ["capacity.running", 1, "capacity.running is 1"],
@@ -29,7 +29,7 @@ test("a change is refused, and not written, if a reservation could then never be
     ["leases.limits", [{ users: "ann", maxLease: 1 }], "maxLease"],
   ])
     expect(() => setSetting(home, key, value)).toThrow(words);
-  expect(getSetting(home)).toEqual(before);
+  expect(settingIn(hostSettings(home))).toEqual(before);
 });
 
 test("times are read as people type them, and an entry that can never apply is named", () => {
@@ -38,6 +38,6 @@ test("times are read as people type them, and an entry that can never apply is n
     { users: "Agent-7", maxLeases: 9 },
   ];
   const home = homeWith({ "leases.limits": limits });
-  expect(getSetting(home, "leases.limits")[0]).toMatchObject({ maxAgeSeconds: 5400, maxTtlSeconds: 600 });
+  expect(settingIn(hostSettings(home), "leases.limits")[0]).toMatchObject({ maxAgeSeconds: 5400, maxTtlSeconds: 600 });
   expect(settingConflicts(home)).toEqual([expect.stringContaining("agent-7 never applies")]);
 });

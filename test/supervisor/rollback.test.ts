@@ -8,7 +8,7 @@ import { install } from "../../src/home/install.ts";
 import { Home } from "../../src/home/paths.ts";
 import { readPin, writePin } from "../../src/home/pin.ts";
 import { programPath, readManifest } from "../../src/home/release.ts";
-import { SETTING_KEYS, setSetting, unsetSetting } from "../../src/home/settings.ts";
+import { hostSettings, SETTING_KEYS, setSetting, unsetIn } from "../../src/home/settings.ts";
 import { inspect } from "../../src/preflight/inspect.ts";
 import { SAFEGUARDS } from "../../src/preflight/safeguards.ts";
 import { preflight, preflightUnsupervised } from "../../src/supervisor/updates/preflight.ts";
@@ -104,7 +104,7 @@ describe.each([
     await expect(goBack(home, TODAY, old)).rejects.toMatchObject(
       refusal("does not know: gateway.name", "`simhost config unset gateway.name`"),
     );
-    unsetSetting(home, "gateway.name");
+    unsetIn(hostSettings(home), "gateway.name");
     await expect(goBack(home, TODAY, old)).resolves.toBeUndefined();
   });
 
@@ -124,7 +124,7 @@ describe.each([
     await expect(goBack(home, newer, TODAY)).rejects.toMatchObject(
       refusal("it would ignore the limits in leases.budgets", "`simhost config unset leases.budgets`"),
     );
-    unsetSetting(home, "leases.budgets");
+    unsetIn(hostSettings(home), "leases.budgets");
     const note = `Release ${TODAY.version} will ignore the setting console.theme.`;
     expect(await goBack(home, newer, TODAY)).toBe(goBack === whileRunning ? note : undefined);
   });
@@ -137,7 +137,7 @@ test("if the current release is gone, added columns and every unknown setting ar
   await expect(whileStopped(home, gone, TODAY)).rejects.toMatchObject(
     refusal("9.0.0 cannot say whether that is safe", "`simhost config unset console.theme`"),
   );
-  unsetSetting(home, "console.theme");
+  unsetIn(hostSettings(home), "console.theme");
   await expect(whileStopped(home, gone, TODAY)).resolves.toBeUndefined();
   addColumn(home, "daemon", "audit");
   await expect(whileStopped(home, gone, release040())).rejects.toMatchObject(refusal("table audit", "update --to"));
@@ -206,7 +206,7 @@ test.each([
   const needs = () => inspect(home, SAFEGUARDS).needs.map(({ name }) => name);
   setSetting(home, key, value);
   expect(needs()).toEqual([key]);
-  unsetSetting(home, key);
+  unsetIn(hostSettings(home), key);
   expect(needs()).toEqual([]);
 });
 

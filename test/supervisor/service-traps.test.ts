@@ -60,7 +60,7 @@ test("the service starts Homebrew's Node by a path that `brew upgrade` keeps, an
 
 test("doctor reads an awkward path to Node back from both kinds of file", () => {
   const node = '/a "b" & <c> 100% $HOME \\ é/node';
-  const definition = { label: "x", command: [node, "launcher.mjs"], env: {}, logFile: "log" };
+  const definition = { description: "simhost", label: "x", command: [node, "launcher.mjs"], env: {}, logFile: "log" };
   expect([launchAgent(definition), systemdUnit(definition)].map(nodeIn)).toEqual([node, node]);
 });
 

@@ -4,11 +4,8 @@ import type { Principal } from "../../contract/api.ts";
 import { beyondLeaseToken, SimhostError } from "../../contract/errors.ts";
 import { LIVE_ROUTE } from "../../contract/live.ts";
 import { STREAM_ROUTES } from "../../contract/streams.ts";
-import { type ConsoleSessions, kindOfSecret } from "../tokens/console-sessions.ts";
-import type { LeaseTokens } from "../tokens/lease-tokens.ts";
-import type { LiveTickets } from "../tokens/live-tickets.ts";
-import type { TokenRegistry } from "../tokens/registry.ts";
-import type { TokenAdmin } from "../tokens/token-admin.ts";
+import type { Authenticators } from "../tokens/authenticators.ts";
+import { kindOfSecret } from "../tokens/console-sessions.ts";
 import type { App } from "./app.ts";
 import type { Connections } from "./connections.ts";
 import { CONSOLE_PATHS } from "./console-routes.ts";
@@ -34,18 +31,10 @@ const OPEN_TO_LEASE_TOKENS = new Set([
 
 const ANONYMOUS_PATHS = new Set<string | undefined>(["/health", ...CONSOLE_PATHS]);
 
-export type Authenticators = {
-  tokens: TokenRegistry;
-  leaseTokens: LeaseTokens;
-  liveTickets: LiveTickets;
-  sessions: ConsoleSessions;
-  admin: TokenAdmin;
-};
-
 function principalOf(
   request: FastifyRequest,
   { tokens, leaseTokens, sessions }: Authenticators,
-): Principal | undefined {
+): Principal | undefined | Promise<Principal | undefined> {
   const token = bearerOf(request);
   const kind = kindOfSecret(token);
   if (isSigningIn(request) !== (kind === "code")) return undefined;
@@ -54,41 +43,44 @@ function principalOf(
   return grant ? tokens.principalOf(grant) : tokens.authenticate(token);
 }
 
+function requirePresent(reply: FastifyReply): void {
+  if (reply.raw.destroyed) throw new SimhostError("abandoned", "The caller went away.");
+}
+
 /** Sets `request.principal` from the bearer token and gives the request its turn, or refuses it. */
 export function addAuthentication(app: App, authenticators: Authenticators, connections: Connections): void {
   const [failedLogins, shares] = [new FailedLogins(), new Shares()];
   const ticketHolders = new WeakMap<FastifyRequest, Principal>();
-  let doRevocationsAgree = false;
+  let doRevocationsAgree = !authenticators.admin;
 
   /** A ticket is only as good as the token that asked for it still is. */
-  function authenticateTicket(request: FastifyRequest): Principal {
+  async function authenticateTicket(request: FastifyRequest): Promise<Principal> {
     const { liveTickets, tokens } = authenticators;
-    const principal = ticketHolders.get(request) ?? redeemTicket(liveTickets, request);
+    const principal = ticketHolders.get(request) ?? (await redeemTicket(liveTickets, request));
     if (principal) ticketHolders.set(request, principal);
     if (principal && (principal.leaseId || tokens.isUsable(principal.credentialId))) return principal;
     failedLogins.count(request.ip);
     throw spentTicket();
   }
 
-  function authenticate(request: FastifyRequest, reply: FastifyReply): Principal {
-    if (isLiveSocket(request)) {
-      reply.header("connection", "close");
-      return authenticateTicket(request);
-    }
-    const { authorization } = request.headers;
-    const principal = principalOf(request, authenticators);
-    if (principal) return principal;
+  function refuse(request: FastifyRequest, reply: FastifyReply): never {
     // Whoever has no token keeps no connection.
     reply.header("connection", "close");
     failedLogins.count(request.ip);
     if (isSigningIn(request)) throw spentCode();
-    const known = authenticators.tokens.whyRefused(authorization?.split(" ").at(-1) ?? "");
-    if (known) throw known;
-    throw new SimhostError(
-      "unauthorized",
-      authorization ? "The host does not accept this token." : "The request has no bearer token.",
-      "Ask the host's owner to run `simhost tokens create YOUR_NAME`, and give the invitation to `simhost login`.",
-    );
+    throw authenticators.tokens.whyRefused(request.headers.authorization?.split(" ").at(-1) ?? "");
+  }
+
+  /** A token is known at once. A ticket or a browser's session may have to be looked up. */
+  function authenticate(request: FastifyRequest, reply: FastifyReply): Principal | Promise<Principal> {
+    if (isLiveSocket(request)) {
+      reply.header("connection", "close");
+      return authenticateTicket(request);
+    }
+    const found = principalOf(request, authenticators);
+    return found instanceof Promise
+      ? found.then((principal) => principal ?? refuse(request, reply))
+      : (found ?? refuse(request, reply));
   }
 
   app.decorateRequest("principal");
@@ -98,15 +90,18 @@ export function addAuthentication(app: App, authenticators: Authenticators, conn
     if (!reply.raw.socket) await connections.untilFirstInLine(raw.socket, reply.raw);
     if (ANONYMOUS_PATHS.has(routeOptions.url)) return connections.serveAnyone(raw.socket, reply.raw);
     const { tokens } = authenticators;
-    const principal = tokens.underTerms(authenticate(request, reply));
+    const found = tokens.catchUp?.()?.then(() => authenticate(request, reply)) ?? authenticate(request, reply);
+    const principal = tokens.underTerms(found instanceof Promise ? await found : found);
+    requirePresent(reply);
     if (!principal.leaseId) tokens.noteUse(principal.credentialId);
     connections.serveUser(principal.userId, raw.socket, reply.raw);
     const turn = shares.enter(principal.userId, routeOptions.url, raw.headers, reply.raw);
     if (turn.waiting || !doRevocationsAgree) {
-      await Promise.all([turn.waiting, authenticators.admin.untilRevocationsAgree()]);
+      await Promise.all([turn.waiting, authenticators.admin?.untilRevocationsAgree()]);
       doRevocationsAgree = true;
-      if (reply.raw.destroyed) throw new SimhostError("abandoned", "The caller went away.");
-      tokens.underTerms(authenticate(request, reply));
+      await tokens.catchUp?.();
+      tokens.underTerms(await authenticate(request, reply));
+      requirePresent(reply);
     }
     requireOpenTo(principal.role, request);
     if (principal.leaseId && !OPEN_TO_LEASE_TOKENS.has(`${method} ${routeOptions.url}`))

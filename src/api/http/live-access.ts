@@ -5,7 +5,7 @@ import * as z from "zod";
 import type { Principal } from "../../contract/api.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { LIVE_ROUTE } from "../../contract/live.ts";
-import type { LiveTickets } from "../tokens/live-tickets.ts";
+import type { Tickets } from "../tokens/authenticators.ts";
 
 type Request = Pick<FastifyRequest, "headers" | "host" | "principal">;
 
@@ -20,18 +20,22 @@ export function isLiveSocket({ method, routeOptions, query }: FastifyRequest): b
  * The host answers no other site's page, so a page that has sent a token is the console. Its origin is then the host's
  * public address, whatever a reverse proxy has made of the `Host` header.
  */
-export function liveAddress(tickets: LiveTickets, { headers, host, principal }: Request, leaseId: string): string {
+export async function liveAddress(
+  tickets: Tickets,
+  { headers, host, principal }: Request,
+  leaseId: string,
+): Promise<string> {
   const page = URL.parse(headers.origin ?? "");
   const origin = page?.protocol === "https:" ? page.origin : undefined;
-  const ticket = tickets.issue({ principal, leaseId, origin });
+  const ticket = await tickets.issue({ principal, leaseId, origin });
   const path = LIVE_ROUTE.replace(":id", () => encodeURIComponent(leaseId));
   return `wss://${origin ? page?.host : host}${path}?ticket=${ticket}`;
 }
 
 /** Spends the ticket, and returns whose it was. A program sends no `Origin`, and a browser always does. */
-export function redeemTicket(tickets: LiveTickets, request: FastifyRequest): Principal | undefined {
+export async function redeemTicket(tickets: Tickets, request: FastifyRequest): Promise<Principal | undefined> {
   const { data } = ticketedSchema.safeParse({ params: request.params, query: request.query });
-  const grant = data && tickets.redeem(data.query.ticket);
+  const grant = data && (await tickets.redeem(data.query.ticket));
   if (!grant || grant.leaseId !== data.params.id) return undefined;
   const { origin } = request.headers;
   if (origin === undefined || origin === (grant.origin ?? URL.parse(`https://${request.host}`)?.origin))

@@ -12,9 +12,10 @@ import { SimhostError } from "../../contract/errors.ts";
 import type { Log } from "../../system/fs/log.ts";
 import { isAmong } from "../../system/net/address-rule.ts";
 import type { ServerTls } from "../tls/tls.ts";
+import type { Authenticators } from "../tokens/authenticators.ts";
 import { addApiRoutes } from "./api-routes.ts";
 import type { App } from "./app.ts";
-import { type Authenticators, addAuthentication } from "./authentication.ts";
+import { addAuthentication } from "./authentication.ts";
 import type { Backend } from "./backend.ts";
 import { Connections } from "./connections.ts";
 import { addConsoleRoutes } from "./console-routes.ts";
@@ -27,10 +28,16 @@ import { addSignInRoutes } from "./sign-in-routes.ts";
 import { addStockRoutes } from "./stock-routes.ts";
 import { addStreamRoutes } from "./stream-routes.ts";
 
-type Uses = Authenticators & { backend: Backend; log: Log; trustedProxies: string[] };
+type Uses = Authenticators & {
+  backend: Backend;
+  log: Log;
+  trustedProxies: string[];
+  /** Throws while a load balancer should send its requests elsewhere. */
+  requireHealthy?: () => void;
+};
 
 export async function createServer({ cert, key }: ServerTls, uses: Uses): Promise<App> {
-  const { backend, log, trustedProxies, ...authenticators } = uses;
+  const { backend, log, trustedProxies, requireHealthy, ...authenticators } = uses;
   const onUnexpected = (err: unknown): void => log.error({ err }, "a request failed");
   const refuse = (error: unknown, reply: FastifyReply): FastifyReply => {
     const { status, body } = rejection(problemOf(error, onUnexpected));
@@ -103,7 +110,10 @@ export async function createServer({ cert, key }: ServerTls, uses: Uses): Promis
       security: [{ token: [] }],
     },
   });
-  app.get("/health", { schema: { summary: "Whether the host answers", security: [] } }, () => STOCK_HEALTH);
+  app.get("/health", { schema: { summary: "Whether the host answers", security: [] } }, () => {
+    requireHealthy?.();
+    return STOCK_HEALTH;
+  });
   addApiRoutes(app, sharingEvents(backend), authenticators.leaseTokens);
   addStreamRoutes(app, backend, authenticators.liveTickets);
   addMetroRoutes(app);

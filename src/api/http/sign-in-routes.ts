@@ -5,7 +5,8 @@ import * as z from "zod";
 import { signInCodeSchema } from "../../contract/api.ts";
 import { CODES_ROUTE, SESSION_ROUTE } from "../../contract/console.ts";
 import { SimhostError } from "../../contract/errors.ts";
-import { type ConsoleSessions, kindOfSecret } from "../tokens/console-sessions.ts";
+import type { Sessions } from "../tokens/authenticators.ts";
+import { kindOfSecret } from "../tokens/console-sessions.ts";
 import { documented } from "./api-routes.ts";
 import type { App } from "./app.ts";
 
@@ -23,26 +24,30 @@ export function spentCode(): SimhostError {
   return new SimhostError("unauthorized", message, "Run `simhost console` again.");
 }
 
-export function addSignInRoutes(app: App, sessions: ConsoleSessions): void {
-  app.post(CODES_ROUTE, documented("A code that signs a browser in once", signInCodeSchema, {}), (request, reply) => {
-    // Otherwise a session could outlive its end, and its sign-out.
-    if (kindOfSecret(bearerOf(request)))
-      throw new SimhostError("forbidden", "A browser's session cannot sign another browser in.", "Use your token.");
-    reply.header("cache-control", "no-store");
-    return { code: sessions.issueCode(request.principal) };
-  });
+export function addSignInRoutes(app: App, sessions: Sessions): void {
+  app.post(
+    CODES_ROUTE,
+    documented("A code that signs a browser in once", signInCodeSchema, {}),
+    async (request, reply) => {
+      // Otherwise a session could outlive its end, and its sign-out.
+      if (kindOfSecret(bearerOf(request)))
+        throw new SimhostError("forbidden", "A browser's session cannot sign another browser in.", "Use your token.");
+      reply.header("cache-control", "no-store");
+      return { code: await sessions.issueCode(request.principal) };
+    },
+  );
 
   const sessionSchema = z.object({ token: z.string(), userId: z.string() });
   const summary = "Trade the code, sent as the bearer token, for a browser's session";
-  app.post(SESSION_ROUTE, documented(summary, sessionSchema, {}), (request, reply) => {
-    const token = sessions.spend(bearerOf(request));
+  app.post(SESSION_ROUTE, documented(summary, sessionSchema, {}), async (request, reply) => {
+    const token = await sessions.spend(bearerOf(request));
     if (!token) throw spentCode();
     reply.header("cache-control", "no-store");
     return { token, userId: request.principal.userId };
   });
 
-  app.delete(SESSION_ROUTE, documented("End the session that makes this call", z.object({}), {}), (request) => {
-    sessions.end(bearerOf(request));
+  app.delete(SESSION_ROUTE, documented("End the session that makes this call", z.object({}), {}), async (request) => {
+    await sessions.end(bearerOf(request));
     return {};
   });
 }

@@ -11,7 +11,7 @@ import { liveAddressSchema } from "../../contract/live.ts";
 import { STREAM_ROUTES, type StreamRequest, streamRequestSchema } from "../../contract/streams.ts";
 import { randomId } from "../../system/ids.ts";
 import { splice } from "../../system/net/splice.ts";
-import type { LiveTickets } from "../tokens/live-tickets.ts";
+import type { Tickets } from "../tokens/authenticators.ts";
 import type { App } from "./app.ts";
 import type { Backend } from "./backend.ts";
 import { liveAddress, ticketQuery } from "./live-access.ts";
@@ -20,7 +20,7 @@ const idParams = z.object({ id: z.string().max(200) });
 const relayQuery = z.object({ stream: streamRequestSchema.shape.streamId, resume: z.stringbool().default(false) });
 const keySchema = z.string().regex(/^[\w+/]{22}==$/);
 
-export function addStreamRoutes(app: App, backend: Backend, liveTickets: LiveTickets): void {
+export function addStreamRoutes(app: App, backend: Backend, liveTickets: Tickets): void {
   const upgrades = new WeakSet<IncomingMessage>();
 
   // Node hands a WebSocket's request over without a response. With one, it passes the same checks as any other request.
@@ -73,7 +73,7 @@ export function addStreamRoutes(app: App, backend: Backend, liveTickets: LiveTic
     async (request, reply) => {
       await backend.call("checkLiveView", { principal: request.principal, leaseId: request.params.id }, BOUNDED);
       reply.header("cache-control", "no-store");
-      return { url: liveAddress(liveTickets, request, request.params.id) };
+      return { url: await liveAddress(liveTickets, request, request.params.id) };
     },
   );
   app.get(liveRoute, { schema: { hide: true, params: idParams, querystring: ticketQuery } }, (request, reply) =>

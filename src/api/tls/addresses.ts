@@ -2,12 +2,12 @@
 
 import { isIP } from "node:net";
 import { hostname, networkInterfaces } from "node:os";
-import { formatAddress, type HostConfig, type ListenAddress, parseListenAddress } from "../../contract/config.ts";
+import { formatAddress, type ListenAddress, parseListenAddress, type ServerConfig } from "../../contract/config.ts";
 
 const LOOPBACK_NAMES = ["localhost", "127.0.0.1", "::1"];
 const WILDCARDS = ["0.0.0.0", "::"];
 
-export function listenAddressOf({ listen }: HostConfig): ListenAddress {
+export function listenAddressOf({ listen }: ServerConfig): ListenAddress {
   const address = parseListenAddress(listen);
   if (!address) throw new Error(`Not an address: ${listen}`);
   return address;
@@ -22,7 +22,7 @@ function machineNames(wildcard: string): string[] {
   return [hostname().toLowerCase(), ...routable].filter((name) => isIP(name) || /^[a-z\d][a-z\d.-]*$/.test(name));
 }
 
-export function namesToCover(config: HostConfig): string[] {
+export function namesToCover(config: ServerConfig): string[] {
   const { host } = listenAddressOf(config);
   const published = config.publicUrl ? [new URL(config.publicUrl).hostname.replace(/^\[|\]$/g, "")] : [];
   const chosen = [...config.tls.names, ...published];
@@ -34,7 +34,7 @@ export function namesToCover(config: HostConfig): string[] {
 
 /** `covers` says whether the certificate is valid for a name. An operator's own may not cover loopback. */
 export function urlsOf(
-  config: HostConfig,
+  config: ServerConfig,
   port: number,
   covers: (name: string) => boolean,
 ): { url: string; publicUrl: string } {

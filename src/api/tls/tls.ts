@@ -2,7 +2,7 @@ import { createPrivateKey, X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { join } from "node:path";
-import type { HostConfig } from "../../contract/config.ts";
+import type { ServerConfig } from "../../contract/config.ts";
 import { messageOf, SimhostError } from "../../contract/errors.ts";
 import type { Invitation } from "../../contract/tokens.ts";
 import { readInstallId } from "../../home/config-file.ts";
@@ -35,7 +35,7 @@ function assemble(chainPem: string, key: string, caFile: string): ServerTls {
   };
 }
 
-function operatorTls({ tls: { certFile, keyFile, caFile } }: HostConfig): ServerTls {
+function operatorTls({ tls: { certFile, keyFile, caFile } }: ServerConfig): ServerTls {
   try {
     if (!certFile || !keyFile) throw new Error("tls.certFile and tls.keyFile must be set together");
     const chain = [certFile, caFile].map((file) => (file ? readFileSync(file, "utf8") : "")).join("\n");
@@ -93,15 +93,15 @@ function proxyAuthority(file: string): string {
 
 /** How an invited user recognises `publicUrl`. Behind a reverse proxy, users see its certificate and never ours. */
 export function trustForInvitations(
-  { publicUrl, trustedProxies, tls: { proxyCaFile } }: HostConfig,
+  { publicUrl, trustedProxies, tls: { proxyCaFile } }: ServerConfig,
   { caFingerprint }: ServerTls,
 ): Pick<Invitation, "caFingerprint" | "proxyCa"> {
   if (!publicUrl || trustedProxies.length === 0) return { caFingerprint };
   return proxyCaFile ? { proxyCa: proxyAuthority(proxyCaFile) } : {};
 }
 
-/** The operator's certificate, or one from the private CA. */
-export async function ensureTls(home: Home, config: HostConfig): Promise<ServerTls> {
+/** The operator's certificate, or one from the private CA: the home's own, unless replicas share one. */
+export async function ensureTls(home: Home, config: ServerConfig, shared?: KeyedCertificate): Promise<ServerTls> {
   if (config.tls.certFile || config.tls.keyFile) {
     const operators = operatorTls(config);
     const own = new X509Certificate(operators.cert);
@@ -112,10 +112,9 @@ export async function ensureTls(home: Home, config: HostConfig): Promise<ServerT
     // can narrow it only in the role of a CA, so the host uses it in that role.
     return issuedBy(home, operators, names, operators.caFile);
   }
-  const authority = await keptOrIssued(
-    join(home.tls, "ca"),
-    () => true,
-    () => issueAuthority(readInstallId(home.hostConfig)),
-  );
-  return issuedBy(home, authority, namesToCover(config), join(home.tls, "ca.pem"));
+  const caFile = join(home.tls, "ca.pem");
+  if (shared && readIfPresent(caFile) !== shared.cert) writePrivateFile(caFile, shared.cert);
+  const issue = (): Promise<KeyedCertificate> => issueAuthority(readInstallId(home.hostConfig));
+  const authority = shared ?? (await keptOrIssued(join(home.tls, "ca"), () => true, issue));
+  return issuedBy(home, authority, namesToCover(config), caFile);
 }

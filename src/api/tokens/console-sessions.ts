@@ -4,6 +4,7 @@ import { SIGN_IN_LIMITS } from "../../contract/console.ts";
 import type { Database } from "../../system/db/database.ts";
 import { sha256 } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
+import type { Sessions } from "./authenticators.ts";
 
 const KINDS = {
   code: { prefix: "shc_", lifeMs: SIGN_IN_LIMITS.codeMs },
@@ -15,16 +16,15 @@ export function kindOfSecret(secret: string): Kind | undefined {
   return (["code", "session"] as const).find((kind) => secret.startsWith(KINDS[kind].prefix));
 }
 
-/**
- * What a browser holds in place of a token, and the one-use codes that lead to it. Each stands for the token that asked
- * for it, and only while that token is active. Only hashes are stored.
- */
-export class ConsoleSessions extends Part<{ database: Database; tenantId: string }> {
+export function newSecret(kind: Kind): { secret: string; lifeMs: number } {
+  return { secret: KINDS[kind].prefix + randomBytes(24).toString("hex"), lifeMs: KINDS[kind].lifeMs };
+}
+
+export class ConsoleSessions extends Part<{ database: Database; tenantId: string }> implements Sessions {
   issueCode({ credentialId }: Principal): string {
     return this.uses.database.transaction(() => this.#add("code", credentialId));
   }
 
-  /** Trades a code for a session. Undefined if another request has spent the code first. */
   spend(code: string): string | undefined {
     return this.uses.database.transaction(() => {
       const principal = this.principalOf(code);
@@ -45,8 +45,7 @@ export class ConsoleSessions extends Part<{ database: Database; tenantId: string
   }
 
   #add(kind: Kind, credentialId: string): string {
-    const { prefix, lifeMs } = KINDS[kind];
-    const secret = prefix + randomBytes(24).toString("hex");
+    const { secret, lifeMs } = newSecret(kind);
     const { database } = this.uses;
     const row = [sha256(secret), kind, credentialId, Date.now() + lifeMs];
     database.run("INSERT INTO console_secrets (secretHash, kind, credentialId, expiresAt) VALUES (?, ?, ?, ?)", ...row);

@@ -10,16 +10,20 @@ export type LeaseGrant = { credentialId: string; leaseId: string };
  * nothing of lease tokens cannot take one for a user's. The daemon refuses it once its lease has ended.
  */
 export class LeaseTokens {
-  readonly #keyFile: string;
+  readonly #save: (key: string) => void;
   #key: string | undefined;
 
-  constructor(keyFile: string) {
-    this.#keyFile = keyFile;
-    this.#key = readIfPresent(keyFile);
+  constructor(key: string | undefined, save: (key: string) => void = (): void => undefined) {
+    this.#key = key;
+    this.#save = save;
     // A host must start on a full disk too. Then the first token makes the key.
     try {
       this.#ensureKey();
     } catch {}
+  }
+
+  static inFile(keyFile: string): LeaseTokens {
+    return new LeaseTokens(readIfPresent(keyFile), (key) => writePrivateFile(keyFile, key));
   }
 
   issue({ credentialId, leaseId }: LeaseGrant): string {
@@ -37,7 +41,7 @@ export class LeaseTokens {
   #ensureKey(): string {
     if (this.#key) return this.#key;
     const key = randomBytes(32).toString("hex");
-    writePrivateFile(this.#keyFile, key);
+    this.#save(key);
     this.#key = key;
     return key;
   }

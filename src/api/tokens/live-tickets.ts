@@ -1,15 +1,12 @@
 import { randomBytes } from "node:crypto";
-import type { Principal } from "../../contract/api.ts";
 import { LIVE_LIMITS } from "../../contract/live.ts";
 import { sha256 } from "../../system/ids.ts";
+import type { LiveGrant, Tickets } from "./authenticators.ts";
 
-const UNUSED_PER_USER = 64;
+export const UNUSED_PER_USER = 64;
 
-/** `origin` is that of the page which asked, if a page did. */
-export type LiveGrant = { principal: Principal; leaseId: string; origin?: string };
-
-/** A browser cannot put a token on a WebSocket, so it trades the token for one of these. They last only in memory. */
-export class LiveTickets {
+/** A host's tickets last only in memory. */
+export class LiveTickets implements Tickets {
   /** By the ticket's hash, oldest first. */
   readonly #grants = new Map<string, LiveGrant>();
 
@@ -23,7 +20,6 @@ export class LiveTickets {
     return ticket;
   }
 
-  /** The first call spends the ticket. */
   redeem(ticket: string): LiveGrant | undefined {
     const key = sha256(ticket);
     const grant = this.#grants.get(key);

@@ -3,10 +3,12 @@ import { SimhostError } from "../../contract/errors.ts";
 import { type Credential, credentialSchema } from "../../contract/frontend-protocol.ts";
 import type { Role } from "../../contract/roles.ts";
 import { isoTime } from "../../contract/text.ts";
+import { noSuchToken, restrictionOf, tokenExpired, tokenRefused } from "../../contract/token-terms.ts";
 import { credentialIdOf } from "../../contract/tokens.ts";
 import type { Database, Migration, Row } from "../../system/db/database.ts";
 import { sameSecret, sha256 } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
+import type { Tokens } from "./authenticators.ts";
 import type { LeaseGrant } from "./lease-tokens.ts";
 
 export const FRONTEND_MIGRATIONS: readonly Migration[] = [
@@ -59,10 +61,7 @@ function timeOf(ms: unknown): string | null {
 /** Why a token that was once good is not, where its holder can do something about that. */
 function refusalOf(row: Row): SimhostError | undefined {
   const state = stateOf(row);
-  if (state === "expired") {
-    const hint = "Ask the host's owner for a new one, from `simhost tokens create`.";
-    return new SimhostError("unauthorized", `This token expired at ${timeOf(row.expiresAt)}.`, hint);
-  }
+  if (state === "expired") return tokenExpired("host", Number(row.expiresAt));
   if (state !== "unconfirmed") return undefined;
   const message = "The host was restored from a backup, and its owner has not confirmed this token.";
   return new SimhostError(
@@ -77,7 +76,7 @@ function isTokenOf({ tokenHash }: Row, token: string): boolean {
 }
 
 /** Holds only hashes. A token has 192 random bits, so a fast hash is enough. */
-export class TokenRegistry extends Part<{ database: Database; tenantId: string }> {
+export class TokenRegistry extends Part<{ database: Database; tenantId: string }> implements Tokens {
   readonly #unsavedUses = new Map<string, number>();
 
   /** One that `replaces` another is pending until its rotation completes. One already known is left as it is. */
@@ -130,11 +129,10 @@ export class TokenRegistry extends Part<{ database: Database; tenantId: string }
     return rows.map((row) => ({ credentialId: String(row.credentialId), state: String(row.state) }));
   }
 
-  /** What was typed may be a token, so it is never repeated. */
   require(credentialId: string): Credential {
     const credential = this.list().find((candidate) => candidate.credentialId === credentialId);
     if (credential) return credential;
-    throw new SimhostError("not_found", "There is no token with that id.", "`simhost tokens list` shows the ids.");
+    throw noSuchToken("host");
   }
 
   isUsable(credentialId: string): boolean {
@@ -248,24 +246,19 @@ export class TokenRegistry extends Part<{ database: Database; tenantId: string }
     return { tenantId: this.uses.tenantId, userId: String(active.userId), credentialId };
   }
 
-  /** Undefined unless this is a real token, whose holder may be told more than that it is refused. */
-  whyRefused(token: string): SimhostError | undefined {
+  whyRefused(token: string): SimhostError {
     const row = this.#rowOf(credentialIdOf(token) ?? "");
-    return row && isTokenOf(row, token) ? refusalOf(row) : undefined;
+    return (row && isTokenOf(row, token) && refusalOf(row)) || tokenRefused("host", token !== "");
   }
 
-  /** Whatever stands for a token has that token's role and expiry. Throws once that has passed. */
   underTerms(principal: Principal): Principal {
     const row = this.#rowOf(principal.credentialId);
     const refusal = row ? refusalOf(row) : new SimhostError("unauthorized", "The host does not accept this token.");
     if (refusal) throw refusal;
     const { role, expiresAt } = row ?? {};
-    // A role of a later release counts as the narrowest.
-    const restricted = role && role !== "user" ? (role === "viewer" ? role : "metrics") : undefined;
-    return { ...principal, role: restricted, expiresAt: timeOf(expiresAt) ?? undefined };
+    return { ...principal, role: restrictionOf(role), expiresAt: timeOf(expiresAt) ?? undefined };
   }
 
-  /** A lease token outlives a rotation of the token under which it was issued, but not a revocation. */
   principalOf({ credentialId, leaseId }: LeaseGrant): Principal | undefined {
     const sql = "SELECT userId FROM credentials WHERE credentialId = ? AND state IN ('active', 'retired')";
     const [issuer] = this.uses.database.all(sql, credentialId);

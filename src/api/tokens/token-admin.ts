@@ -5,6 +5,7 @@ import { hasReason, messageOf, SimhostError } from "../../contract/errors.ts";
 import type { Credential } from "../../contract/frontend-protocol.ts";
 import type { Caller } from "../../contract/protocol.ts";
 import { spelledAsKnown } from "../../contract/text.ts";
+import { notWorking, sameLifeAs } from "../../contract/token-terms.ts";
 import { credentialIdOf, newToken } from "../../contract/tokens.ts";
 import { Mutex } from "../../system/async/mutex.ts";
 import { writePrivateFile } from "../../system/fs/files.ts";
@@ -15,23 +16,6 @@ const COMPARE_EVERY_MS = 30_000;
 const COPY_MS = 120_000;
 
 export type NewToken = Pick<Credential, "userId" | "credentialId" | "role" | "expiresAt"> & { token: string };
-
-function notWorking({ credentialId, userId, state, role }: Credential): SimhostError {
-  const why =
-    state === "expired"
-      ? "has expired"
-      : state === "unconfirmed"
-        ? "is not confirmed"
-        : "is revoked or already rotated";
-  const create = `create ${userId}${role === "user" ? "" : ` --role ${role}`}`;
-  const hint = `Run \`simhost tokens ${state === "unconfirmed" ? `confirm ${credentialId}` : create}\`.`;
-  return new SimhostError("credential_inactive", `The token with id ${credentialId} ${why}.`, hint);
-}
-
-/** When a token that is made now expires, if it is to last as long as that one was made to. */
-function sameLifeAs({ createdAt, expiresAt }: Credential): number | null {
-  return expiresAt === null ? null : Date.now() + Date.parse(expiresAt) - Date.parse(createdAt);
-}
 
 /** Changes that span the registry and the daemon: record the intent, call the daemon, record the outcome. */
 export class TokenAdmin {
@@ -77,9 +61,9 @@ export class TokenAdmin {
       await this.#finishPending();
       await this.untilRevocationsAgree();
       const old = this.#registry.require(oldId);
-      if (old.state !== "active") throw notWorking(old);
+      if (old.state !== "active") throw notWorking("host", old);
       const { userId, role } = old;
-      const expiresAt = (askedExpiry === undefined ? sameLifeAs(old) : askedExpiry) ?? undefined;
+      const expiresAt = (askedExpiry === undefined ? sameLifeAs(old, Date.now()) : askedExpiry) ?? undefined;
       if (expiresAt !== undefined && oldId === this.ownerCredentialId()) {
         const hint = "For another token that does, run `simhost tokens create owner --expires 90d`.";
         throw new SimhostError("invalid_request", "The token that the owner's CLI uses cannot expire.", hint);
@@ -106,7 +90,7 @@ export class TokenAdmin {
         this.#registry.confirm(credentialId);
       }
       const credential = this.#registry.require(credentialId);
-      if (credential.state !== "active") throw notWorking(credential);
+      if (credential.state !== "active") throw notWorking("host", credential);
       return credential;
     });
   }

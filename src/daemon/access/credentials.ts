@@ -1,14 +1,12 @@
 import type { ExpiringToken, Principal } from "../../contract/api.ts";
 import { beyondRole, SimhostError } from "../../contract/errors.ts";
 import { isoTime } from "../../contract/text.ts";
+import { firstWarningAt } from "../../contract/token-terms.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
 import { type Audit, HOST, OWNER } from "../state/audit.ts";
 import type { CredentialRecord, Expiry } from "../state/records.ts";
 import type { DaemonStore } from "../state/store.ts";
-
-/** Warnings begin this long before a token expires, or halfway through its life if that is later. */
-const EXPIRY_NOTICE_MS = 14 * 24 * 3_600_000;
 
 type NewCredential = { userId: string; credentialId: string; role?: string; expiresAt?: number };
 type Transfer = { userId: string; from: string; to: string; expiresAt?: number; leavesLeases?: boolean };
@@ -152,7 +150,7 @@ export class Credentials extends Part<{ store: DaemonStore; audit: Audit; clock:
     return {
       userId,
       at,
-      warnFrom: at - Math.min(EXPIRY_NOTICE_MS, (at - this.uses.clock.now()) / 2),
+      warnFrom: firstWarningAt(this.uses.clock.now(), at),
       isAnnounced: false,
     };
   }

@@ -1,6 +1,6 @@
 import { OWNER_USER_ID, type Principal, type Status } from "../../contract/api.ts";
 import { actsFor } from "../../contract/roles.ts";
-import { isoTime } from "../../contract/text.ts";
+import { expiryWarning } from "../../contract/token-terms.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
 import type { CredentialRecord, Expiry } from "../state/records.ts";
@@ -8,7 +8,7 @@ import type { DaemonStore } from "../state/store.ts";
 import { type Credentials, expiringToken, pendingExpiry } from "./credentials.ts";
 
 function warningOf(credentialId: string, { userId, at }: Expiry): string {
-  return `${userId}'s token ${credentialId} expires at ${isoTime(at)}, and its leases end then. The host's owner can replace it with \`simhost tokens rotate ${credentialId}\`.`;
+  return expiryWarning("host", credentialId, userId, at);
 }
 
 /** Warns of the tokens that are about to expire, and revokes those that have. */

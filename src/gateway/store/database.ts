@@ -1,10 +1,21 @@
 import type { Kysely } from "kysely";
+import { SimhostError } from "../../contract/errors.ts";
 import type { Tables } from "./tables.ts";
 
 export type Queries = Kysely<Tables>;
 
 /** What replicas tell each other about. A notice carries nothing: whoever hears it reads the tables again. */
 export type Topic = "hosts" | "tokens" | "events" | "replicas" | "waits";
+
+/** Users read the message, so `cause`, which may name the database's address, is only for the log. */
+export function databaseUnavailable(cause?: unknown): SimhostError {
+  const error = new SimhostError(
+    "database_unavailable",
+    "The gateway cannot reach its database.",
+    "Try again shortly.",
+  );
+  return Object.assign(error, { cause });
+}
 
 export interface Transaction {
   readonly db: Queries;

@@ -29,9 +29,8 @@ export async function openSqlite(path: string): Promise<GatewayDatabase> {
   const connection = new DatabaseSync(path);
   connection.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON");
   const db = new Kysely<Tables>({ dialect: new SqliteDialect({ database: adapted(connection) }) });
-  await migrate(db);
   const notices = new EventEmitter().setMaxListeners(0);
-  return {
+  const database: GatewayDatabase = {
     query: (work) => work(db),
     async transaction<T>(work: (transaction: Transaction) => Promise<T>): Promise<T> {
       const topics = new Set<Topic>();
@@ -46,4 +45,6 @@ export async function openSqlite(path: string): Promise<GatewayDatabase> {
     listen: (topic, listener) => void notices.on(topic, listener),
     close: () => db.destroy(),
   };
+  await database.transaction(migrate);
+  return database;
 }

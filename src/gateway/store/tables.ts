@@ -2,6 +2,45 @@
 
 import type { UsageEntry } from "../../contract/usage-sums.ts";
 
+export type CredentialRow = {
+  credentialId: string;
+  userId: string;
+  tokenHash: string;
+  role: string;
+  state: "active" | "retired" | "revoked" | "expired";
+  createdAt: number;
+  expiresAt: number | null;
+  lastUsedAt: number | null;
+  isWarned: number;
+  /** The credential that a rotation put in this one's place. */
+  successor: string | null;
+  /** Each change takes the next number of the whole table, so a replica reads only what it has not seen. */
+  version: number;
+  /** The numbers of the changes that hosts must apply, in this order. */
+  rotatedIn: number | null;
+  endedIn: number | null;
+};
+
+/** A sign-in code, a browser's session, or a live view's ticket. */
+export type BrowserSecretRow = {
+  secretHash: string;
+  kind: "code" | "session" | "ticket";
+  /** The credential of a code or a session, and the user of a ticket. */
+  holder: string;
+  expiresAt: number;
+  /** What a ticket opens. */
+  opens: string | null;
+};
+
+export type ReplicaRow = {
+  id: string;
+  advertise: string | null;
+  /** Goes up for as long as the replica runs. */
+  beat: number;
+  /** The last change of a credential that the replica has applied. */
+  tokensVersion: number;
+};
+
 export type HostRow = {
   id: string;
   name: string;
@@ -35,6 +74,18 @@ export type LeaseRow = {
 };
 
 export interface Tables {
+  audit: {
+    at: number;
+    serial: number;
+    userId: string;
+    actedByCredentialId: string | null;
+    action: string;
+    subject: string;
+  };
+  browser_secrets: BrowserSecretRow;
+  credentials: CredentialRow;
+  replicas: ReplicaRow;
+  migrations: { name: string };
   facts: { name: string; value: string };
   hosts: HostRow;
   leases: LeaseRow;

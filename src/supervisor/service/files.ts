@@ -1,6 +1,12 @@
 /** The text of the service's files. The launcher finds the pinned release by itself, so no update rewrites them. */
 
-export type ServiceDefinition = { label: string; command: string[]; env: Record<string, string>; logFile: string };
+export type ServiceDefinition = {
+  label: string;
+  description: string;
+  command: string[];
+  env: Record<string, string>;
+  logFile: string;
+};
 
 /** A stop waits for devices to be removed, and the service manager must not cut that short. */
 const STOP_SECONDS = 300;
@@ -9,14 +15,17 @@ export const LAUNCHD_STOP_SECONDS = 60;
 /** By default systemd stops the whole service when the kernel kills one browser or emulator for want of memory. */
 export const OOM_POLICY = "OOMPolicy=continue";
 
-export function launcherScript(installedRoot: string): string {
+export function launcherScript(
+  installedRoot: string,
+  { toOuterHome, program }: { toOuterHome: string; program: string },
+): string {
   return `// Runs the release that this home is pinned to, or else the one that installed the service.
 import { existsSync, readFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 
-const pin = new URL("release.json", import.meta.url);
+const pin = new URL("${toOuterHome}release.json", import.meta.url);
 const root = existsSync(pin) ? JSON.parse(readFileSync(pin, "utf8")).current.root : ${JSON.stringify(installedRoot)};
-await import(pathToFileURL(root + "/dist/programs/keeper.js"));
+await import(pathToFileURL(root + "/dist/programs/${program}.js"));
 `;
 }
 
@@ -51,10 +60,10 @@ ${Object.entries(env)
 `;
 }
 
-export function systemdUnit({ command, env }: ServiceDefinition): string {
+export function systemdUnit({ description, command, env }: ServiceDefinition): string {
   const quoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&").replaceAll("%", "%%")}"`;
   return `[Unit]
-Description=simhost device host
+Description=${description}
 
 [Service]
 ExecStart=${command.map((word) => quoted(word).replaceAll("$", "$$$$")).join(" ")}

@@ -10,27 +10,23 @@ import { readAllocatorConfig } from "../../home/settings.ts";
 
 const GUARDED = ["Documents", "Desktop", "Downloads", "Library/Mobile Documents", "Library/CloudStorage"];
 
-export type Guarded = { problem: string; fix: string; isNeededToStart: boolean };
+export type Guarded = { problem: string; fix: string };
 
 /** The native call also finds how a name is really spelled, on a disk that ignores letter case. */
 function resolved(path: string): string {
   return existsSync(path) ? realpathSync.native(path) : path;
 }
 
-/** The things that the host needs and that lie in such a folder. */
-export function guardedFromService(home: Home): Guarded[] {
-  const inGuardedFolder = (
-    what: string,
-    path: string | null | undefined,
-    fix: string,
-  ): Omit<Guarded, "isNeededToStart">[] => {
-    const folder =
-      path && GUARDED.find((name) => `${resolved(path)}/`.startsWith(`${resolved(join(homedir(), name))}/`));
-    return folder
-      ? [{ problem: `${what} (${path}) is in ~/${folder}, which macOS does not let a service read.`, fix }]
-      : [];
-  };
-  const toStart = [
+function inGuardedFolder(what: string, path: string | null | undefined, fix: string): Guarded[] {
+  const folder = path && GUARDED.find((name) => `${resolved(path)}/`.startsWith(`${resolved(join(homedir(), name))}/`));
+  return folder
+    ? [{ problem: `${what} (${path}) is in ~/${folder}, which macOS does not let a service read.`, fix }]
+    : [];
+}
+
+/** The things without which a service cannot start, and that lie in such a folder. */
+export function guardedFromStart(home: Home): Guarded[] {
+  return [
     ...inGuardedFolder(
       "The host's home",
       home.root,
@@ -43,7 +39,12 @@ export function guardedFromService(home: Home): Guarded[] {
     ),
     ...inGuardedFolder("Node", process.execPath, "Install Node elsewhere, such as with `brew install node`."),
   ];
-  const forPlatforms = [
+}
+
+/** All things that the host needs and that lie in such a folder. */
+export function guardedFromService(home: Home): Guarded[] {
+  return [
+    ...guardedFromStart(home),
     ...inGuardedFolder(
       "The browser",
       readAllocatorConfig(home).web.browser,
@@ -56,5 +57,4 @@ export function guardedFromService(home: Home): Guarded[] {
     ),
     ...inGuardedFolder("Xcode", process.env.DEVELOPER_DIR, "Move it to /Applications, and unset DEVELOPER_DIR."),
   ];
-  return [...toStart, ...forPlatforms].map((found) => ({ ...found, isNeededToStart: toStart.includes(found) }));
 }

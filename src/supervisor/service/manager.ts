@@ -2,7 +2,7 @@
 
 import { appendFileSync, existsSync, rmSync } from "node:fs";
 import { homedir, userInfo } from "node:os";
-import { dirname, join } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { SimhostError } from "../../contract/errors.ts";
 import type { Home } from "../../home/paths.ts";
 import { INSTALLED_ROOT } from "../../home/pin.ts";
@@ -14,13 +14,47 @@ import { PROXY_VARIABLES } from "../../system/net/proxy-variables.ts";
 import { findOnPath, runTool, saidBy } from "../../system/process/exec.ts";
 import { NODE } from "../../system/process/node-path.ts";
 import { LAUNCHD_STOP_SECONDS, launchAgent, launcherScript, type ServiceDefinition, systemdUnit } from "./files.ts";
-import { guardedFromService } from "./guarded-folders.ts";
+import { guardedFromStart } from "./guarded-folders.ts";
 
 /** launchctl may first wait for a job to exit, and then holds its next start back for 10 seconds. */
 export const MANAGER_CALL_MS = (LAUNCHD_STOP_SECONDS + 30) * 1000;
 /** What the device tools need. */
 const SAVED_VARIABLES = `PATH LANG DEVELOPER_DIR ANDROID_HOME ANDROID_SDK_ROOT ANDROID_USER_HOME ANDROID_ADB_SERVER_PORT
   JAVA_HOME AGENT_DEVICE_BUNDLETOOL_JAR AGENT_DEVICE_CLAIMS_DIR NODE_EXTRA_CA_CERTS`.split(/\s+/);
+
+/** What differs between a host's service and a gateway's. */
+type ServiceKind = {
+  name: "host" | "gateway";
+  /** How its commands begin. */
+  command: string;
+  unit: string;
+  description: string;
+  /** The way from its home to SIMHOST_HOME. */
+  toOuterHome: string;
+  program: string;
+  savedVariables: string[];
+};
+
+const HOST_SERVICE: ServiceKind = {
+  name: "host",
+  command: "simhost",
+  unit: "simhost",
+  description: "simhost device host",
+  toOuterHome: "",
+  program: "keeper",
+  savedVariables: SAVED_VARIABLES,
+};
+
+/** The database's address is not saved here, since `systemctl show` and `launchctl print` would show its password. */
+export const GATEWAY_SERVICE: ServiceKind = {
+  name: "gateway",
+  command: "simhost gateway",
+  unit: "simhost-gateway",
+  description: "simhost gateway",
+  toOuterHome: "../",
+  program: "gateway",
+  savedVariables: ["PATH", "LANG", "NODE_EXTRA_CA_CERTS"],
+};
 
 export type InstalledService = { manager: "launchd" | "systemd"; label: string; file: string; warnings: string[] };
 
@@ -39,8 +73,8 @@ async function call(tool: string, args: string[], hint: string, harmless?: RegEx
   throw new SimhostError("service_failed", `\`${tool} ${args.join(" ")}\` failed: ${saidBy(result)}`, hint);
 }
 
-function launchd(suffix: string): Manager {
-  const [label, domain] = [`dev.simhost.host${suffix}`, `gui/${process.getuid?.()}`];
+function launchd({ name, command }: ServiceKind, suffix: string): Manager {
+  const [label, domain] = [`dev.simhost.${name}${suffix}`, `gui/${process.getuid?.()}`];
   const file = join(homedir(), "Library", "LaunchAgents", `${label}.plist`);
   const launchctl = (args: string[], harmless?: RegExp): Promise<void> =>
     call("launchctl", args, "This user must be logged in at the Mac's screen, or by automatic login.", harmless);
@@ -55,7 +89,7 @@ function launchd(suffix: string): Manager {
       if (!(await isLoaded())) return launchctl(["bootstrap", domain, file]).then(() => []);
       await start();
       return [
-        "The service was already loaded. To apply its new definition, log in again, or run `simhost uninstall` and `simhost install --service`.",
+        `The service was already loaded. To apply its new definition, log in again, or run \`${command} uninstall\` and \`${command} install --service\`.`,
       ];
     },
     start,
@@ -68,8 +102,8 @@ export function lingerFix(): string {
   return `Run \`sudo loginctl enable-linger ${userInfo().username}\`.`;
 }
 
-function systemd(suffix: string): Manager {
-  const label = `simhost${suffix}.service`;
+function systemd({ name, unit }: ServiceKind, suffix: string): Manager {
+  const label = `${unit}${suffix}.service`;
   const systemctl = (...args: string[]): Promise<void> =>
     call(
       "systemctl",
@@ -84,7 +118,7 @@ function systemd(suffix: string): Manager {
     load: async () => {
       await systemctl("daemon-reload");
       await systemctl("enable", "--now", label);
-      const noLinger = `The host runs only while you are logged in. ${lingerFix()}`;
+      const noLinger = `The ${name} runs only while you are logged in. ${lingerFix()}`;
       return (await succeeds(call("loginctl", ["enable-linger"], ""))) ? [] : [noLinger];
     },
     start: () => systemctl("start", label),
@@ -94,26 +128,28 @@ function systemd(suffix: string): Manager {
   return manager;
 }
 
-export function findManager(home: Home): Manager | undefined {
+export function findManager(home: Home, kind = HOST_SERVICE): Manager | undefined {
   // Each home is a service of its own.
-  const suffix = home.root === join(homedir(), ".simhost") ? "" : `-${sha256(home.root).slice(0, 8)}`;
-  return findOnPath("launchctl") ? launchd(suffix) : findOnPath("systemctl") ? systemd(suffix) : undefined;
+  const suffix =
+    resolve(home.root, kind.toOuterHome) === join(homedir(), ".simhost") ? "" : `-${sha256(home.root).slice(0, 8)}`;
+  return findOnPath("launchctl") ? launchd(kind, suffix) : findOnPath("systemctl") ? systemd(kind, suffix) : undefined;
 }
 
-function requireManager(home: Home): Manager {
-  const manager = findManager(home);
+export function requireManager(home: Home, kind: ServiceKind): Manager {
+  const manager = findManager(home, kind);
   if (manager) return manager;
   const message = "This machine has neither launchd nor systemd: `launchctl` and `systemctl` are not on the PATH.";
-  throw new SimhostError("unsupported", message, "Have your own service manager run `simhost start`.");
+  throw new SimhostError("unsupported", message, `Have your own service manager run \`${kind.command} start\`.`);
 }
 
-function definitionOf(home: Home, label: string): ServiceDefinition {
+function definitionOf(home: Home, kind: ServiceKind, label: string): ServiceDefinition {
   // A proxy's address may hold a password, so the service's file is for the owner alone.
-  const saved = [...SAVED_VARIABLES, ...PROXY_VARIABLES].flatMap((name) =>
+  const saved = [...kind.savedVariables, ...PROXY_VARIABLES].flatMap((name) =>
     process.env[name] ? [[name, process.env[name]]] : [],
   );
   const definition = {
     label,
+    description: kind.description,
     command: [NODE, home.launcher],
     env: { ...Object.fromEntries(saved), SIMHOST_HOME: home.root },
     logFile: home.log("service"),
@@ -126,16 +162,16 @@ function definitionOf(home: Home, label: string): ServiceDefinition {
   return definition;
 }
 
-export async function installService(home: Home): Promise<InstalledService> {
-  const { manager, label, file, text, load } = requireManager(home);
-  const guarded = manager === "launchd" && guardedFromService(home).find(({ isNeededToStart }) => isNeededToStart);
+export async function installService(home: Home, kind = HOST_SERVICE): Promise<InstalledService> {
+  const { manager, label, file, text, load } = requireManager(home, kind);
+  const guarded = manager === "launchd" && guardedFromStart(home)[0];
   if (guarded) throw new SimhostError("service_failed", guarded.problem, guarded.fix);
-  const definition = definitionOf(home, label);
+  const definition = definitionOf(home, kind, label);
   const earlier = readIfPresent(file);
   // launchd would make the log readable by everyone.
   makePrivateDir(dirname(definition.logFile));
   appendFileSync(definition.logFile, "", { mode: 0o600 });
-  writePrivateFile(home.launcher, launcherScript(process.env[INSTALLED_ROOT] ?? RELEASE_ROOT));
+  writePrivateFile(home.launcher, launcherScript(process.env[INSTALLED_ROOT] ?? RELEASE_ROOT, kind));
   writePrivateFile(file, text(definition));
   try {
     return { manager, label, file, warnings: await load() };
@@ -145,13 +181,13 @@ export async function installService(home: Home): Promise<InstalledService> {
   }
 }
 
-export async function wakeService(home: Home): Promise<void> {
-  await requireManager(home).start();
+export async function wakeService(home: Home, kind = HOST_SERVICE): Promise<void> {
+  await requireManager(home, kind).start();
 }
 
 /** Returns the file that it removed, if there was one. */
-export async function uninstallService(home: Home): Promise<string | undefined> {
-  const manager = findManager(home);
+export async function uninstallService(home: Home, kind = HOST_SERVICE): Promise<string | undefined> {
+  const manager = findManager(home, kind);
   if (!manager || !existsSync(manager.file)) return undefined;
   await manager.unload();
   for (const path of [manager.file, home.launcher]) rmSync(path, { force: true });

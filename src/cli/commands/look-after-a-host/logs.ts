@@ -6,7 +6,7 @@ import { addCommand, type Context } from "../../context.ts";
 import { type LogEntry, LogReader } from "../../owner/log-files.ts";
 
 const FOLLOW_EVERY_MS = 250;
-const LOGS = [...SERVICES, "service"] as const;
+const LOGS = { host: [...SERVICES, "service"], gateway: ["gateway", "service"] } as const;
 
 function describeEntry({ time, service, level, message, fields: { err, ...fields } }: LogEntry): string {
   const details = Object.entries(fields).map(
@@ -24,13 +24,16 @@ function count(text: string): number {
 }
 
 async function logs(
+  whose: keyof typeof LOGS,
   context: Context,
   only: string | undefined,
   options: { follow?: boolean; lines: number },
 ): Promise<undefined> {
   const { out } = context;
-  const home = context.ownerHome();
-  const readers = LOGS.filter((name) => name === (only ?? name)).map((name) => new LogReader(name, home.log(name)));
+  const home = whose === "host" ? context.ownerHome() : context.gatewayHome;
+  const readers = LOGS[whose]
+    .filter((name) => name === (only ?? name))
+    .map((name) => new LogReader(name, home.log(name)));
   const readNew = (): LogEntry[] =>
     readers.flatMap((reader) => reader.readNew()).sort((a, b) => Number(a.time > b.time) - Number(a.time < b.time));
 
@@ -45,9 +48,13 @@ async function logs(
 }
 
 export function addLogsCommand(program: Command): void {
-  addCommand(program, "logs", logs)
-    .description("show the host's logs, in order of time")
-    .addArgument(new Argument("[process]", "show only the log of this process").choices(LOGS))
+  addLogsCommandOf(program, "host");
+}
+
+export function addLogsCommandOf(parent: Command, whose: keyof typeof LOGS): void {
+  addCommand(parent, "logs", logs.bind(null, whose))
+    .description(`show the ${whose}'s logs, in order of time`)
+    .addArgument(new Argument("[process]", "show only the log of this process").choices(LOGS[whose]))
     .option("-f, --follow", "keep showing new lines; with --json, print one JSON value for each line")
     .option("-n, --lines <count>", "how many of the newest lines to show", count, 100);
 }

@@ -1,0 +1,101 @@
+import { existsSync } from "node:fs";
+import { gatewaySettingsSchema } from "../../contract/config.ts";
+import { messageOf, SimhostError } from "../../contract/errors.ts";
+import type { Endpoint } from "../../contract/frontend-protocol.ts";
+import { parseInput } from "../../contract/parse.ts";
+import { readConfigFile } from "../../home/config-file.ts";
+import { connectGateway, databaseUrlFromEnvironment, gatewaySettings } from "../../home/gateway-home.ts";
+import type { Home } from "../../home/paths.ts";
+import { programPath } from "../../home/release.ts";
+import { becomeOnlyInstance, contextOf, spawnService } from "../../home/service.ts";
+import { runningProcess } from "../../home/service-record.ts";
+import { setIn } from "../../home/settings.ts";
+import {
+  GATEWAY_SERVICE,
+  type InstalledService,
+  installService,
+  requireManager,
+  wakeService,
+} from "../../supervisor/service/manager.ts";
+import { systemClock, withDeadline } from "../../system/async/clock.ts";
+import { readIfPresent, writeJsonFile } from "../../system/fs/files.ts";
+import { terminate } from "../../system/process/processes.ts";
+
+/** Long enough for a migration. */
+const START_MS = 180_000;
+const SERVICE_START_MS = 45_000;
+/** A gateway takes less than this to finish its requests. */
+const STOP_MS = 55_000;
+
+export type Addresses = { listen?: string; advertise?: string };
+
+/** Returns whether it was running. */
+export async function stopGateway(home: Home): Promise<boolean> {
+  const running = await runningProcess(home, "gateway");
+  if (running) await terminate(running, STOP_MS);
+  return running !== undefined;
+}
+
+async function startHere(home: Home): Promise<Endpoint> {
+  await becomeOnlyInstance(home, "gateway");
+  const { serveGateway } = await import("../../gateway/serve.ts");
+  const context = contextOf(home, "gateway");
+  const endpoint = await serveGateway(context);
+  context.log.info({}, "the gateway is serving");
+  return endpoint;
+}
+
+async function startInBackground(home: Home): Promise<Endpoint> {
+  const { started } = spawnService(home, "gateway", programPath("gateway"));
+  await withDeadline(systemClock, { ms: START_MS, what: "Starting the gateway" }, () => started);
+  return connectGateway(home).call("endpoint", {});
+}
+
+/** A service has no SIMHOST_DATABASE_URL. A start from here tries that database, and saves its address privately. */
+async function adoptDatabase(home: Home): Promise<void> {
+  const url = databaseUrlFromEnvironment();
+  if (!url || url === readIfPresent(home.databaseUrl)?.trim()) return;
+  await startInBackground(home);
+  await stopGateway(home);
+}
+
+async function awaitService(home: Home): Promise<Endpoint> {
+  return connectGateway(home, SERVICE_START_MS)
+    .call("endpoint", {}, { timeoutMs: 2 * SERVICE_START_MS })
+    .catch((error: unknown) => {
+      const hint = "See `simhost gateway logs`. The service keeps trying until you run `simhost gateway uninstall`.";
+      throw new SimhostError("start_failed", `The gateway's service did not start it. ${messageOf(error)}`, hint);
+    });
+}
+
+async function startByService(home: Home): Promise<Endpoint> {
+  await adoptDatabase(home);
+  await wakeService(home, GATEWAY_SERVICE);
+  return awaitService(home);
+}
+
+/** The addresses are kept only if the gateway starts on them. */
+export async function startGateway(home: Home, addresses: Addresses, isDetached: boolean): Promise<Endpoint> {
+  const typed = Object.entries(addresses).map(([key, text]) => [key, text.trim()] as const);
+  parseInput(gatewaySettingsSchema, Object.fromEntries(typed), "address");
+  const before = readConfigFile(home.hostConfig);
+  const isByService = existsSync(home.launcher) && !(await runningProcess(home, "gateway"));
+  try {
+    for (const [key, text] of typed) setIn(gatewaySettings(home), key, text);
+    return await (isDetached ? (isByService ? startByService : startInBackground) : startHere)(home);
+  } catch (error) {
+    writeJsonFile(home.hostConfig, before);
+    throw error;
+  }
+}
+
+export async function installGatewayService(home: Home): Promise<InstalledService & { url: string; caFile: string }> {
+  requireManager(home, GATEWAY_SERVICE);
+  databaseUrlFromEnvironment();
+  // Nothing would restart a gateway that was started by hand, so the service takes its place.
+  await stopGateway(home);
+  await adoptDatabase(home);
+  const service = await installService(home, GATEWAY_SERVICE);
+  const { url, caFile } = await awaitService(home);
+  return { ...service, url, caFile };
+}

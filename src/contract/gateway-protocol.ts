@@ -1,0 +1,32 @@
+/** What a gateway's owner may ask of it, over its socket. None of it is served over HTTPS. */
+
+import * as z from "zod";
+import { daemonProtocol } from "./daemon-protocol.ts";
+import { frontendProtocol } from "./frontend-protocol.ts";
+import { method, nothing, type Protocol } from "./protocol.ts";
+
+const { endpoint, faults, createToken, rotateToken, revokeToken, listTokens } = frontendProtocol.methods;
+
+const unreachedSchema = z.object({
+  /** By name. Each applies the change before it serves the fleet again. */
+  unreachedHosts: z.array(z.string()),
+  /** By address or id. Each applies the change when it next reaches the database, and stops serving if it cannot. */
+  unreachedReplicas: z.array(z.string()),
+});
+export type Unreached = z.infer<typeof unreachedSchema>;
+
+export const gatewayProtocol = {
+  name: "gateway",
+  versions: { min: 1, max: 1 },
+  methods: {
+    endpoint,
+    faults,
+    reloadConfig: method("admin", z.object({ changed: z.string() }), nothing),
+    audit: daemonProtocol.methods.audit,
+    listTokens,
+    createToken,
+    rotateToken: method("admin", rotateToken.input, rotateToken.output.extend(unreachedSchema.shape)),
+    revokeToken: method("admin", revokeToken.input, revokeToken.output.extend(unreachedSchema.shape)),
+  },
+} satisfies Protocol;
+export type GatewayProtocol = typeof gatewayProtocol;

@@ -1,0 +1,59 @@
+import { OWNER_USER_ID, type Principal } from "../../contract/api.ts";
+import type { AuditEntry, AuditQuery } from "../../contract/history.ts";
+import { isoTime } from "../../contract/text.ts";
+import type { Clock } from "../../system/async/clock.ts";
+import { Part } from "../../system/part.ts";
+import type { GatewayDatabase, Queries } from "../store/database.ts";
+
+const DAY_MS = 24 * 3_600_000;
+const MAX_SUBJECT_LENGTH = 200;
+
+export type Actor = Pick<Principal, "userId"> & Partial<Principal>;
+
+/** Whoever runs an admin command on a replica's machine. */
+export const OWNER: Actor = { userId: OWNER_USER_ID };
+/** For what the gateway does by itself. No user can have this name. */
+export const GATEWAY: Actor = { userId: "(gateway)" };
+
+/** Who changed the fleet's tokens, hosts and settings. What users do with devices is in the audit of each host. */
+export class Audit extends Part<{ database: GatewayDatabase; clock: Clock; keepDays: () => number }> {
+  /** Orders the entries of one millisecond. */
+  #serial = 0;
+
+  /** Inside a transaction, pass its `db`, so that the entry commits with the change that it tells of. */
+  async record(actor: Actor, action: string, subject: string, inside?: Queries): Promise<void> {
+    const entry = {
+      at: this.uses.clock.now(),
+      serial: this.#serial++,
+      userId: actor.userId,
+      actedByCredentialId: actor.credentialId ?? null,
+      action,
+      subject: subject.slice(0, MAX_SUBJECT_LENGTH),
+    };
+    const insert = (db: Queries): Promise<unknown> => db.insertInto("audit").values(entry).execute();
+    await (inside ? insert(inside) : this.uses.database.query(insert));
+  }
+
+  /** The newest entries that match, oldest first. */
+  async read({ userId, subject, since, until, limit }: AuditQuery): Promise<AuditEntry[]> {
+    const rows = await this.uses.database.query((db) =>
+      db
+        .selectFrom("audit")
+        .select(["at", "userId", "actedByCredentialId", "action", "subject"])
+        .where((row) => row.and({ userId, subject }))
+        .where("at", ">=", since ? Date.parse(since) : 0)
+        .where("at", "<=", until ? Date.parse(until) : Number.MAX_SAFE_INTEGER)
+        .orderBy("at", "desc")
+        .orderBy("serial", "desc")
+        .limit(limit)
+        .execute(),
+    );
+    return rows.map((row) => ({ ...row, at: isoTime(row.at) })).reverse();
+  }
+
+  async prune(): Promise<void> {
+    const { database, clock, keepDays } = this.uses;
+    const oldest = Math.floor(clock.now() - keepDays() * DAY_MS);
+    await database.query((db) => db.deleteFrom("audit").where("at", "<", oldest).execute());
+  }
+}

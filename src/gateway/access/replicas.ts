@@ -1,0 +1,95 @@
+import { type Clock, sleep } from "../../system/async/clock.ts";
+import { Part } from "../../system/part.ts";
+import type { GatewayDatabase } from "../store/database.ts";
+import type { ReplicaRow } from "../store/tables.ts";
+import { BEHIND_AFTER_MS } from "./contact.ts";
+
+export const BEAT_EVERY_MS = 5000;
+const GONE_AFTER_MS = 20_000;
+/** By then a replica that has not answered knows that it is behind, and reads before it serves. */
+const ANSWER_MS = BEHIND_AFTER_MS + 500;
+const ASK_EVERY_MS = 20;
+
+export type Replica = { id: string; advertise?: string };
+
+type Uses = { database: GatewayDatabase; clock: Clock; own: Replica; tokensVersion: () => number };
+
+/** The replicas that share the database. Each raises its own count, and the others time that on their own clocks. */
+export class Replicas extends Part<Uses> {
+  readonly ownId = this.uses.own.id;
+  readonly #listeners = new Set<() => void>();
+  #seen = new Map<string, ReplicaRow & { since: number }>();
+  #beat = 0;
+  #hasLeft = false;
+
+  /** The live ones, this one too. */
+  list(): Replica[] {
+    const others = [...this.#seen.values()].filter(({ id }) => id !== this.ownId);
+    return [this.uses.own, ...others.map(({ id, advertise }) => ({ id, advertise: advertise ?? undefined }))];
+  }
+
+  /** Hears of each replica that comes or goes. */
+  onChange(listener: () => void): void {
+    this.#listeners.add(listener);
+  }
+
+  async beat(): Promise<void> {
+    const { database, own, tokensVersion } = this.uses;
+    if (this.#hasLeft) return;
+    const now = { beat: ++this.#beat, tokensVersion: tokensVersion() };
+    await database.transaction(async ({ db, notify }) => {
+      await db
+        .insertInto("replicas")
+        .values({ id: own.id, advertise: own.advertise ?? null, ...now })
+        .onConflict((conflict) => conflict.column("id").doUpdateSet(now).where("replicas.beat", "<", now.beat))
+        .execute();
+      if (!this.#seen.has(own.id)) await notify("replicas");
+    });
+  }
+
+  async look(): Promise<void> {
+    const { clock } = this.uses;
+    const rows = await this.#rows().catch((error: unknown) => {
+      // Nobody can beat while the database is away, so that time does not count.
+      for (const seen of this.#seen.values()) seen.since = clock.monotonic();
+      throw error;
+    });
+    const [before, now] = [this.#seen, clock.monotonic()];
+    const sinceOf = ({ id, beat }: ReplicaRow): number =>
+      (before.get(id)?.beat === beat && before.get(id)?.since) || now;
+    this.#seen = new Map(rows.map((row) => [row.id, { ...row, since: sinceOf(row) }]));
+    if (rows.length !== before.size || rows.some(({ id }) => !before.has(id)))
+      for (const listener of this.#listeners) listener();
+    for (const { id, beat, since } of this.#seen.values())
+      if (now - since > GONE_AFTER_MS) await this.#forget(id, beat);
+  }
+
+  /** Waits for the other replicas to apply a change of the credentials, and names those that have not. */
+  async untilHeard(version: number): Promise<string[]> {
+    const { clock } = this.uses;
+    const endsAt = clock.monotonic() + ANSWER_MS;
+    for (;;) {
+      const rows = await this.#rows().catch(() => [...this.#seen.values()]);
+      const behind = rows.filter(({ id, tokensVersion }) => id !== this.ownId && tokensVersion < version);
+      if (behind.length === 0 || clock.monotonic() >= endsAt) return behind.map(({ id, advertise }) => advertise ?? id);
+      await sleep(clock, ASK_EVERY_MS);
+    }
+  }
+
+  leave(): Promise<void> {
+    this.#hasLeft = true;
+    return this.#forget(this.ownId, this.#beat);
+  }
+
+  #rows(): Promise<ReplicaRow[]> {
+    return this.uses.database.query((db) => db.selectFrom("replicas").selectAll().orderBy("id").execute());
+  }
+
+  /** Unless it has beaten since. One that was only frozen puts itself back. */
+  #forget(id: string, beat: number): Promise<void> {
+    return this.uses.database.transaction(async ({ db, notify }) => {
+      await db.deleteFrom("replicas").where("id", "=", id).where("beat", "<=", beat).execute();
+      await notify("replicas");
+    });
+  }
+}

@@ -1,0 +1,136 @@
+/** One replica as a process: its database, its certificate, its port, its owner's socket, and its stop. */
+
+import { once } from "node:events";
+import type { AddressInfo } from "node:net";
+import type { App } from "../api/http/app.ts";
+import { createServer } from "../api/http/server.ts";
+import { listenAddressOf, urlsOf } from "../api/tls/addresses.ts";
+import { ensureTls, trustForInvitations } from "../api/tls/tls.ts";
+import { LeaseTokens } from "../api/tokens/lease-tokens.ts";
+import type { NewToken } from "../api/tokens/token-admin.ts";
+import { formatAddress, type GatewayConfig, type ServerConfig } from "../contract/config.ts";
+import { messageOf, SimhostError } from "../contract/errors.ts";
+import type { Endpoint } from "../contract/frontend-protocol.ts";
+import { gatewayProtocol } from "../contract/gateway-protocol.ts";
+import { done } from "../contract/protocol.ts";
+import { encodeInvitation } from "../contract/tokens.ts";
+import { gatewaySettings, readGatewayConfig } from "../home/gateway-home.ts";
+import type { ServiceContext } from "../home/service.ts";
+import { setIn } from "../home/settings.ts";
+import { sleep, systemClock } from "../system/async/clock.ts";
+import { randomId } from "../system/ids.ts";
+import { OWNER } from "./access/audit.ts";
+import { identityIn } from "./access/identity.ts";
+import { RequestsInFlight } from "./api/requests-in-flight.ts";
+import { createGateway } from "./gateway.ts";
+import { openDatabase } from "./open-database.ts";
+
+/** Room for every host to dial at once. */
+const BACKLOG = 4096;
+const CHECK_CERTIFICATE_EVERY_MS = 12 * 3_600_000;
+/** Together they are less than launchd allows a stop. */
+const FINISH_REQUESTS_MS = 45_000;
+const SIGN_OFF_MS = 3000;
+
+/** The certificate covers the advertised address, and with no `publicUrl` invitations name that address. */
+function servedAs(config: GatewayConfig): ServerConfig {
+  const advertised = config.advertise ? [new URL(config.advertise).hostname.replace(/^\[|\]$/g, "")] : [];
+  const tls = { ...config.tls, names: [...config.tls.names, ...advertised] };
+  return { ...config, tls, publicUrl: config.publicUrl ?? config.advertise };
+}
+
+/** Returns the port. */
+async function listen(app: App, config: ServerConfig): Promise<number> {
+  await app.ready();
+  await once(app.server.listen(listenAddressOf(config), BACKLOG), "listening").catch((error: unknown) => {
+    const hint = "Pick another address with `simhost gateway start --listen HOST:PORT`; port 0 takes any free one.";
+    throw new SimhostError(
+      "listen_failed",
+      `The gateway cannot listen on ${config.listen}: ${messageOf(error)}.`,
+      hint,
+    );
+  });
+  return (app.server.address() as AddressInfo).port;
+}
+
+/** The caller holds the home's lock. A signal stops the gateway, and ends the process. */
+export async function serveGateway({ home, log, serve }: ServiceContext): Promise<Endpoint> {
+  let config = readGatewayConfig(home);
+  const served = servedAs(config);
+  const database = await openDatabase(home);
+  const { fleetId, authority, leaseTokenKey } = await identityIn(database);
+  const tls = await ensureTls(home, served, authority);
+  const trust = trustForInvitations(config, tls);
+
+  const gateway = await createGateway({
+    database,
+    clock: systemClock,
+    newId: randomId,
+    log,
+    fleetId,
+    config: () => config,
+  });
+  const { credentials, browserSecrets, tokens, audit, replicas, loops } = gateway;
+  let isStopping = false;
+  const app = await createServer(tls, {
+    tokens: credentials,
+    leaseTokens: new LeaseTokens(leaseTokenKey),
+    liveTickets: browserSecrets,
+    sessions: browserSecrets,
+    backend: gateway.backend,
+    log,
+    trustedProxies: config.trustedProxies,
+    // A short outage of the database is no reason to leave the load balancer: live leases go on through it.
+    requireHealthy(): void {
+      if (isStopping) throw new SimhostError("service_restarting", "This replica is stopping.", "Try again.");
+      credentials.contact.requireKept();
+    },
+  });
+  const requests = new RequestsInFlight(app.server);
+  const port = await listen(app, served).catch((error: unknown) => replicas.leave().then(() => Promise.reject(error)));
+  loops.every(CHECK_CERTIFICATE_EVERY_MS, "renewing the certificate", async () => {
+    const { cert, key } = await ensureTls(home, served, authority);
+    app.server.setSecureContext({ cert, key });
+  });
+
+  const endpoint: Endpoint = {
+    listen: formatAddress({ ...listenAddressOf(served), port }),
+    ...urlsOf(served, port, tls.covers),
+    caFile: tls.caFile,
+    caFingerprint: tls.caFingerprint,
+  };
+  // Hosts and users come back to the port that was picked.
+  if (endpoint.listen !== config.listen) setIn(gatewaySettings(home), "listen", endpoint.listen);
+
+  const stop = async (): Promise<void> => {
+    if (isStopping) return;
+    isStopping = true;
+    log.info({}, "the gateway is stopping");
+    await requests.finish(FINISH_REQUESTS_MS);
+    const signedOff = Promise.allSettled([credentials.saveUses(), replicas.leave()]).then(() => database.close());
+    await Promise.race([signedOff.catch(() => undefined), sleep(systemClock, SIGN_OFF_MS)]);
+    // This exit code tells launchd or systemd to leave the gateway stopped.
+    process.exit(0);
+  };
+  for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, stop);
+
+  const invite = <T extends NewToken>(created: T): T & { invitation: string } => ({
+    ...created,
+    invitation: encodeInvitation({ url: endpoint.publicUrl, token: created.token, ...trust }),
+  });
+  await serve(gatewayProtocol, {
+    endpoint: () => endpoint,
+    faults: () => loops.faults(),
+    reloadConfig: ({ changed }) => {
+      config = readGatewayConfig(home);
+      return done(audit.record(OWNER, "change setting", changed));
+    },
+    audit: (query) => audit.read(query),
+    listTokens: () => tokens.list(),
+    createToken: async ({ userId, ...terms }) => invite(await tokens.create(userId, terms)),
+    rotateToken: async ({ credentialId, expiresAt }, signal) =>
+      invite(await tokens.rotate(credentialId, signal, expiresAt)),
+    revokeToken: ({ credentialId }) => tokens.revoke(credentialId),
+  });
+  return endpoint;
+}

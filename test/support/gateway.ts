@@ -1,0 +1,155 @@
+import { once } from "node:events";
+import { join } from "node:path";
+import { afterAll, expect, onTestFinished } from "vitest";
+import { connectGateway, gatewayHomeIn, gatewaySettings, installGateway } from "../../src/home/gateway-home.ts";
+import { Home } from "../../src/home/paths.ts";
+import { programPath } from "../../src/home/release.ts";
+import { runningProcess } from "../../src/home/service-record.ts";
+import { setIn } from "../../src/home/settings.ts";
+import { spawnDetached } from "../../src/system/process/exec.ts";
+import { signalIfAlive, waitForExit } from "../../src/system/process/processes.ts";
+import { BASE_ENV, clearScratch, launch, SIMHOST, scratchDir } from "./commands.ts";
+import { TestPostgres } from "./postgres.ts";
+import { TestUser } from "./user.ts";
+
+/** One real gateway process. To a `TestUser` it looks like a host. */
+export class TestReplica {
+  scratch;
+  /** Its SIMHOST_HOME. */
+  home;
+  env;
+  url;
+  caFile;
+
+  constructor(scratch, name, env = {}) {
+    this.scratch = scratch;
+    this.home = join(scratch, name);
+    this.env = { SIMHOST_HOME: this.home, ...env };
+  }
+
+  get ownHome() {
+    return gatewayHomeIn(new Home(this.home));
+  }
+
+  configure(settings = {}) {
+    installGateway(this.ownHome);
+    for (const [key, value] of Object.entries({ listen: "127.0.0.1:0", ...settings }))
+      setIn(gatewaySettings(this.ownHome), key, value);
+    return this;
+  }
+
+  /** As `gateway config set`, without the CLI's start-up time. */
+  async set(settings) {
+    for (const [key, value] of Object.entries(settings)) {
+      setIn(gatewaySettings(this.ownHome), key, value);
+      await this.ask("reloadConfig", { changed: key });
+    }
+  }
+
+  /** As `gateway start --detach` does it. A second start has the port of the first. */
+  async start() {
+    const { root } = this.ownHome;
+    const child = spawnDetached(process.execPath, [programPath("gateway"), root], {
+      env: { ...BASE_ENV, ...this.env, SIMHOST_HOME: root },
+      cwd: root,
+      logFile: this.ownHome.log("gateway"),
+      ipc: true,
+    });
+    child.channel.ref();
+    const [report] = await Promise.race([once(child, "message"), once(child, "disconnect")]);
+    if (!report || report.problem) throw new Error(report?.problem.message ?? "The gateway ended as it started");
+    const { url, caFile } = await this.ask("endpoint");
+    return Object.assign(this, { url, caFile });
+  }
+
+  /** Calls a method of the owner's socket. */
+  ask(method, input = {}) {
+    const gateway = connectGateway(this.ownHome, 30_000);
+    return gateway.call(method, input).finally(() => gateway.close());
+  }
+
+  launch(...args) {
+    return launch(SIMHOST, args, { env: this.env, cwd: this.scratch });
+  }
+
+  cli(...args) {
+    return this.launch(...args).finished;
+  }
+
+  async json(...args) {
+    return (await this.cli(...args, "--json")).json;
+  }
+
+  async user(userId, terms = {}) {
+    return new TestUser(this, await this.ask("createToken", { userId, ...terms }));
+  }
+
+  /** The same user, whose requests reach this replica. */
+  as(user) {
+    return Object.assign(new TestUser(this, user), { dir: user.dir });
+  }
+
+  /** SIGSTOP freezes it, and SIGCONT lets it go on. */
+  async signal(signal) {
+    const running = await runningProcess(this.ownHome, "gateway");
+    if (running) await signalIfAlive(running, signal);
+    return running;
+  }
+
+  async kill(signal = "SIGKILL") {
+    const running = await this.signal(signal);
+    if (running) await waitForExit(running, AbortSignal.timeout(60_000));
+  }
+
+  stop() {
+    return this.kill("SIGTERM");
+  }
+}
+
+/** A fleet, which is also its own first replica. */
+export class TestGateway extends TestReplica {
+  replicas = [this];
+  /** Set if it started a server of its own. */
+  postgres;
+  databaseUrl;
+
+  constructor() {
+    super(scratchDir(), "gateway-1");
+  }
+
+  /** For one test, which disposes of it. Nothing is running yet. */
+  static forTest() {
+    const gateway = new TestGateway();
+    onTestFinished(() => gateway.dispose());
+    return gateway;
+  }
+
+  static start(options) {
+    return TestGateway.forTest().startFleet(options);
+  }
+
+  /** For all of a file's tests. */
+  static shared(options) {
+    const gateway = new TestGateway();
+    afterAll(() => gateway.dispose());
+    return gateway.startFleet(options);
+  }
+
+  /** `database` is "sqlite", "postgres" for a server of its own, or a database's address. */
+  async startFleet({ settings = {}, replicas = 1, database = replicas > 1 ? "postgres" : "sqlite", env = {} } = {}) {
+    if (database === "postgres") this.postgres = new TestPostgres();
+    if (database !== "sqlite") this.databaseUrl = (await (await this.postgres?.start())?.newDatabase()) ?? database;
+    const shared = { ...env, ...(this.databaseUrl && { SIMHOST_DATABASE_URL: this.databaseUrl }) };
+    Object.assign(this.env, shared);
+    for (let number = 2; number <= replicas; number++)
+      this.replicas.push(new TestReplica(this.scratch, `gateway-${number}`, shared));
+    await Promise.all(this.replicas.map((replica) => replica.configure(settings).start()));
+    return this;
+  }
+
+  async dispose() {
+    await Promise.all(this.replicas.map((replica) => replica.kill()));
+    await this.postgres?.dispose();
+    expect(clearScratch(this.scratch)).toEqual([]);
+  }
+}
