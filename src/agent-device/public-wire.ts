@@ -84,6 +84,7 @@ const STOCK_CODES: Record<string, [code: string, status: number]> = {
   simulator_capacity: ["DEVICE_IN_USE", 409],
   service_restarting: ["COMMAND_FAILED", 503],
   placement_closed: ["COMMAND_FAILED", 421],
+  host_unreachable: ["COMMAND_FAILED", 503],
   outcome_unknown: ["COMMAND_FAILED", 502],
 };
 
@@ -93,6 +94,7 @@ const RETRIABLE = [
   "pressure",
   "booting",
   "service_restarting",
+  "host_unreachable",
   "inventory_unavailable",
   "too_many_requests",
 ];

@@ -58,6 +58,8 @@ const leaseRequestSchema = z.object({
   web: knownPreferencesSchema.optional(),
   /** From a gateway, which may have spent some of its caller's time on other hosts. */
   answerWithinMs: z.number().min(0).optional(),
+  /** From a gateway: the request may find the lease of its placement, but may not make one. */
+  findsOnly: z.boolean().optional(),
   /** From a gateway: the lease is the stock client's, whose own call follows and waits for the boot. */
   isStock: z.boolean().optional(),
 });
@@ -111,7 +113,7 @@ export const daemonProtocol = {
     deleteArtifact: method("client", onArtifact, artifactSchema),
     cancel: method("client", asUser.extend({ lane: laneSchema }), leaseSchema),
     /**
-     * Unless the lane holds a lease, closes the placement for good: no request that carries its number can make a lease
+     * Unless it has a lease in the lane, closes the placement for good: no request that carries its number can make a lease
      * any more, however late it comes. Only a `vacant` answer lets the lane go to another host.
      */
     vacate: method(

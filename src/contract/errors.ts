@@ -62,6 +62,7 @@ const HTTP_STATUS: Record<string, number> = {
   outcome_unknown: 502,
   service_restarting: 503,
   database_unavailable: 503,
+  host_unreachable: 503,
 };
 
 export function httpStatusOf(reason: string): number {

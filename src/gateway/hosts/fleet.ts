@@ -92,9 +92,15 @@ export class Fleet extends Part<{ clock: Clock; onError: (error: unknown, about:
 
   /** Asks the few hosts that were last changed through this replica, so that a user sees what they have just done. */
   async refreshChanged(): Promise<void> {
-    const latest = [...this.#changed].slice(-REFRESHED_AT_ONCE);
+    const latest = [...this.#changed].reverse();
     this.#changed.clear();
-    await Promise.allSettled(latest.map((host) => host.link && this.#ask(host, host.link, 0)));
+    await this.refresh(latest);
+  }
+
+  /** Asks the first few of these hosts how they stand now. */
+  async refresh(hosts: readonly HostView[]): Promise<void> {
+    const few = hosts.filter(({ link }) => link).slice(0, REFRESHED_AT_ONCE);
+    await Promise.allSettled(few.map((host) => host.link && this.#ask(host, host.link, 0)));
   }
 
   async #follow(host: HostView, link: HostLink): Promise<void> {

@@ -1,6 +1,7 @@
 import { sql } from "kysely";
 import type { Transaction } from "./database.ts";
 import { ACCESS } from "./migrations/access.ts";
+import { PLACEMENTS } from "./migrations/placements.ts";
 import { HISTORY } from "./migrations/history.ts";
 import { HOSTS } from "./migrations/hosts.ts";
 
@@ -9,6 +10,7 @@ const MIGRATIONS: Record<string, string[]> = {
   "001 hosts": HOSTS,
   "002 access": ACCESS,
   "003 history": HISTORY,
+  "004 placements": PLACEMENTS,
 };
 
 /**

@@ -73,6 +73,63 @@ export type LeaseRow = {
   lease: string;
 };
 
+/** The one host on which a lane may have a lease. A group has a row for its own lane and for each member's, all of one number. */
+export type PlacementRow = {
+  userId: string;
+  lane: string;
+  hostId: string;
+  number: number;
+  /** The lane of the request that was placed, which for a member is its group's. */
+  askedLane: string;
+  /** How many leases the row counts as. A group's own lane counts as none. */
+  weight: number;
+  /** The longest idle limit that the lease may have, and the longest for which a command may suspend that. */
+  ttlMs: number;
+  commandMs: number;
+  /** More than one request has been given the number. */
+  isShared: number;
+};
+
+/** Why a lane's last lease was taken from it. With a `hostId`, that host knows whether the user has been told since. */
+export type UntoldEndRow = {
+  userId: string;
+  lane: string;
+  hostId: string | null;
+  number: number;
+  problem: string;
+  createdAt: number;
+};
+
+/** A key has either the placement under which it was sent to a host, or the refusal that it got. */
+export type AttemptKeyRow = {
+  userId: string;
+  key: string;
+  fingerprint: string;
+  lane: string;
+  hostId: string | null;
+  number: number;
+  refusal: string | null;
+  createdAt: number;
+};
+
+/** A wait for a turn, until it ends. Its id is its ticket, and `key` and `refusal` are those of its latest try. */
+export type WaitRow = {
+  id: string;
+  userId: string;
+  lane: string;
+  arrival: number;
+  rank: number;
+  timesPassed: number;
+  isLapsed: number;
+  /** Goes up with each try. Each replica times its standing still on its own clock. */
+  asks: number;
+  calledAtAsk: number;
+  latestTry: string;
+  key: string | null;
+  fingerprint: string | null;
+  refusal: string;
+};
+
 export interface Tables {
   audit: {
     at: number;
@@ -89,6 +146,12 @@ export interface Tables {
   facts: { name: string; value: string };
   hosts: HostRow;
   leases: LeaseRow;
+  placements: PlacementRow;
+  /** Placements that were taken from a host while it was cut off, until it has heard. */
+  given_up: Pick<PlacementRow, "hostId" | "number" | "userId" | "lane">;
+  untold_ends: UntoldEndRow;
+  attempt_keys: AttemptKeyRow;
+  waits: WaitRow;
   /** How far each host's events, artifacts and usage have been merged into the gateway's. */
   feeds: { name: string; hostId: string; cursor: string };
   /** `source` is the host or the user that gives way if it has the most events. */

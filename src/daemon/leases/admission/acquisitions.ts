@@ -36,6 +36,7 @@ type LeaseRequest = Omit<AcquireRequest, "shape" | "web"> & {
   origin: LeaseRecord["origin"];
   /** Answers `booting` as soon as the request has a slot. */
   skipsBoot?: boolean;
+  findsOnly?: boolean;
   seat?: LeaseRecord["seat"];
   inSeat?: LeaseRecord["inSeat"];
 };
@@ -212,7 +213,7 @@ export class Acquisitions extends Part<Uses> {
         : asked.flatMap(({ lane }) => ownership.takeUntoldEnd(principal, lane) ?? []);
       if (untold) return journal.turnAway(fresh, toProblem(untold), remember);
     }
-    if (!existing) this.uses.fence.requireOpenTo(principal);
+    this.uses.fence.requireOpenTo(principal, existing, request.findsOnly);
     // The seat may have exited while a wait's try was being looked at.
     const isSeatGone = fresh.inSeat && !store.seats.live().some(({ id }) => id === fresh.inSeat?.id);
     const refusal = isSeatGone ? SEAT_GONE : this.#refusalFor(request, asked, held);

@@ -16,6 +16,10 @@ export function isOfFleet({ userId }: Principal): boolean {
   return userId.startsWith(FLEET_PREFIX);
 }
 
+function isWithin({ placement = 0 }: LeaseRecord, latest: number): boolean {
+  return placement <= latest;
+}
+
 export function notPlacedHere(): SimhostError {
   return new SimhostError("placement_closed", "The gateway has not placed this lane on this host.");
 }
@@ -29,10 +33,15 @@ export class PlacementFence extends Part<{ store: DaemonStore; journal: Journal 
   #floor = this.#highestClosed();
   readonly #closed = new Set<number>();
 
-  /** Call it in the same synchronous step that writes a new lease. */
-  requireOpenTo(principal: Principal): void {
-    const { placement = 0 } = principal;
-    if (isOfFleet(principal) && (placement <= this.#floor || this.#closed.has(placement))) throw notPlacedHere();
+  /** Call it in the same synchronous step that writes a new lease, or that gives the request the lane's `existing` one. */
+  requireOpenTo(principal: Principal, existing: LeaseRecord | undefined, findsOnly = false): void {
+    if (!isOfFleet(principal)) return;
+    const { placement } = principal;
+    // A late request must not bind its key to the lease of a later placement, or raise that lease's idle limit.
+    const isOpen = existing
+      ? placement === undefined || isWithin(existing, placement)
+      : placement !== undefined && !findsOnly && placement > this.#floor && !this.#closed.has(placement);
+    if (!isOpen) throw notPlacedHere();
   }
 
   vacate({ key, takesUntold, ...placed }: Input<DaemonProtocol, "vacate">): Output<DaemonProtocol, "vacate"> {
@@ -47,25 +56,25 @@ export class PlacementFence extends Part<{ store: DaemonStore; journal: Journal 
     };
   }
 
-  /** The list may be an old one, so a lease of a later placement is left alone. The gateway tells the users. */
+  /** The list may be an old one, and the lanes placed here again since. The gateway tells the users. */
   giveUp(lanes: PlacedLane[]): Output<DaemonProtocol, "giveUp"> {
     const { store, journal } = this.uses;
     for (const placed of lanes.toSorted((a, b) => b.placement - a.placement)) {
       this.#close(placed.placement);
-      const isGivenUp = ({ placement = 0 }: LeaseRecord): boolean => placement <= placed.placement;
-      for (const lease of this.#heldIn(placed).filter(isGivenUp)) journal.end(store.reread(lease), "host_lost");
+      for (const lease of this.#heldIn(placed)) journal.end(store.reread(lease), "host_lost");
       const untold = store.untoldIn(placed.userId, placed.lane);
-      if (untold && isGivenUp(untold)) journal.tell(untold);
+      if (untold && isWithin(untold, placed.placement)) journal.tell(untold);
     }
     return { highestClosedPlacement: this.#highestClosed() };
   }
 
-  /** The lane's lease, and the members of the groups that were asked for on it. */
-  #heldIn({ userId, lane }: PlacedLane): LeaseRecord[] {
+  /** The lane's lease, and the members of the groups that were asked for on it, unless they are of a later placement. */
+  #heldIn({ userId, lane, placement }: PlacedLane): LeaseRecord[] {
     const { store, journal } = this.uses;
     return store.leases
       .live()
       .filter((one) => one.ownerUserId === userId && (one.lane === lane || one.group?.lane === lane))
+      .filter((one) => isWithin(one, placement))
       .map((one) => journal.current(one))
       .filter(({ ended }) => !ended);
   }

@@ -1,0 +1,73 @@
+/** Wires placement's parts together. Everything outside is passed in, so a simulation can supply all of it. */
+
+import type { Wait } from "../../contract/api.ts";
+import type { LimitSettings } from "../../contract/limits.ts";
+import type { Clock } from "../../system/async/clock.ts";
+import type { Loops } from "../../system/async/loops.ts";
+import type { NewId } from "../../system/ids.ts";
+import type { Events } from "../history/events.ts";
+import type { Leases } from "../history/leases.ts";
+import type { Usage } from "../history/usage.ts";
+import type { Fleet } from "../hosts/fleet.ts";
+import type { GatewayDatabase } from "../store/database.ts";
+import { Acquisitions } from "./acquisitions.ts";
+import { Survey } from "./choice/survey.ts";
+import { Decisions } from "./decisions.ts";
+import { Holdings } from "./holdings.ts";
+import { Refusals } from "./refusals.ts";
+import { Sweeper } from "./sweeper.ts";
+import { Attendance } from "./turns/attendance.ts";
+import { Line } from "./turns/line.ts";
+import { Waits } from "./turns/waits.ts";
+import { UntoldEnds } from "./untold-ends.ts";
+import { Vacancies } from "./vacancies.ts";
+
+type Outside = {
+  database: GatewayDatabase;
+  fleet: Fleet;
+  silenceOf: (hostId: string) => { silentMs: number; heard: number } | undefined;
+  events: Events;
+  leases: Leases;
+  usage: Pick<Usage, "noteRefusal" | "noteWait">;
+  settings: () => LimitSettings;
+  loops: Loops;
+  clock: Clock;
+  newId: NewId;
+  random: () => number;
+};
+
+export type Placement = {
+  start: () => void;
+  survey: Survey;
+  acquisitions: Acquisitions;
+  holdings: Holdings;
+  attendance: Attendance;
+  untoldEnds: UntoldEnds;
+  sweeper: Sweeper;
+  /** Those who wait their turn, the next to be served first. */
+  line: () => Promise<Wait[]>;
+};
+
+export function createPlacement(outside: Outside): Placement {
+  const survey = new Survey(outside);
+  const untoldEnds = new UntoldEnds(outside);
+  const vacancies = new Vacancies({ ...outside, untoldEnds });
+  const line = new Line({ ...outside, survey });
+  const waits = new Waits({ ...outside, line });
+  const parts = { ...outside, survey, untoldEnds, vacancies, line, waits };
+  const attendance = new Attendance(parts);
+  const sweeper = new Sweeper(parts);
+  const holdings = new Holdings(parts);
+  const refusals = new Refusals(parts);
+  const decisions = new Decisions({ ...parts, refusals });
+  const acquisitions = new Acquisitions({ ...parts, refusals, decisions, holdings });
+
+  function start(): void {
+    survey.start();
+    attendance.start();
+    sweeper.start();
+  }
+
+  const readLine = async (): Promise<Wait[]> => (await outside.database.query((db) => line.read(db))).view();
+  return { start, survey, acquisitions, holdings, attendance, untoldEnds, sweeper, line: readLine };
+}

@@ -1,0 +1,27 @@
+import { type Problem, SimhostError } from "../../contract/errors.ts";
+import { NoAnswerError, UnreachableError } from "../../system/rpc/client.ts";
+import type { HostView } from "../hosts/fleet.ts";
+import type { HostLink } from "../hosts/host-link.ts";
+
+export function hostUnreachable(host: Pick<HostView, "name"> | undefined): SimhostError {
+  const message = `The gateway cannot reach ${host ? `the host ${host.name}` : "the host"}.`;
+  return new SimhostError("host_unreachable", message, "Try again shortly. `simhost status` shows the hosts.");
+}
+
+export function linkTo(host: HostView | undefined): HostLink {
+  if (!host?.link || host.link.closed.aborted) throw hostUnreachable(host);
+  return host.link;
+}
+
+/** The call failed on the way there or back, and not at the host. */
+export function isLinkFailure(error: unknown): boolean {
+  return error instanceof UnreachableError || error instanceof NoAnswerError;
+}
+
+export function hostLost(name: string): Problem {
+  return {
+    reason: "host_lost",
+    message: `The lease has ended (host_lost): its host ${name} was cut off for longer than the lease could last.`,
+    hint: "Ask again for a new device.",
+  };
+}
