@@ -55,6 +55,7 @@ export const linkProtocol = {
 
     acquire: method("client", ofDaemon.acquire.input.omit({ caller: true }), ofDaemon.acquire.output),
     acquireGroup: method("client", ofDaemon.acquireGroup.input.omit({ caller: true }), ofDaemon.acquireGroup.output),
+    plan: ofDaemon.plan,
     lease: ofDaemon.lease,
     renew: ofDaemon.renew,
     release: ofDaemon.release,

@@ -25,7 +25,8 @@ import type { Waits } from "./turns/waits.ts";
 import type { UntoldEnds } from "./untold-ends.ts";
 import type { Vacancies } from "./vacancies.ts";
 
-const ANSWER_MS = 19_000;
+/** Just inside the API's own limit. */
+const ANSWER_MS = 18_800;
 /** Of a request's time, what is kept for a host's answer to come back, and then for recording it. */
 const [RETURN_MS, RECORD_MS] = [1000, 1000];
 const MAX_STEPS = 24;
@@ -67,7 +68,12 @@ type Uses = {
 };
 
 type Budget = { signal: AbortSignal; leftMs: () => number };
-type Granted = Exclude<GroupOutcome, RefusedOutcome>;
+type Granted = Exclude<GroupOutcome, RefusedOutcome> & { leases: [Lease, ...Lease[]] };
+type Answer = Granted | RefusedOutcome;
+
+function withEachLease({ leases: [first, ...others], ...outcome }: Granted, shown: (lease: Lease) => Lease): Granted {
+  return { ...outcome, leases: [shown(first), ...others.map(shown)] };
+}
 
 /** Takes a request from host to host until one has it. Whatever cannot be known is a retriable answer, and never a second device. */
 export class Acquisitions extends Part<Uses> {
@@ -76,7 +82,7 @@ export class Acquisitions extends Part<Uses> {
     principal: Principal,
     request: { terms: Terms; shapes: Shapes; isGroup: boolean },
     { timeoutMs = ANSWER_MS, signal }: CallOptions = {},
-  ): Promise<GroupOutcome> {
+  ): Promise<Answer> {
     const { settings, clock, newId } = this.uses;
     const { terms, shapes, isGroup } = request;
     if (terms.web && !shapes.some(({ platform }) => platform === "web")) return rejection(ONLY_FOR_WEB);
@@ -95,16 +101,16 @@ export class Acquisitions extends Part<Uses> {
   }
 
   /** A lease token can make no lease, and its host knows what else it may not do. */
-  async #askForOwnLease(asked: Asked, budget: Budget): Promise<GroupOutcome> {
+  async #askForOwnLease(asked: Asked, budget: Budget): Promise<Answer> {
     const { principal, terms } = asked;
     const { holdings, events } = this.uses;
     const host = await holdings.hostOf(principal, principal.leaseId ?? "");
     await holdings.allowTtl(principal, principal.leaseId ?? "", terms.ttlMs);
     const outcome = await this.#call(host, asked, undefined, budget);
-    return "leases" in outcome ? { ...outcome, leases: outcome.leases.map((lease) => ({ ...lease, host: host.name })) } : asFleets(outcome, host, events.head());
+    return "leases" in outcome ? withEachLease(outcome, (lease) => ({ ...lease, host: host.name })) : asFleets(outcome, host, events.head());
   }
 
-  async #place(asked: Asked, budget: Budget): Promise<GroupOutcome> {
+  async #place(asked: Asked, budget: Budget): Promise<Answer> {
     const { database, decisions, fleet, events, untoldEnds } = this.uses;
     const learned = new Learned(events.head());
     for (let steps = 0; steps < MAX_STEPS; steps++) {
@@ -135,7 +141,7 @@ export class Acquisitions extends Part<Uses> {
   }
 
   /** Undefined if the request is to be decided again. */
-  async #ask(route: Route, learned: Learned, budget: Budget): Promise<GroupOutcome | undefined> {
+  async #ask(route: Route, learned: Learned, budget: Budget): Promise<Answer | undefined> {
     const { fleet, survey, vacancies, clock, random } = this.uses;
     const { asked, placed, claim, shapes } = route;
     const host = fleet.get(placed.hostId);
@@ -170,14 +176,20 @@ export class Acquisitions extends Part<Uses> {
     return undefined;
   }
 
-  async #call(host: HostView, asked: Asked, route: Route | undefined, { signal, leftMs }: Budget): Promise<GroupOutcome> {
+  async #call(host: HostView, asked: Asked, route: Route | undefined, { signal, leftMs }: Budget): Promise<Answer> {
     const { turn: _turn, on: _on, ...terms } = asked.terms;
     const timeoutMs = Math.max(1, leftMs() - RECORD_MS);
     const principal = { ...asked.principal, placement: route?.placed.number };
     const answerWithinMs = Math.max(0, timeoutMs - RETURN_MS);
     const request = { ...terms, lane: asked.lane, findsOnly: route?.claim === "finds", answerWithinMs };
     const [link, options] = [linkTo(host), { timeoutMs, signal }];
-    if (asked.isGroup) return link.call("acquireGroup", { principal, request: { ...request, shapes: asked.shapes } }, options);
+    if (asked.isGroup) {
+      const outcome = await link.call("acquireGroup", { principal, request: { ...request, shapes: asked.shapes } }, options);
+      if (!("leases" in outcome)) return outcome;
+      const [first, ...others] = outcome.leases;
+      if (!first) throw new SimhostError("internal_error", `The host ${host.name} granted a group with no members.`);
+      return { ...outcome, leases: [first, ...others] };
+    }
     const outcome = await link.call("acquire", { principal, request: { ...request, shape: asked.shapes[0] } }, options);
     if (!("lease" in outcome)) return outcome;
     const { lease, ...rest } = outcome;
@@ -185,7 +197,7 @@ export class Acquisitions extends Part<Uses> {
   }
 
   /** The device is the user's by now, so a database that fails here does not take it away. */
-  async #granted({ asked, wait, untold }: Route, host: HostView, outcome: Granted): Promise<GroupOutcome> {
+  async #granted({ asked, wait, untold }: Route, host: HostView, outcome: Granted): Promise<Answer> {
     const { database, leases, waits, refusals, untoldEnds, fleet, clock } = this.uses;
     const isTold = outcome.outcome === "acquired" && asked.terms.tethered;
     const record = async (): Promise<Awaited<ReturnType<UntoldEnds["take"]>>> => {
@@ -204,7 +216,7 @@ export class Acquisitions extends Part<Uses> {
       const notice = past ? [`This lane's last device is gone. ${past.message}`, lease.notice].filter(Boolean).join(" ") : lease.notice;
       return { ...lease, host: host.name, notice };
     };
-    return { ...outcome, leases: outcome.leases.map(shown) };
+    return withEachLease(outcome, shown);
   }
 
   /** The key stays on the host, which keeps its answer. */

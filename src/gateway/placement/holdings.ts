@@ -1,7 +1,6 @@
 import type { Lease, Principal } from "../../contract/api.ts";
 import { beyondLeaseToken, hasReason, type Problem, SimhostError } from "../../contract/errors.ts";
 import type { CallOptions } from "../../contract/protocol.ts";
-import type { Clock } from "../../system/async/clock.ts";
 import type { NewId } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
 import { NoAnswerError } from "../../system/rpc/client.ts";
@@ -12,7 +11,7 @@ import type { GatewayDatabase } from "../store/database.ts";
 import { userLock } from "./asked.ts";
 import { hostUnreachable, isLinkFailure, linkTo } from "./problems.ts";
 import { leaseThatNeverWas } from "./refusals.ts";
-import { placementsIn, raiseTtl } from "./tables/placements.ts";
+import { placementsIn, placementsOf, raiseTtl } from "./tables/placements.ts";
 import type { Waits } from "./turns/waits.ts";
 import type { UntoldEnds } from "./untold-ends.ts";
 import type { Vacancies } from "./vacancies.ts";
@@ -24,7 +23,6 @@ type Uses = {
   vacancies: Vacancies;
   untoldEnds: UntoldEnds;
   waits: Waits;
-  clock: Clock;
   newId: NewId;
 };
 
@@ -60,6 +58,32 @@ export class Holdings extends Part<Uses> {
       throw new SimhostError("forbidden", `Lease ${leaseId} belongs to ${lease.ownerUserId}.`, "Only that user can change it.");
     if (use === "own") await untoldEnds.forget(lease.ownerUserId, lease.lane, lease.ended);
     throw new EndedLease(lease, lease.ended);
+  }
+
+  /** The host on which the lane is placed, whether or not it has a lease there. */
+  async hostOfLane(userId: string, lane: string): Promise<HostView | undefined> {
+    const [placed] = await this.uses.database.query((db) => placementsIn(db, userId, [lane]));
+    const host = placed && this.uses.fleet.get(placed.hostId);
+    if (placed && !host) throw hostUnreachable(host);
+    return host;
+  }
+
+  async hostsOf(userId: string): Promise<HostView[]> {
+    const placements = await this.uses.database.query((db) => placementsOf(db, userId));
+    return [...new Set(placements.flatMap(({ hostId }) => this.uses.fleet.get(hostId) ?? []))];
+  }
+
+  /** As the lane's host says at this moment. */
+  async holdsLease(userId: string, lane: string): Promise<boolean> {
+    const host = await this.hostOfLane(userId, lane);
+    await this.uses.fleet.refresh(host ? [host] : []);
+    return host?.status?.leases.some((lease) => lease.ownerUserId === userId && lease.lane === lane) ?? false;
+  }
+
+  /** Why the lane's last lease was taken from it, the first time that anyone asks. */
+  async takeUntoldEnd(userId: string, lane: string): Promise<Problem | undefined> {
+    const { database, untoldEnds } = this.uses;
+    return (await untoldEnds.take(await database.query((db) => untoldEnds.in(db, userId, [lane])))).get(lane);
   }
 
   /** For a call that is safe to repeat. */

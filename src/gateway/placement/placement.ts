@@ -25,7 +25,7 @@ import { Vacancies } from "./vacancies.ts";
 type Outside = {
   database: GatewayDatabase;
   fleet: Fleet;
-  silenceOf: (hostId: string) => { silentMs: number; heard: number } | undefined;
+  silenceOf: (hostId: string) => { ms: number; heard: number } | undefined;
   events: Events;
   leases: Leases;
   usage: Pick<Usage, "noteRefusal" | "noteWait">;

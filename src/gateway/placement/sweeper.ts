@@ -36,7 +36,7 @@ type Uses = {
   database: GatewayDatabase;
   fleet: Fleet;
   /** For how long the host's `heard` has stood at this value, on this replica's clock. */
-  silenceOf: (hostId: string) => { silentMs: number; heard: number } | undefined;
+  silenceOf: (hostId: string) => { ms: number; heard: number } | undefined;
   leases: Leases;
   survey: Survey;
   vacancies: Vacancies;
@@ -136,17 +136,17 @@ export class Sweeper extends Part<Uses> {
   async #giveUpOutlived(): Promise<void> {
     const { database, fleet, silenceOf } = this.uses;
     const soonestMs = outlivedAfterMs({ ttlMs: 0, commandMs: 0 });
-    const silent = fleet.all().filter(({ id, link }) => !link && (silenceOf(id)?.silentMs ?? 0) > soonestMs);
+    const silent = fleet.all().filter(({ id, link }) => !link && (silenceOf(id)?.ms ?? 0) > soonestMs);
     if (silent.length === 0) return;
     const placements = await this.#placementsOn(silent.map(({ id }) => id));
     for (const host of silent) {
       const silence = silenceOf(host.id);
-      if (silence && placements.some((one) => one.hostId === host.id && outlivedAfterMs(one) < silence.silentMs))
+      if (silence && placements.some((one) => one.hostId === host.id && outlivedAfterMs(one) < silence.ms))
         await database.transaction((transaction) => this.#giveUp(transaction, host, silence));
     }
   }
 
-  async #giveUp(transaction: Transaction, host: HostView, { silentMs, heard }: { silentMs: number; heard: number }): Promise<void> {
+  async #giveUp(transaction: Transaction, host: HostView, { ms: silentMs, heard }: { ms: number; heard: number }): Promise<void> {
     const [{ db }, { leases, untoldEnds }, ended] = [transaction, this.uses, hostLost(host.name)];
     // This changes nothing, but holds the host's row against a replica that has just heard from it.
     const still = await db.updateTable("hosts").set({ heard }).where("id", "=", host.id).where("heard", "=", heard).executeTakeFirst();

@@ -1,11 +1,10 @@
+import { laneOfCommand, namedLeaseId, shapeToOpen, stockSession } from "../../../agent-device/sessions.ts";
 import { INSTALLS, requireForwarded } from "../../../agent-device/commands.ts";
-import { checkStep } from "../../../agent-device/confine.ts";
 import { requireOwnDevice } from "../../../agent-device/named-devices.ts";
-import { type Fields, laneOf, type StockCommand, shapeOf, stockDevice, stockIdOf } from "../../../agent-device/wire.ts";
+import { type Fields, type StockCommand, stockDevice, stockIdOf } from "../../../agent-device/wire.ts";
 import type { AllocatorCaller } from "../../../contract/allocator-protocol.ts";
 import { BOUNDED } from "../../../contract/daemon-protocol.ts";
-import { SimhostError } from "../../../contract/errors.ts";
-import { describeShape } from "../../../contract/shape.ts";
+import { describeShape, type ShapeRequest } from "../../../contract/shape.ts";
 import { Part } from "../../../system/part.ts";
 import type { Uploads } from "../../files/uploads.ts";
 import type { Acquisitions } from "../../leases/admission/acquisitions.ts";
@@ -22,12 +21,8 @@ import type { StockUploads } from "./upload-calls.ts";
 /** The client gives a command 90 seconds, and the command itself needs some of them. */
 const BOOT_WAIT_MS = 80_000;
 
-function namedLeaseId({ meta, flags }: StockCommand): string | undefined {
-  return [meta.leaseId, flags.leaseId].find((id) => typeof id === "string");
-}
-
-function laneOfCommand({ session, meta }: StockCommand): string {
-  return laneOf(session, meta.sessionExplicit === undefined ? session !== "default" : meta.sessionExplicit === true);
+function tellOfBoot({ progress }: Call, shape: ShapeRequest): void {
+  progress({ type: "command", status: "progress", message: `Getting ${describeShape(shape)}` });
 }
 
 type Uses = {
@@ -73,10 +68,7 @@ export class StockCommands extends Part<Uses> {
 
   #sessionsOf({ principal }: Call): object[] {
     const own = this.uses.leases.liveOf(principal).filter(({ seat }) => !seat);
-    return own.map((lease) => {
-      const { name: device, platform, target, id } = stockDevice(stockIdOf(lease), lease.shape ?? lease.request);
-      return { name: lease.lane, platform, target, device, id, createdAt: lease.createdAt };
-    });
+    return own.map((lease) => stockSession(lease.lane, stockIdOf(lease), lease.shape ?? lease.request, lease.createdAt));
   }
 
   async #leaseFor(call: Call, request: StockCommand): Promise<LeaseRecord> {
@@ -89,20 +81,15 @@ export class StockCommands extends Part<Uses> {
     // A conflict is refused without waiting for the boot.
     if (existing) requireOwnDevice(existing, request);
     if (existing?.state === "active") return existing;
+    if (existing) tellOfBoot(call, existing.request);
     if (existing) return stockLeases.leaseFrom(call, await acquisitions.outcomeOf(existing, BOOT_WAIT_MS, call.signal));
 
     const untold = ownership.takeUntoldEnd(call.principal, lane);
     if (untold) throw untold;
     if (isOfFleet(call.principal)) throw notPlacedHere();
-    const mayAllocate = request.command === "open" || INSTALLS.includes(request.command);
-    const shape = mayAllocate ? shapeOf(request.flags) : undefined;
-    if (!shape) {
-      const hint = 'Start with `agent-device open URL_OR_APP --platform PLATFORM --device "MODEL"`.';
-      throw new SimhostError("lease_not_found", `Session ${lane} has no device.`, hint);
-    }
-    checkStep(request, shape.platform);
+    const shape = shapeToOpen(request, lane);
     if (INSTALLS.includes(request.command)) stockUploads.namedIn(call, request.meta);
-    call.progress({ type: "command", status: "progress", message: `Getting ${describeShape(shape)}` });
+    tellOfBoot(call, shape);
     return stockLeases.acquire(call, { lane, shape }, BOOT_WAIT_MS);
   }
 

@@ -1,14 +1,12 @@
+import { allocationOf, withStartOver } from "../../../agent-device/sessions.ts";
 import {
-  idOfDeviceKey,
   type LeaseCall,
-  laneOf,
   refusalError,
   StockError,
-  shapeOf,
   stockLease,
 } from "../../../agent-device/wire.ts";
 import type { Outcome } from "../../../contract/api.ts";
-import { hasReason, SimhostError } from "../../../contract/errors.ts";
+import { hasReason } from "../../../contract/errors.ts";
 import { describeShape, type ShapeRequest } from "../../../contract/shape.ts";
 import { Part } from "../../../system/part.ts";
 import type { Acquisitions } from "../../leases/admission/acquisitions.ts";
@@ -19,28 +17,15 @@ import { type Answer, type Call, success } from "./call.ts";
 
 /** The client gives up on an allocate after 330 seconds, and knows no `booting`. */
 const ALLOCATE_WAIT_MS = 320_000;
-const START_OVER = "Run `agent-device close`, then `open` again for a new device.";
 
 type Uses = { ownership: Ownership; acquisitions: Acquisitions; leases: Leases };
 
 /** The stock client's lease calls, answered from our own leases. */
 export class StockLeases extends Part<Uses> {
   async allocate(call: Call, params: LeaseCall): Promise<Answer> {
-    const id = params.deviceKey === undefined ? undefined : idOfDeviceKey(params.deviceKey);
-    // A client that has lost its lease asks for the old device again, and would carry on with whatever it got.
-    if (id?.startsWith("lease-")) return success({ reused: true, lease: stockLease(this.connected(call, id), params) });
-    const lane = laneOf(params.session, params.session !== "default");
-    const platform =
-      params.platform ??
-      params.deviceKey?.split(":")[0] ??
-      { "ios-instance": "ios", "android-instance": "android" }[String(params.backend)];
-    const shape = shapeOf({ udid: id, ...params, platform });
-    if (!shape)
-      throw new SimhostError(
-        "invalid_request",
-        "The request names no platform.",
-        "Pass --platform ios, android or web.",
-      );
+    const asked = allocationOf(params);
+    if ("leaseId" in asked) return success({ reused: true, lease: stockLease(this.connected(call, asked.leaseId), params) });
+    const { lane, shape } = asked;
     const reused = this.uses.ownership.inLane(call.principal, lane) !== undefined;
     const lease = await this.acquire(call, { lane, shape, ttlMs: params.ttlMs }, ALLOCATE_WAIT_MS);
     return success({ reused, lease: stockLease(lease, params) });
@@ -77,13 +62,12 @@ export class StockLeases extends Part<Uses> {
     throw new StockError("booting", `${describeShape(lease.shape)} is still booting.`, hint, { retryAfterMs });
   }
 
-  /** The lease that a saved connection names. The client keeps naming an ended one until it is told to close. */
+  /** The lease that a saved connection names. */
   connected({ principal }: Call, leaseId: string): LeaseRecord {
     try {
       return this.uses.ownership.requireLive(principal, leaseId);
     } catch (error) {
-      if (!(error instanceof SimhostError) || error.reason === "forbidden") throw error;
-      throw new SimhostError(error.reason, error.message, START_OVER);
+      throw withStartOver(error);
     }
   }
 

@@ -1,3 +1,4 @@
+import { appNotUploaded } from "../../../agent-device/sessions.ts";
 import { createReadStream } from "node:fs";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { addAbortSignal } from "node:stream";
@@ -102,13 +103,7 @@ export class StockUploads extends Part<Uses> {
   namedIn({ principal }: Call, meta: Record<string, unknown>): App {
     const source = urlSourceIn(meta);
     if (source) return { fileName: "app", principal, source };
-    if (typeof meta.uploadedArtifactId !== "string") {
-      throw new SimhostError(
-        "invalid_request",
-        "The app was not uploaded.",
-        "Give the path of an app on your own machine.",
-      );
-    }
+    if (typeof meta.uploadedArtifactId !== "string") throw appNotUploaded();
     const upload = this.uses.uploads.owned(principal, meta.uploadedArtifactId);
     if (!upload.complete)
       throw new SimhostError("invalid_request", "The upload is not complete.", "Run the install again.");

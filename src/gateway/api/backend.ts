@@ -1,0 +1,54 @@
+import type { Duplex } from "node:stream";
+import type { Backend, StockReply, StockRequest } from "../../api/http/backend.ts";
+import type { Outcome } from "../../contract/api.ts";
+import type { DaemonProtocol } from "../../contract/daemon-protocol.ts";
+import { SimhostError } from "../../contract/errors.ts";
+import type { CallOptions, Handlers, Input, MethodName, Output } from "../../contract/protocol.ts";
+import { type Clock, withDeadline } from "../../system/async/clock.ts";
+import { Part } from "../../system/part.ts";
+import type { Files } from "../files/files.ts";
+import type { Fleet } from "../hosts/fleet.ts";
+import type { Placement } from "../placement/placement.ts";
+import { leaseHandlers } from "./leases.ts";
+import { StockCalls } from "./stock-calls.ts";
+
+const NEVER = new AbortController().signal;
+
+type Uses = {
+  fleet: Fleet;
+  placement: Placement;
+  reads: Partial<Handlers<DaemonProtocol>>;
+  files: Pick<Files, "relay" | "bringTo">;
+  clock: Clock;
+};
+
+/** The API's backend on a gateway: the whole fleet, as if it were one host. */
+export class FleetBackend extends Part<Uses> implements Backend {
+  readonly #handlers: Partial<Handlers<DaemonProtocol>> = { ...this.uses.reads, ...leaseHandlers(this.uses.placement) };
+  readonly #stock = new StockCalls({ ...this.uses, ...this.uses.placement });
+
+  async call<M extends MethodName<DaemonProtocol>>(
+    method: M,
+    input: Input<DaemonProtocol, M>,
+    { timeoutMs, signal = NEVER }: CallOptions = {},
+  ): Promise<Output<DaemonProtocol, M>> {
+    const handler: Handlers<DaemonProtocol>[M] | undefined = this.#handlers[method];
+    if (!handler) throw new SimhostError("forbidden", `A gateway does not offer ${method}.`);
+    if (timeoutMs === undefined) return handler(input, signal);
+    return withDeadline(this.uses.clock, { ms: timeoutMs, what: "The fleet's answer", signal }, async (bounded) => handler(input, bounded));
+  }
+
+  acquire(input: Input<DaemonProtocol, "acquire">, options?: CallOptions): Promise<Outcome> {
+    return this.call("acquire", input, options);
+  }
+
+  async openStream(input: Input<DaemonProtocol, "openStream">, webSocketKey: string): Promise<Duplex> {
+    const { holdings } = this.uses.placement;
+    const host = await holdings.hostOf(input.principal, input.leaseId, input.kind === "live" ? "read" : "own");
+    return holdings.onHost(host, (link) => link.openStream(input, webSocketKey));
+  }
+
+  relay(request: StockRequest, signal: AbortSignal): Promise<StockReply> {
+    return request.path === "/rpc" ? this.#stock.relay(request, signal) : this.uses.files.relay(request, signal);
+  }
+}
