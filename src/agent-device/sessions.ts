@@ -8,7 +8,11 @@ import { type Fields, idOfDeviceKey, type LeaseCall, laneOf, type StockCommand, 
 
 /** For an error about the lease that a saved connection names. The client keeps naming an ended one until it is told to close. */
 export function withStartOver(error: unknown): unknown {
-  if (!(error instanceof SimhostError) || ["forbidden", "host_unreachable", "database_unavailable"].includes(error.reason)) return error;
+  if (
+    !(error instanceof SimhostError) ||
+    ["forbidden", "host_unreachable", "database_unavailable"].includes(error.reason)
+  )
+    return error;
   return new SimhostError(error.reason, error.message, "Run `agent-device close`, then `open` again for a new device.");
 }
 
@@ -33,7 +37,11 @@ export function shapeToOpen(request: StockCommand, lane: string): ShapeRequest {
 }
 
 export function appNotUploaded(): SimhostError {
-  return new SimhostError("invalid_request", "The app was not uploaded.", "Give the path of an app on your own machine.");
+  return new SimhostError(
+    "invalid_request",
+    "The app was not uploaded.",
+    "Give the path of an app on your own machine.",
+  );
 }
 
 /** What `lease.allocate` asks for. */

@@ -6,11 +6,10 @@ import { SimhostError } from "../../contract/errors.ts";
 import type { CallOptions, Handlers, Input, MethodName, Output } from "../../contract/protocol.ts";
 import { type Clock, withDeadline } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
-import type { Files } from "../files/files.ts";
 import type { Fleet } from "../hosts/fleet.ts";
 import type { Placement } from "../placement/placement.ts";
 import { leaseHandlers } from "./leases.ts";
-import { StockCalls } from "./stock-calls.ts";
+import { StockCalls, type Uploads } from "./stock-calls.ts";
 
 const NEVER = new AbortController().signal;
 
@@ -18,7 +17,7 @@ type Uses = {
   fleet: Fleet;
   placement: Placement;
   reads: Partial<Handlers<DaemonProtocol>>;
-  files: Pick<Files, "relay" | "bringTo">;
+  files: Pick<Backend, "relay"> & Uploads;
   clock: Clock;
 };
 
@@ -35,7 +34,9 @@ export class FleetBackend extends Part<Uses> implements Backend {
     const handler: Handlers<DaemonProtocol>[M] | undefined = this.#handlers[method];
     if (!handler) throw new SimhostError("forbidden", `A gateway does not offer ${method}.`);
     if (timeoutMs === undefined) return handler(input, signal);
-    return withDeadline(this.uses.clock, { ms: timeoutMs, what: "The fleet's answer", signal }, async (bounded) => handler(input, bounded));
+    return withDeadline(this.uses.clock, { ms: timeoutMs, what: "The fleet's answer", signal }, async (bounded) =>
+      handler(input, bounded),
+    );
   }
 
   acquire(input: Input<DaemonProtocol, "acquire">, options?: CallOptions): Promise<Outcome> {

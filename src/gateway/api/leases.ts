@@ -1,4 +1,4 @@
-import type { Outcome, Plan } from "../../contract/api.ts";
+import type { GroupOutcome, Outcome, Plan } from "../../contract/api.ts";
 import type { DaemonProtocol } from "../../contract/daemon-protocol.ts";
 import { done, type Handlers, type Input } from "../../contract/protocol.ts";
 import { rejection } from "../../contract/refusals.ts";
@@ -16,7 +16,10 @@ type Answers = Pick<
 
 /** Users' leases, wherever they are. */
 export function leaseHandlers({ survey, acquisitions, holdings, attendance }: Placement): Answers {
-  const within = (signal: AbortSignal): { timeoutMs: number; signal: AbortSignal } => ({ timeoutMs: OF_A_HOST_MS, signal });
+  const within = (signal: AbortSignal): { timeoutMs: number; signal: AbortSignal } => ({
+    timeoutMs: OF_A_HOST_MS,
+    signal,
+  });
 
   async function plan(input: Input<DaemonProtocol, "plan">, signal: AbortSignal): Promise<Plan> {
     const fit = survey.fit({ shapes: [input.shape] });
@@ -38,19 +41,27 @@ export function leaseHandlers({ survey, acquisitions, holdings, attendance }: Pl
     async acquire({ principal, request: { shape, ...terms } }, signal): Promise<Outcome> {
       const outcome = await acquisitions.acquire(principal, { terms, shapes: [shape], isGroup: false }, { signal });
       if (!("leases" in outcome)) return outcome;
-      const { leases: [lease], ...rest } = outcome;
+      const {
+        leases: [lease],
+        ...rest
+      } = outcome;
       return { ...rest, lease };
     },
-    acquireGroup({ principal, request: { shapes: [first, ...others], ...terms } }, signal) {
+    async acquireGroup({ principal, request }, signal): Promise<GroupOutcome> {
+      const {
+        shapes: [first, ...others],
+        ...terms
+      } = request;
       if (!first) return rejection({ reason: "invalid_request", message: "A group needs at least one shape." });
       return acquisitions.acquire(principal, { terms, shapes: [first, ...others], isGroup: true }, { signal });
     },
     stepAside: ({ principal, ticket }) => done(attendance.stepAside(principal.userId, ticket)),
     lease: ({ principal, leaseId }, signal) => holdings.lease(principal, leaseId, within(signal)),
     renew: ({ principal, leaseId, ttlMs }, signal) => holdings.renew(principal, leaseId, ttlMs, within(signal)),
-    release: ({ principal, leaseId, exitCode }, signal) => holdings.release(principal, leaseId, exitCode, within(signal)),
+    release: ({ principal, leaseId, exitCode }, signal) =>
+      holdings.release(principal, leaseId, exitCode, within(signal)),
     cancel: ({ principal, lane }, signal) => holdings.cancel(principal, lane, within(signal)),
-    async checkLiveView(input, signal) {
+    async checkLiveView(input, signal): Promise<Record<string, never>> {
       const host = await holdings.hostOf(input.principal, input.leaseId, "read");
       return holdings.onHost(host, (link) => link.call("checkLiveView", input, within(signal)));
     },

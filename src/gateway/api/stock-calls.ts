@@ -2,8 +2,22 @@ import { INSTALLS, requireForwarded } from "../../agent-device/commands.ts";
 import { urlSourceIn } from "../../agent-device/install-source.ts";
 import { parseCommand } from "../../agent-device/parse-command.ts";
 import { publicMethodOf } from "../../agent-device/public-wire.ts";
-import { allocationOf, appNotUploaded, laneOfCommand, namedLeaseId, shapeToOpen, withStartOver } from "../../agent-device/sessions.ts";
-import { envelopeSchema, type Fields, type LeaseCall, leaseCallSchema, refusalError, type StockCommand } from "../../agent-device/wire.ts";
+import {
+  allocationOf,
+  appNotUploaded,
+  laneOfCommand,
+  namedLeaseId,
+  shapeToOpen,
+  withStartOver,
+} from "../../agent-device/sessions.ts";
+import {
+  envelopeSchema,
+  type Fields,
+  type LeaseCall,
+  leaseCallSchema,
+  refusalError,
+  type StockCommand,
+} from "../../agent-device/wire.ts";
 import type { StockReply, StockRequest } from "../../api/http/backend.ts";
 import type { Principal } from "../../contract/api.ts";
 import { hasReason, SimhostError } from "../../contract/errors.ts";
@@ -11,7 +25,6 @@ import { isRecord, parseInput, tryParseJson } from "../../contract/parse.ts";
 import type { ShapeRequest } from "../../contract/shape.ts";
 import { Part } from "../../system/part.ts";
 import { NoAnswerError } from "../../system/rpc/client.ts";
-import type { Files } from "../files/files.ts";
 import type { Fleet, HostView } from "../hosts/fleet.ts";
 import { EndedLease } from "../placement/holdings.ts";
 import type { Placement } from "../placement/placement.ts";
@@ -21,7 +34,12 @@ import { bodyOf, type Envelope, failure, isMisdirected, read, success } from "./
 
 const LISTING_MS = 20_000;
 
-type Uses = Pick<Placement, "survey" | "acquisitions" | "holdings"> & { fleet: Fleet; files: Pick<Files, "bringTo"> };
+/** `bringTo` returns the upload's id on that host. */
+export type Uploads = {
+  bringTo(principal: Principal, uploadId: string, host: HostView, signal: AbortSignal): Promise<string>;
+};
+
+type Uses = Pick<Placement, "survey" | "acquisitions" | "holdings"> & { fleet: Fleet; files: Uploads };
 
 type Call = { principal: Principal; envelope: Envelope; signal: AbortSignal };
 
@@ -44,7 +62,11 @@ export class StockCalls extends Part<Uses> {
   readonly #listings = new StockListings(this.uses);
 
   async relay({ principal, body }: StockRequest, signal: AbortSignal): Promise<StockReply> {
-    const envelope = parseInput(envelopeSchema, typeof body === "string" ? tryParseJson(body) : undefined, "JSON-RPC request");
+    const envelope = parseInput(
+      envelopeSchema,
+      typeof body === "string" ? tryParseJson(body) : undefined,
+      "JSON-RPC request",
+    );
     try {
       return await this.#dispatch({ principal, envelope, signal });
     } catch (error) {
@@ -57,14 +79,18 @@ export class StockCalls extends Part<Uses> {
   async #dispatch(call: Call): Promise<StockReply> {
     const { method, params } = call.envelope;
     const name = publicMethodOf(method);
-    if (name === undefined) throw new SimhostError("forbidden", `The method ${method} is not available through this host.`);
+    if (name === undefined)
+      throw new SimhostError("forbidden", `The method ${method} is not available through this host.`);
     if (name === "command") return this.#command(call, parseCommand(params));
     const leaseCall = parseInput(leaseCallSchema, params, "lease call");
     if (name === "lease.allocate") return this.#allocate(call, leaseCall);
     const leaseId = leaseCall.leaseId ?? "";
     if (name === "lease.release") return this.#toLease(call, leaseId, { changes: true, ifGone: { released: true } });
     // A longer idle limit has to be recorded first. Without the database the heartbeat goes on, with the limit as it is.
-    const mayRaise = await this.uses.holdings.allowTtl(call.principal, leaseId, leaseCall.ttlMs).then(() => true, () => false);
+    const mayRaise = await this.uses.holdings.allowTtl(call.principal, leaseId, leaseCall.ttlMs).then(
+      () => true,
+      () => false,
+    );
     return this.#toLease(mayRaise ? call : withParams(call, { ttlMs: undefined }), leaseId);
   }
 
@@ -89,13 +115,17 @@ export class StockCalls extends Part<Uses> {
     const isListing = command === "session_list" || command === "devices";
     if (isListing && principal.leaseId) return this.#toLease(call, principal.leaseId);
     if (command === "session_list") return success(envelope, { sessions: await this.#listings.sessions(principal) });
-    if (command === "devices") return success(envelope, { devices: await this.#listings.devices(principal, request, (host) => this.#listOn(call, host)) });
+    if (command === "devices")
+      return success(envelope, {
+        devices: await this.#listings.devices(principal, request, (host) => this.#listOn(call, host)),
+      });
     requireForwarded(command);
 
     const leaseId = namedLeaseId(request);
     const changes = command === "close";
     const closed = { session: request.session, endedLeases: [{ leaseId, outcome: "released" }] };
-    if (leaseId !== undefined) return this.#toLease(call, leaseId, { request, changes, ifGone: changes ? closed : undefined });
+    if (leaseId !== undefined)
+      return this.#toLease(call, leaseId, { request, changes, ifGone: changes ? closed : undefined });
     const lane = laneOfCommand(request);
     const send = (host: HostView): Promise<StockReply> => this.#send(call, host, { request, changes });
     if (principal.leaseId) return send(await holdings.hostOf(principal, principal.leaseId));
@@ -111,7 +141,11 @@ export class StockCalls extends Part<Uses> {
   }
 
   /** Undefined if the lane has no lease. One that its host has reported is found without the database. */
-  async #toLane(userId: string, lane: string, send: (host: HostView) => Promise<StockReply>): Promise<StockReply | undefined> {
+  async #toLane(
+    userId: string,
+    lane: string,
+    send: (host: HostView) => Promise<StockReply>,
+  ): Promise<StockReply | undefined> {
     const { survey, holdings } = this.uses;
     const answerOf = async (host: HostView): Promise<StockReply | undefined> => {
       const reply = await send(host);
@@ -125,7 +159,11 @@ export class StockCalls extends Part<Uses> {
   }
 
   /** `ifGone` is the answer of a call that only wants to be rid of the lease. */
-  async #toLease(call: Call, leaseId: string, { ifGone, ...sending }: Sending & { ifGone?: Fields } = {}): Promise<StockReply> {
+  async #toLease(
+    call: Call,
+    leaseId: string,
+    { ifGone, ...sending }: Sending & { ifGone?: Fields } = {},
+  ): Promise<StockReply> {
     let host: HostView;
     try {
       host = await this.uses.holdings.hostOf(call.principal, leaseId);
@@ -143,7 +181,11 @@ export class StockCalls extends Part<Uses> {
     send: (host: HostView) => Promise<StockReply>,
   ): Promise<StockReply> {
     const { acquisitions, holdings } = this.uses;
-    const outcome = await acquisitions.acquire(principal, { terms: { ...terms, isStock: true }, shapes: [shape], isGroup: false }, { signal });
+    const outcome = await acquisitions.acquire(
+      principal,
+      { terms: { ...terms, isStock: true }, shapes: [shape], isGroup: false },
+      { signal },
+    );
     if (!("leases" in outcome)) throw refusalError(outcome);
     const [{ id }] = outcome.leases;
     const reply = await send(await holdings.hostOf(principal, id));
@@ -158,7 +200,9 @@ export class StockCalls extends Part<Uses> {
     const { principal, signal } = call;
     const upload = request && INSTALLS.includes(request.command) ? request.meta.uploadedArtifactId : undefined;
     const uploadedArtifactId = typeof upload === "string" && (await files.bringTo(principal, upload, host, signal));
-    const { envelope } = uploadedArtifactId ? withParams(call, { meta: { ...request?.meta, uploadedArtifactId } }) : call;
+    const { envelope } = uploadedArtifactId
+      ? withParams(call, { meta: { ...request?.meta, uploadedArtifactId } })
+      : call;
     const reply = await linkTo(host).relay({ principal, method: "POST", path: "/rpc", body: bodyOf(envelope) }, signal);
     if (changes) fleet.markChanged(host);
     return reply;
@@ -167,7 +211,10 @@ export class StockCalls extends Part<Uses> {
   async #listOn(call: Call, host: HostView): Promise<Fields | undefined> {
     const { meta } = call.envelope.params;
     const signal = AbortSignal.any([call.signal, AbortSignal.timeout(LISTING_MS)]);
-    const quiet = withParams({ ...call, signal }, { meta: isRecord(meta) ? { ...meta, requestProgress: undefined } : meta });
+    const quiet = withParams(
+      { ...call, signal },
+      { meta: isRecord(meta) ? { ...meta, requestProgress: undefined } : meta },
+    );
     return (await read(await this.#send(quiet, host))).data;
   }
 }

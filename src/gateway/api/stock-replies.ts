@@ -26,7 +26,11 @@ export function bodyOf({ id, method, params }: Envelope): string {
 }
 
 function jsonReply(statusCode: number, body: unknown): StockReply {
-  return { statusCode, headers: { "content-type": "application/json" }, body: Readable.from([Buffer.from(JSON.stringify(body))]) };
+  return {
+    statusCode,
+    headers: { "content-type": "application/json" },
+    body: Readable.from([Buffer.from(JSON.stringify(body))]),
+  };
 }
 
 export function success({ id = null }: Envelope, data: Fields): StockReply {
@@ -34,7 +38,10 @@ export function success({ id = null }: Envelope, data: Fields): StockReply {
 }
 
 export function failure({ id = null }: Envelope, error: SimhostError): StockReply {
-  const { status, body } = stockErrorReply(id, { ...toProblem(error), details: error instanceof StockError ? error.details : undefined });
+  const { status, body } = stockErrorReply(id, {
+    ...toProblem(error),
+    details: error instanceof StockError ? error.details : undefined,
+  });
   return jsonReply(status, "error" in body ? { ...body, error: shortened(body.error) } : body);
 }
 

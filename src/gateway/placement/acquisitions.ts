@@ -96,7 +96,9 @@ export class Acquisitions extends Part<Uses> {
     const giveUpAt = clock.monotonic() + timeoutMs;
     const leftMs = (): number => giveUpAt - clock.monotonic();
     return withDeadline(clock, { ms: timeoutMs, what: "Finding a host", signal }, (stop) =>
-      principal.leaseId ? this.#askForOwnLease(asked, { signal: stop, leftMs }) : this.#place(asked, { signal: stop, leftMs }),
+      principal.leaseId
+        ? this.#askForOwnLease(asked, { signal: stop, leftMs })
+        : this.#place(asked, { signal: stop, leftMs }),
     );
   }
 
@@ -107,7 +109,9 @@ export class Acquisitions extends Part<Uses> {
     const host = await holdings.hostOf(principal, principal.leaseId ?? "");
     await holdings.allowTtl(principal, principal.leaseId ?? "", terms.ttlMs);
     const outcome = await this.#call(host, asked, undefined, budget);
-    return "leases" in outcome ? withEachLease(outcome, (lease) => ({ ...lease, host: host.name })) : asFleets(outcome, host, events.head());
+    return "leases" in outcome
+      ? withEachLease(outcome, (lease) => ({ ...lease, host: host.name }))
+      : asFleets(outcome, host, events.head());
   }
 
   async #place(asked: Asked, budget: Budget): Promise<Answer> {
@@ -137,7 +141,11 @@ export class Acquisitions extends Part<Uses> {
         }
       }
     }
-    throw new SimhostError("service_restarting", `Lane ${asked.lane} kept changing while the gateway placed it.`, "Ask again.");
+    throw new SimhostError(
+      "service_restarting",
+      `Lane ${asked.lane} kept changing while the gateway placed it.`,
+      "Ask again.",
+    );
   }
 
   /** Undefined if the request is to be decided again. */
@@ -184,7 +192,11 @@ export class Acquisitions extends Part<Uses> {
     const request = { ...terms, lane: asked.lane, findsOnly: route?.claim === "finds", answerWithinMs };
     const [link, options] = [linkTo(host), { timeoutMs, signal }];
     if (asked.isGroup) {
-      const outcome = await link.call("acquireGroup", { principal, request: { ...request, shapes: asked.shapes } }, options);
+      const outcome = await link.call(
+        "acquireGroup",
+        { principal, request: { ...request, shapes: asked.shapes } },
+        options,
+      );
       if (!("leases" in outcome)) return outcome;
       const [first, ...others] = outcome.leases;
       if (!first) throw new SimhostError("internal_error", `The host ${host.name} granted a group with no members.`);
@@ -204,7 +216,10 @@ export class Acquisitions extends Part<Uses> {
       await database.transaction(async (transaction) => {
         if (wait) await transaction.lock(userLock(wait.userId));
         if (wait) await waits.serve(transaction, wait, refusals.accountOf(asked));
-        await leases.write(transaction.db, outcome.leases.map((lease) => ({ host, lease })));
+        await leases.write(
+          transaction.db,
+          outcome.leases.map((lease) => ({ host, lease })),
+        );
       });
       // The next in line must not be promised the slot that has just been taken.
       if (wait) await fleet.refresh([host]);
@@ -213,7 +228,9 @@ export class Acquisitions extends Part<Uses> {
     const told = await withDeadline(clock, { ms: RECORD_MS, what: "Recording a lease" }, record).catch(() => undefined);
     const shown = (lease: Lease): Lease => {
       const past = told?.get(lease.lane);
-      const notice = past ? [`This lane's last device is gone. ${past.message}`, lease.notice].filter(Boolean).join(" ") : lease.notice;
+      const notice = past
+        ? [`This lane's last device is gone. ${past.message}`, lease.notice].filter(Boolean).join(" ")
+        : lease.notice;
       return { ...lease, host: host.name, notice };
     };
     return withEachLease(outcome, shown);

@@ -18,7 +18,18 @@ import { type Barred, Paper } from "./choice/paper.ts";
 import type { Survey } from "./choice/survey.ts";
 import type { Refusals } from "./refusals.ts";
 import { findKey, putKey, storedRefusal } from "./tables/attempt-keys.ts";
-import { dropUnsent, isSameSpot, nextNumber, type PlacedLane, placementsIn, placementsOf, raiseTtl, type Spot, share, weightsOf } from "./tables/placements.ts";
+import {
+  dropUnsent,
+  isSameSpot,
+  nextNumber,
+  type PlacedLane,
+  placementsIn,
+  placementsOf,
+  raiseTtl,
+  type Spot,
+  share,
+  weightsOf,
+} from "./tables/placements.ts";
 import type { Line, Standings, WaitRecord } from "./turns/line.ts";
 import type { Waits } from "./turns/waits.ts";
 import type { UntoldEnds } from "./untold-ends.ts";
@@ -85,7 +96,14 @@ type Uses = {
 };
 
 /** One decision's readings. */
-type Scene = { transaction: Transaction; asked: Asked; learned: Learned; wait: WaitRecord | undefined; limits: Limits; untold: UntoldEndRow[] };
+type Scene = {
+  transaction: Transaction;
+  asked: Asked;
+  learned: Learned;
+  wait: WaitRecord | undefined;
+  limits: Limits;
+  untold: UntoldEndRow[];
+};
 
 type Options = { fit: Fit; paper: Paper; ahead: number };
 
@@ -125,7 +143,10 @@ export class Decisions extends Part<Uses> {
   }
 
   /** The lane has moved on, but only the key's own host can say what became of the key. */
-  async #followKey({ transaction, asked, wait }: Scene, { hostId, number, userId, lane }: AttemptKeyRow): Promise<Step> {
+  async #followKey(
+    { transaction, asked, wait }: Scene,
+    { hostId, number, userId, lane }: AttemptKeyRow,
+  ): Promise<Step> {
     const host = await transaction.db.selectFrom("hosts").select("state").where("id", "=", hostId).executeTakeFirst();
     if (hostId === null || host?.state !== "joined") return answer(rejection(KEY_HOST_REMOVED));
     const placed = { userId, lane, hostId, number };
@@ -137,7 +158,11 @@ export class Decisions extends Part<Uses> {
    * number, so that neither a lane that is used again nor two requests at once need a `vacate`.
    */
   async #followLane(scene: Scene, placed: PlacementRow, placements: PlacementRow[]): Promise<Route> {
-    const { transaction: { db }, asked, limits } = scene;
+    const {
+      transaction: { db },
+      asked,
+      limits,
+    } = scene;
     const [lanes, present] = [lanesOf(asked), this.uses.fleet.get(placed.hostId)];
     const isAlike =
       placements.length === lanes.length &&
@@ -159,7 +184,13 @@ export class Decisions extends Part<Uses> {
   }
 
   async #place(scene: Scene): Promise<Step> {
-    const { transaction: { db }, asked, learned, wait, untold } = scene;
+    const {
+      transaction: { db },
+      asked,
+      learned,
+      wait,
+      untold,
+    } = scene;
     if (learned.ticket !== undefined && wait?.id !== learned.ticket) return answer(rejection(WAIT_CANCELLED));
     // A tethered lease's command expects a new device, so it gets a notice of the lane's past and not a refusal.
     if (untold.length > 0 && !asked.terms.tethered) return { kind: "tell", untold };
@@ -196,24 +227,49 @@ export class Decisions extends Part<Uses> {
 
     const shown = new Paper();
     const barred: Barred = {};
-    for (const host of learned.refusals.keys()) if (shown.spareOn(host, fit) >= 0) barred[host.id] = shown.spareOn(host, fit) + 1;
+    for (const host of learned.refusals.keys())
+      if (shown.spareOn(host, fit) >= 0) barred[host.id] = shown.spareOn(host, fit) + 1;
     const open = fit.hosts.filter((host) => !learned.closed.has(host));
     const hosts = open.length > 0 ? open : fit.hosts.map((host) => ({ ...host, link: undefined }));
-    return this.#refuse(scene, noRoom({ ...fit, hosts }, learned.refusals, learned.eventsAfter, this.uses.clock.now()), barred);
+    return this.#refuse(
+      scene,
+      noRoom({ ...fit, hosts }, learned.refusals, learned.eventsAfter, this.uses.clock.now()),
+      barred,
+    );
   }
 
   /** `added` is how many leases the request would add to the user's placements. */
-  async #overLimit({ transaction, asked, wait, limits }: Scene, standings: Standings, added: number): Promise<Refusal | undefined> {
-    const { principal: { userId }, terms, shapes, lane } = asked;
+  async #overLimit(
+    { transaction, asked, wait, limits }: Scene,
+    standings: Standings,
+    added: number,
+  ): Promise<Refusal | undefined> {
+    const {
+      principal: { userId },
+      terms,
+      shapes,
+      lane,
+    } = asked;
     const tooLong = terms.isStock || terms.tethered ? undefined : limits.refusalOfTtl(terms.ttlMs);
     const held = (await weightsOf(transaction.db, [userId])).get(userId) ?? 0;
     const withOthers = held + standings.owedBefore({ ownerUserId: userId, lane, wait }) + added;
-    return tooLong ?? limits.refusalOf(shapes.map(({ platform }) => platform), withOthers);
+    return (
+      tooLong ??
+      limits.refusalOf(
+        shapes.map(({ platform }) => platform),
+        withOthers,
+      )
+    );
   }
 
   #optionsOf({ asked, wait }: Scene, standings: Standings): Options | { refusal: Refusal } {
     const { survey, line } = this.uses;
-    const { principal: { userId }, terms, shapes, lane } = asked;
+    const {
+      principal: { userId },
+      terms,
+      shapes,
+      lane,
+    } = asked;
     const fit = survey.fit({ shapes, on: terms.on });
     if ("refusal" in fit) return fit;
     const paper = survey.paper(laneKeyOf({ userId, lane }));
@@ -226,15 +282,24 @@ export class Decisions extends Part<Uses> {
     if (learned.refusals.size >= HOSTS_TRIED) return undefined;
     const untried = fit.hosts.filter((host) => !learned.refusals.has(host) && !learned.closed.has(host));
     // Otherwise a wait could spend every try on the same few hosts that keep their slots for others.
-    const likely = untried.filter((host) => !wait?.barred?.[host.id] || paper.spareOn(host, { ...fit, barred: wait.barred }) >= 0);
+    const likely = untried.filter(
+      (host) => !wait?.barred?.[host.id] || paper.spareOn(host, { ...fit, barred: wait.barred }) >= 0,
+    );
     const own = { laneKey: laneKeyOf({ ...asked.principal, ...asked }), present };
     const { survey } = this.uses;
-    return survey.choose(likely, fit.shapes, paper, own) ?? (likely.length < untried.length ? survey.choose(untried, fit.shapes, paper, own) : undefined);
+    return (
+      survey.choose(likely, fit.shapes, paper, own) ??
+      (likely.length < untried.length ? survey.choose(untried, fit.shapes, paper, own) : undefined)
+    );
   }
 
   /** Undefined if the database knows better than the view, and the host takes no new work. */
   async #placeOn(scene: Scene, host: HostView, fit: Fit): Promise<Route | undefined> {
-    const { transaction: { db }, asked, learned } = scene;
+    const {
+      transaction: { db },
+      asked,
+      learned,
+    } = scene;
     const number = await nextNumber(db, host.id);
     if (number === undefined) return void learned.closed.add(host);
     const placed = { userId: asked.principal.userId, lane: asked.lane, hostId: host.id, number };
@@ -259,7 +324,8 @@ export class Decisions extends Part<Uses> {
   }
 
   async #bindKey(db: Queries, { attempt, lane }: Asked, { userId, hostId, number }: PlacedLane): Promise<void> {
-    if (attempt) await putKey(db, { userId, ...attempt, lane, hostId, number, refusal: null, createdAt: this.uses.clock.now() });
+    if (attempt)
+      await putKey(db, { userId, ...attempt, lane, hostId, number, refusal: null, createdAt: this.uses.clock.now() });
   }
 
   async #refuse({ transaction, asked, wait }: Scene, outcome: RefusedOutcome, barred?: Barred): Promise<Step> {

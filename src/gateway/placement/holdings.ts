@@ -50,12 +50,18 @@ export class Holdings extends Part<Uses> {
     if (host?.link) return host;
     // If the database is away too, the host's absence is still the better reason.
     const lease = await leases.find(leaseId).catch((error: unknown) => (host ? undefined : Promise.reject(error)));
-    if (!lease && !host) throw new SimhostError("lease_not_found", `There is no lease ${leaseId}.`, "`simhost status` lists the leases.");
+    if (!lease && !host)
+      throw new SimhostError("lease_not_found", `There is no lease ${leaseId}.`, "`simhost status` lists the leases.");
     if (!lease?.ended) throw hostUnreachable(host);
-    if (principal.leaseId === leaseId) throw new SimhostError("unauthorized", `This token has ended with its lease. ${lease.ended.message}`);
+    if (principal.leaseId === leaseId)
+      throw new SimhostError("unauthorized", `This token has ended with its lease. ${lease.ended.message}`);
     if (principal.leaseId) throw beyondLeaseToken(principal.leaseId);
     if (use === "own" && lease.ownerUserId !== principal.userId)
-      throw new SimhostError("forbidden", `Lease ${leaseId} belongs to ${lease.ownerUserId}.`, "Only that user can change it.");
+      throw new SimhostError(
+        "forbidden",
+        `Lease ${leaseId} belongs to ${lease.ownerUserId}.`,
+        "Only that user can change it.",
+      );
     if (use === "own") await untoldEnds.forget(lease.ownerUserId, lease.lane, lease.ended);
     throw new EndedLease(lease, lease.ended);
   }
@@ -99,13 +105,16 @@ export class Holdings extends Part<Uses> {
   async allowTtl({ userId }: Principal, leaseId: string, ttlMs: number | undefined): Promise<void> {
     const { database, fleet, leases } = this.uses;
     if (ttlMs === undefined) return;
-    const lease = fleet.hostOfLease(leaseId)?.status?.leases.find(({ id }) => id === leaseId) ?? (await leases.find(leaseId));
+    const lease =
+      fleet.hostOfLease(leaseId)?.status?.leases.find(({ id }) => id === leaseId) ?? (await leases.find(leaseId));
     if (lease?.ownerUserId === userId && !lease.tethered && ttlMs > lease.ttlMs)
       await database.query((db) => raiseTtl(db, { userId, lane: lease.lane }, ttlMs));
   }
 
   lease(principal: Principal, leaseId: string, options?: CallOptions): Promise<Lease> {
-    return this.#ask(principal, leaseId, "read", (link) => link.call("lease", { principal, leaseId }, options)).catch(orEnded);
+    return this.#ask(principal, leaseId, "read", (link) => link.call("lease", { principal, leaseId }, options)).catch(
+      orEnded,
+    );
   }
 
   async renew(principal: Principal, leaseId: string, ttlMs: number | undefined, options?: CallOptions): Promise<Lease> {
@@ -114,7 +123,9 @@ export class Holdings extends Part<Uses> {
   }
 
   release(principal: Principal, leaseId: string, exitCode: number | undefined, options?: CallOptions): Promise<Lease> {
-    return this.#ask(principal, leaseId, "own", (link) => link.call("release", { principal, leaseId, exitCode }, options)).catch(orEnded);
+    return this.#ask(principal, leaseId, "own", (link) =>
+      link.call("release", { principal, leaseId, exitCode }, options),
+    ).catch(orEnded);
   }
 
   async cancel(principal: Principal, lane: string, options?: CallOptions): Promise<Lease> {
@@ -126,7 +137,9 @@ export class Holdings extends Part<Uses> {
       const host = fleet.get(placed.hostId);
       if (!host) throw hostUnreachable(host);
       const cancel = (): Promise<Lease | undefined> =>
-        this.#cancelOn(host, principal, lane, options).catch((error: unknown) => (hasReason(error, "lease_not_found") ? undefined : Promise.reject(error)));
+        this.#cancelOn(host, principal, lane, options).catch((error: unknown) =>
+          hasReason(error, "lease_not_found") ? undefined : Promise.reject(error),
+        );
       // A request for the lane may still be on its way there. Either it is shut out, or it has arrived by then.
       const ended = (await cancel()) ?? ((await vacancies.free([placed])) > 0 ? undefined : await cancel());
       if (ended) return ended;
@@ -135,11 +148,14 @@ export class Holdings extends Part<Uses> {
   }
 
   async #cancelOn(host: HostView, principal: Principal, lane: string, options?: CallOptions): Promise<Lease> {
-    const lease = await linkTo(host).call("cancel", { principal, lane }, options).catch((error: unknown) => {
-      if (!(error instanceof NoAnswerError || hasReason(error, "timeout"))) throw isLinkFailure(error) ? hostUnreachable(host) : error;
-      const message = `The host ${host.name} did not answer, so the request may or may not have been carried out.`;
-      throw new SimhostError("outcome_unknown", message, "Check with `simhost status` before you repeat it.");
-    });
+    const lease = await linkTo(host)
+      .call("cancel", { principal, lane }, options)
+      .catch((error: unknown) => {
+        if (!(error instanceof NoAnswerError || hasReason(error, "timeout")))
+          throw isLinkFailure(error) ? hostUnreachable(host) : error;
+        const message = `The host ${host.name} did not answer, so the request may or may not have been carried out.`;
+        throw new SimhostError("outcome_unknown", message, "Check with `simhost status` before you repeat it.");
+      });
     return this.#heard(host, lease);
   }
 
@@ -152,12 +168,22 @@ export class Holdings extends Part<Uses> {
       return inLane;
     });
     const [shape] = wait?.shapes ?? [];
-    if (!wait || !shape) throw new SimhostError("lease_not_found", `Your lane ${lane} holds no lease.`, "`simhost status` lists the lanes.");
+    if (!wait || !shape)
+      throw new SimhostError(
+        "lease_not_found",
+        `Your lane ${lane} holds no lease.`,
+        "`simhost status` lists the lanes.",
+      );
     const left = { reason: "cancelled", message: `Lane ${lane} has given up its place in the line.` };
     return leaseThatNeverWas(newId("lease"), { ...wait, shape }, wait.createdAt, left);
   }
 
-  async #ask(principal: Principal, leaseId: string, use: "own" | "read", call: (link: HostLink) => Promise<Lease>): Promise<Lease> {
+  async #ask(
+    principal: Principal,
+    leaseId: string,
+    use: "own" | "read",
+    call: (link: HostLink) => Promise<Lease>,
+  ): Promise<Lease> {
     const host = await this.hostOf(principal, leaseId, use);
     const lease = await this.onHost(host, call);
     return use === "own" ? this.#heard(host, lease) : { ...lease, host: host.name };

@@ -20,7 +20,14 @@ import type { Waits } from "./turns/waits.ts";
 /** The host that ended such a request has told of it already, as a lease. */
 const TOLD_BY_THE_HOST = ["provisioning_failed", "cancelled"];
 
-type Uses = { survey: Survey; waits: Waits; events: Events; usage: Pick<Usage, "noteRefusal">; clock: Clock; newId: NewId };
+type Uses = {
+  survey: Survey;
+  waits: Waits;
+  events: Events;
+  usage: Pick<Usage, "noteRefusal">;
+  clock: Clock;
+  newId: NewId;
+};
 
 type Refused = {
   outcome: RefusedOutcome;
@@ -39,7 +46,18 @@ export function leaseThatNeverWas(
 ): Lease {
   const { userId: ownerUserId, lane, label, shape, ttlMs = 0, tethered = false } = asked;
   const times = { createdAt: isoTime(at), lastActiveAt: isoTime(at), expiresAt: isoTime(at) };
-  return { id, lane, ownerUserId, label, shape: publicShape(shape), state: "ended", ttlMs, tethered, ...times, ended: { reason, message, hint } };
+  return {
+    id,
+    lane,
+    ownerUserId,
+    label,
+    shape: publicShape(shape),
+    state: "ended",
+    ttlMs,
+    tethered,
+    ...times,
+    ended: { reason, message, hint },
+  };
 }
 
 /** Records the fleet's refusal of a request: under its key or in its wait, in the event log, and in the usage. */
@@ -47,13 +65,29 @@ export class Refusals extends Part<Uses> {
   accountOf({ principal, shapes, terms }: Asked): Account {
     const fit = this.uses.survey.fit({ shapes, on: terms.on });
     const [resolved] = "refusal" in fit ? [] : fit.shapes;
-    return accountFor(principal.userId, shapes[0].platform, resolved?.udid === undefined ? resolved && publicShape(resolved) : undefined);
+    return accountFor(
+      principal.userId,
+      shapes[0].platform,
+      resolved?.udid === undefined ? resolved && publicShape(resolved) : undefined,
+    );
   }
 
   /** Call it under the user's lock. Returns the answer. */
-  async record(transaction: Transaction, asked: Asked, { outcome, wait, isKeyFree, barred }: Refused): Promise<RefusedOutcome> {
+  async record(
+    transaction: Transaction,
+    asked: Asked,
+    { outcome, wait, isKeyFree, barred }: Refused,
+  ): Promise<RefusedOutcome> {
     const { waits, events, usage, clock, newId } = this.uses;
-    const [{ db }, { principal: { userId }, terms, lane, shapes }] = [transaction, asked];
+    const [
+      { db },
+      {
+        principal: { userId },
+        terms,
+        lane,
+        shapes,
+      },
+    ] = [transaction, asked];
     const [attempt, account] = [isKeyFree ? asked.attempt : undefined, this.accountOf(asked)];
     const noted =
       terms.turn && isWorthATurn(outcome)
@@ -63,14 +97,27 @@ export class Refusals extends Part<Uses> {
     // A wait keeps the answer to its latest try itself, so that it is one entry however often it asks.
     if (attempt && noted && wait) await forgetKey(db, userId, attempt.key);
     else if (attempt)
-      await putKey(db, { userId, ...attempt, lane, hostId: null, number: 0, refusal: JSON.stringify(answer), createdAt: clock.now() });
+      await putKey(db, {
+        userId,
+        ...attempt,
+        lane,
+        hostId: null,
+        number: 0,
+        refusal: JSON.stringify(answer),
+        createdAt: clock.now(),
+      });
     if (wait && noted) return answer;
     if (wait) await waits.finish(transaction, wait);
     if (TOLD_BY_THE_HOST.includes(outcome.reason)) return answer;
     if (!wait) await usage.noteRefusal(transaction, account);
     const ended = { ...outcome, message: outcome.message ?? outcome.reason };
     const lease = leaseThatNeverWas(newId("lease"), { ...terms, userId, lane, shape: shapes[0] }, clock.now(), ended);
-    await events.announce(transaction, { type: "lease.refused", lease, wait: noted && waitView(noted.wait), reason: outcome.reason });
+    await events.announce(transaction, {
+      type: "lease.refused",
+      lease,
+      wait: noted && waitView(noted.wait),
+      reason: outcome.reason,
+    });
     return answer;
   }
 }

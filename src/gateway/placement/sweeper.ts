@@ -74,7 +74,11 @@ export class Sweeper extends Part<Uses> {
   givenUpOn(hostId: string): Promise<GivenUp> {
     return this.uses.database.transaction(async ({ db }) => {
       await db.updateTable("hosts").set({ heard: sql`heard + 1` }).where("id", "=", hostId).execute();
-      return db.selectFrom("given_up").select(["userId", "lane", "number as placement"]).where("hostId", "=", hostId).execute();
+      return db
+        .selectFrom("given_up")
+        .select(["userId", "lane", "number as placement"])
+        .where("hostId", "=", hostId)
+        .execute();
     });
   }
 
@@ -99,13 +103,15 @@ export class Sweeper extends Part<Uses> {
     await db.deleteFrom("given_up").where("hostId", "=", hostId).execute();
     const lanes = new Set(placed.map(laneKeyOf));
     for (const { ownerUserId: userId, lane } of await this.uses.leases.endAll(transaction, hostId, ended))
-      if (lanes.has(laneKeyOf({ userId, lane }))) await this.uses.untoldEnds.keep(db, { userId, lane, hostId: null, number: 0 }, ended);
+      if (lanes.has(laneKeyOf({ userId, lane })))
+        await this.uses.untoldEnds.keep(db, { userId, lane, hostId: null, number: 0 }, ended);
   }
 
   #placementsOn(hostIds: string[]): Promise<PlacementRow[]> {
     return this.uses.database.query(async (db) => {
       const rows: PlacementRow[] = [];
-      for (const ids of inChunks(hostIds)) rows.push(...(await db.selectFrom("placements").selectAll().where("hostId", "in", ids).execute()));
+      for (const ids of inChunks(hostIds))
+        rows.push(...(await db.selectFrom("placements").selectAll().where("hostId", "in", ids).execute()));
       return rows;
     });
   }
@@ -146,15 +152,29 @@ export class Sweeper extends Part<Uses> {
     }
   }
 
-  async #giveUp(transaction: Transaction, host: HostView, { ms: silentMs, heard }: { ms: number; heard: number }): Promise<void> {
+  async #giveUp(
+    transaction: Transaction,
+    host: HostView,
+    { ms: silentMs, heard }: { ms: number; heard: number },
+  ): Promise<void> {
     const [{ db }, { leases, untoldEnds }, ended] = [transaction, this.uses, hostLost(host.name)];
     // This changes nothing, but holds the host's row against a replica that has just heard from it.
-    const still = await db.updateTable("hosts").set({ heard }).where("id", "=", host.id).where("heard", "=", heard).executeTakeFirst();
+    const still = await db
+      .updateTable("hosts")
+      .set({ heard })
+      .where("id", "=", host.id)
+      .where("heard", "=", heard)
+      .executeTakeFirst();
     if (still.numUpdatedRows === 0n) return;
     const placements = await db.selectFrom("placements").selectAll().where("hostId", "=", host.id).execute();
     const lasting = new Set(placements.filter((one) => outlivedAfterMs(one) >= silentMs).map(({ number }) => number));
     for (const { userId, lane, hostId, number } of placements.filter((one) => !lasting.has(one.number))) {
-      await db.deleteFrom("placements").where("userId", "=", userId).where("lane", "=", lane).where("hostId", "=", hostId).execute();
+      await db
+        .deleteFrom("placements")
+        .where("userId", "=", userId)
+        .where("lane", "=", lane)
+        .where("hostId", "=", hostId)
+        .execute();
       await db.insertInto("given_up").values({ hostId, number, userId, lane }).execute();
       const [lease] = await leases.endAll(transaction, hostId, ended, { userId, lane });
       if (lease) await untoldEnds.keep(db, { userId, lane, hostId: null, number }, ended);
@@ -164,7 +184,12 @@ export class Sweeper extends Part<Uses> {
   async #prune(): Promise<void> {
     const { database, clock } = this.uses;
     for (const table of ["attempt_keys", "untold_ends"] as const) {
-      await database.query((db) => db.deleteFrom(table).where("createdAt", "<", clock.now() - HISTORY.keepMs).execute());
+      await database.query((db) =>
+        db
+          .deleteFrom(table)
+          .where("createdAt", "<", clock.now() - HISTORY.keepMs)
+          .execute(),
+      );
       await database.query((db) => trimToShares(db, { table, owner: "userId", age: "createdAt" }, HISTORY.maxRows));
     }
   }

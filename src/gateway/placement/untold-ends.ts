@@ -22,7 +22,13 @@ export class UntoldEnds extends Part<{ database: GatewayDatabase; fleet: Fleet; 
   }
 
   in(db: Queries, userId: string, lanes: string[]): Promise<UntoldEndRow[]> {
-    return db.selectFrom("untold_ends").selectAll().where("userId", "=", userId).where("lane", "in", lanes).orderBy("lane").execute();
+    return db
+      .selectFrom("untold_ends")
+      .selectAll()
+      .where("userId", "=", userId)
+      .where("lane", "in", lanes)
+      .orderBy("lane")
+      .execute();
   }
 
   /** By lane, what the user is to be told now. */

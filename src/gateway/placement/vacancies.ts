@@ -25,7 +25,8 @@ export class Vacancies extends Part<{ database: GatewayDatabase; fleet: Fleet; u
 
   async record(db: Queries, vacancies: readonly Vacancy[]): Promise<void> {
     for (const vacancy of vacancies)
-      if ((await dropVacated(db, vacancy)) && vacancy.untold) await this.uses.untoldEnds.keep(db, vacancy, vacancy.untold);
+      if ((await dropVacated(db, vacancy)) && vacancy.untold)
+        await this.uses.untoldEnds.keep(db, vacancy, vacancy.untold);
   }
 
   /** Frees those of the lanes that their hosts call vacant, and returns how many. A host that does not answer keeps its own. */

@@ -1,9 +1,9 @@
 import { sql } from "kysely";
 import type { Transaction } from "./database.ts";
 import { ACCESS } from "./migrations/access.ts";
-import { PLACEMENTS } from "./migrations/placements.ts";
 import { HISTORY } from "./migrations/history.ts";
 import { HOSTS } from "./migrations/hosts.ts";
+import { PLACEMENTS } from "./migrations/placements.ts";
 
 /** One list for SQLite and PostgreSQL, run in the order of the names. A released entry is never edited. */
 const MIGRATIONS: Record<string, string[]> = {

@@ -1,6 +1,6 @@
-import { laneOfCommand, namedLeaseId, shapeToOpen, stockSession } from "../../../agent-device/sessions.ts";
 import { INSTALLS, requireForwarded } from "../../../agent-device/commands.ts";
 import { requireOwnDevice } from "../../../agent-device/named-devices.ts";
+import { laneOfCommand, namedLeaseId, shapeToOpen, stockSession } from "../../../agent-device/sessions.ts";
 import { type Fields, type StockCommand, stockDevice, stockIdOf } from "../../../agent-device/wire.ts";
 import type { AllocatorCaller } from "../../../contract/allocator-protocol.ts";
 import { BOUNDED } from "../../../contract/daemon-protocol.ts";
@@ -68,7 +68,9 @@ export class StockCommands extends Part<Uses> {
 
   #sessionsOf({ principal }: Call): object[] {
     const own = this.uses.leases.liveOf(principal).filter(({ seat }) => !seat);
-    return own.map((lease) => stockSession(lease.lane, stockIdOf(lease), lease.shape ?? lease.request, lease.createdAt));
+    return own.map((lease) =>
+      stockSession(lease.lane, stockIdOf(lease), lease.shape ?? lease.request, lease.createdAt),
+    );
   }
 
   async #leaseFor(call: Call, request: StockCommand): Promise<LeaseRecord> {

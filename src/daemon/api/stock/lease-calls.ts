@@ -1,10 +1,5 @@
 import { allocationOf, withStartOver } from "../../../agent-device/sessions.ts";
-import {
-  type LeaseCall,
-  refusalError,
-  StockError,
-  stockLease,
-} from "../../../agent-device/wire.ts";
+import { type LeaseCall, refusalError, StockError, stockLease } from "../../../agent-device/wire.ts";
 import type { Outcome } from "../../../contract/api.ts";
 import { hasReason } from "../../../contract/errors.ts";
 import { describeShape, type ShapeRequest } from "../../../contract/shape.ts";
@@ -24,7 +19,8 @@ type Uses = { ownership: Ownership; acquisitions: Acquisitions; leases: Leases }
 export class StockLeases extends Part<Uses> {
   async allocate(call: Call, params: LeaseCall): Promise<Answer> {
     const asked = allocationOf(params);
-    if ("leaseId" in asked) return success({ reused: true, lease: stockLease(this.connected(call, asked.leaseId), params) });
+    if ("leaseId" in asked)
+      return success({ reused: true, lease: stockLease(this.connected(call, asked.leaseId), params) });
     const { lane, shape } = asked;
     const reused = this.uses.ownership.inLane(call.principal, lane) !== undefined;
     const lease = await this.acquire(call, { lane, shape, ttlMs: params.ttlMs }, ALLOCATE_WAIT_MS);

@@ -1,9 +1,9 @@
-import { appNotUploaded } from "../../../agent-device/sessions.ts";
 import { createReadStream } from "node:fs";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { addAbortSignal } from "node:stream";
 import * as z from "zod";
 import { downloadedAppName, urlSourceIn } from "../../../agent-device/install-source.ts";
+import { appNotUploaded } from "../../../agent-device/sessions.ts";
 import type { Principal } from "../../../contract/api.ts";
 import type { DeviceAccess } from "../../../contract/device.ts";
 import { SimhostError } from "../../../contract/errors.ts";

@@ -96,7 +96,10 @@ function unitedCatalog(hosts: HostView[], { platform }: ShapeRequest): PlatformC
   const failing = all.find(({ problem }) => problem?.reason === "inventory_unavailable") ?? all[0];
   const problem = { reason: "platform_unavailable", message: `No host of the fleet runs ${platform} devices.` };
   if (usable.length === 0) return failing ?? { platform, available: false, problem, models: [], runtimes: [] };
-  const byName = Map.groupBy(usable.flatMap(({ models }) => models), ({ name }) => name);
+  const byName = Map.groupBy(
+    usable.flatMap(({ models }) => models),
+    ({ name }) => name,
+  );
   const models = [...byName].map(([name, same]) => ({
     id: same[0]?.id ?? name,
     name,
@@ -118,9 +121,17 @@ function whyNoneFits(hosts: HostView[], shapes: ShapeRequest[]): Refusal {
 }
 
 function noSuchHost(hosts: HostView[], name: string): Refusal {
-  const nearest = nearestNames(name, hosts.map((host) => host.name), 3);
+  const nearest = nearestNames(
+    name,
+    hosts.map((host) => host.name),
+    3,
+  );
   const suggestion = nearest.length > 0 ? ` The nearest are ${nearest.join(", ")}.` : "";
-  return { reason: "host_not_found", message: `The fleet has no host named ${name}.${suggestion}`, hint: "`simhost status` lists the hosts." };
+  return {
+    reason: "host_not_found",
+    message: `The fleet has no host named ${name}.${suggestion}`,
+    hint: "`simhost status` lists the hosts.",
+  };
 }
 
 const NO_HOSTS: Refusal = {

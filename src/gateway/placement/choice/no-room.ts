@@ -35,14 +35,28 @@ function whyFull(hosts: HostView[], { shapes }: Fit): Pick<Refusal, "message" | 
   if (hosts.some((host) => shown.spareOn(host, { shapes }) >= 0))
     return { message: "The free slots go to those who are ahead in the line.", hint: "Ask again later" };
   if (shapes[0]?.udid !== undefined) return { message: `${shapes[0].udid} is leased.` };
-  const where = hosts.length === 1 ? `the host ${hosts[0]?.name}` : `each of the ${hosts.length} hosts that could run this`;
-  return { message: shapes.length > 1 ? `Too few slots are free for all ${shapes.length} devices on ${where}.` : `Every slot is taken on ${where}.` };
+  const where =
+    hosts.length === 1 ? `the host ${hosts[0]?.name}` : `each of the ${hosts.length} hosts that could run this`;
+  return {
+    message:
+      shapes.length > 1
+        ? `Too few slots are free for all ${shapes.length} devices on ${where}.`
+        : `Every slot is taken on ${where}.`,
+  };
 }
 
-function waitingFor(hosts: HostView[], fit: Fit, said: string | undefined, eventsAfter: number, now: number): RefusedOutcome {
+function waitingFor(
+  hosts: HostView[],
+  fit: Fit,
+  said: string | undefined,
+  eventsAfter: number,
+  now: number,
+): RefusedOutcome {
   const wanted = fit.shapes.map(({ platform }) => platform);
   const named = hosts.slice(0, MAX_NAMED_BLOCKERS);
-  const holders = named.map((host) => (host.status?.leases ?? []).filter(({ shape }) => isInTheWay(host, shape.platform, wanted)));
+  const holders = named.map((host) =>
+    (host.status?.leases ?? []).filter(({ shape }) => isInTheWay(host, shape.platform, wanted)),
+  );
   // One of each host's first, so that a cut list still names every host that it can.
   const leases = holders
     .flatMap((own) => own.map((lease, round) => ({ lease, round })))
@@ -64,18 +78,30 @@ function waitingFor(hosts: HostView[], fit: Fit, said: string | undefined, event
 
 /** For hosts of which none was asked, and none is merely full. */
 function whyUnavailable({ hosts, shapes }: Fit): Refusal {
-  const platforms = hosts.filter(isAskable).flatMap(({ status }) => shapes.flatMap(({ platform }) => status?.capacity.platforms[platform] ?? []));
+  const platforms = hosts
+    .filter(isAskable)
+    .flatMap(({ status }) => shapes.flatMap(({ platform }) => status?.capacity.platforms[platform] ?? []));
   const problem = platforms.find(({ unavailable }) => unavailable)?.unavailable;
   if (problem) return { ...problem, retryAfterMs: RETRY_AFTER_MS };
   const away = hosts.find(({ isDraining }) => !isDraining);
   if (away) return { ...toProblem(hostUnreachable(away)), retryAfterMs: RETRY_AFTER_MS };
   const which = hosts.length === 1 ? `The host ${hosts[0]?.name} is` : "Every host that could run this is";
   const hint = "Ask again shortly, or use --wait.";
-  return { reason: "service_restarting", message: `${which} drained, and takes no new lease.`, hint, retryAfterMs: DRAINED_RETRY_MS };
+  return {
+    reason: "service_restarting",
+    message: `${which} drained, and takes no new lease.`,
+    hint,
+    retryAfterMs: DRAINED_RETRY_MS,
+  };
 }
 
 /** `refusals` are those of the hosts that were asked. What time cures soonest is the answer. */
-export function noRoom(fit: Fit, refusals: Map<HostView, RefusedOutcome>, eventsAfter: number, now: number): RefusedOutcome {
+export function noRoom(
+  fit: Fit,
+  refusals: Map<HostView, RefusedOutcome>,
+  eventsAfter: number,
+  now: number,
+): RefusedOutcome {
   const isFull = (host: HostView): boolean =>
     refusals.has(host) ? refusals.get(host)?.reason === "simulator_capacity" : isOnlyFull(host, fit) && !fit.isTooLarge;
   const isLent = fit.shapes[0]?.udid !== undefined && refusals.size > 0;
@@ -90,9 +116,12 @@ export function noRoom(fit: Fit, refusals: Map<HostView, RefusedOutcome>, events
     const said = knowing && refusals.get(knowing)?.message?.split(/(?<=\.) /)[0];
     return waitingFor(full, fit, said, eventsAfter, now);
   }
-  const soonness = ([, { retryAfterMs }]: [HostView, RefusedOutcome]): number => retryAfterMs ?? Number.MAX_SAFE_INTEGER;
+  const soonness = ([, { retryAfterMs }]: [HostView, RefusedOutcome]): number =>
+    retryAfterMs ?? Number.MAX_SAFE_INTEGER;
   const [best] = [...refusals].sort((a, b) => soonness(a) - soonness(b));
   if (best) return asFleets(best[1], best[0], eventsAfter);
   const refusal = whyUnavailable(fit);
-  return refusal.reason === "pressure" ? refusedOutcome(refusal, { leases: [], heavy: [] }, eventsAfter, now) : rejection(refusal);
+  return refusal.reason === "pressure"
+    ? refusedOutcome(refusal, { leases: [], heavy: [] }, eventsAfter, now)
+    : rejection(refusal);
 }

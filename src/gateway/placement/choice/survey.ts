@@ -1,8 +1,8 @@
 import type { Refusal } from "../../../contract/allocator-protocol.ts";
+import { toProblem } from "../../../contract/errors.ts";
 import { RETRY_AFTER_MS } from "../../../contract/refusals.ts";
 import type { ShapeRequest } from "../../../contract/shape.ts";
 import type { Clock } from "../../../system/async/clock.ts";
-import { toProblem } from "../../../contract/errors.ts";
 import { Part } from "../../../system/part.ts";
 import type { Fleet, HostView } from "../../hosts/fleet.ts";
 import { laneKeyOf } from "../asked.ts";
@@ -42,7 +42,9 @@ export class Survey extends Part<{ fleet: Fleet; clock: Clock; random: () => num
 
   /** Whether the host has reported a lease in the lane, or this replica is asking it for one. */
   isInUse(host: HostView, laneKey: string): boolean {
-    return this.#shows(host, laneKey) || [...this.#sent].some((one) => one.host === host && one.lanes.includes(laneKey));
+    return (
+      this.#shows(host, laneKey) || [...this.#sent].some((one) => one.host === host && one.lanes.includes(laneKey))
+    );
   }
 
   /** The request takes room on paper until the result is disposed of, or its host reports the lease. */
@@ -56,7 +58,10 @@ export class Survey extends Part<{ fleet: Fleet; clock: Clock; random: () => num
     const hosts = fleet.all();
     const fit = fitOf(hosts, wanted);
     if (!("refusal" in fit) || !fit.unheard) return fit;
-    const mayYetFit = wanted.on !== undefined || clock.monotonic() - this.#startedAt < LINKING_MS || hosts.every(({ status }) => !status);
+    const mayYetFit =
+      wanted.on !== undefined ||
+      clock.monotonic() - this.#startedAt < LINKING_MS ||
+      hosts.every(({ status }) => !status);
     return mayYetFit ? { refusal: { ...toProblem(hostUnreachable(fit.unheard)), retryAfterMs: RETRY_AFTER_MS } } : fit;
   }
 
@@ -71,7 +76,12 @@ export class Survey extends Part<{ fleet: Fleet; clock: Clock; random: () => num
    * The best of the hosts that have room: one with a warm device of the shape, then one that has booted it before,
    * then the one with most room. Among those as warm as any, `present` is kept, since the lane is there already.
    */
-  choose(hosts: HostView[], shapes: ShapeRequest[], paper: Paper, own: { laneKey: string; present?: HostView }): HostView | undefined {
+  choose(
+    hosts: HostView[],
+    shapes: ShapeRequest[],
+    paper: Paper,
+    own: { laneKey: string; present?: HostView },
+  ): HostView | undefined {
     const keys = shapes.map(shapeKeyOf);
     const taking = Map.groupBy(this.#unreported(own.laneKey), ({ host }) => host);
     let best: { host: HostView; score: number[] } | undefined;

@@ -7,7 +7,12 @@ import type { Queries } from "../../store/database.ts";
 import type { AttemptKeyRow } from "../../store/tables.ts";
 
 export function findKey(db: Queries, userId: string, key: string): Promise<AttemptKeyRow | undefined> {
-  return db.selectFrom("attempt_keys").selectAll().where("userId", "=", userId).where("key", "=", key).executeTakeFirst();
+  return db
+    .selectFrom("attempt_keys")
+    .selectAll()
+    .where("userId", "=", userId)
+    .where("key", "=", key)
+    .executeTakeFirst();
 }
 
 export async function putKey(db: Queries, row: AttemptKeyRow): Promise<void> {
@@ -24,5 +29,8 @@ export async function forgetKey(db: Queries, userId: string, key: string): Promi
 
 export function storedRefusal(key: string, json: string): RefusedOutcome {
   const message = `The attempt key ${key} was used before, but the gateway cannot read its stored answer.`;
-  return readStored(refusedOutcomeSchema, json) ?? rejection({ reason: "key_unreadable", message, hint: "Ask again with a new key." });
+  return (
+    readStored(refusedOutcomeSchema, json) ??
+    rejection({ reason: "key_unreadable", message, hint: "Ask again with a new key." })
+  );
 }

@@ -68,7 +68,11 @@ export async function share(db: Queries, { hostId, number, isShared }: Placement
 }
 
 /** Commit it before the host hears of the longer limit. */
-export async function raiseTtl(db: Queries, { userId, lane }: Pick<PlacedLane, "userId" | "lane">, ttlMs: number): Promise<void> {
+export async function raiseTtl(
+  db: Queries,
+  { userId, lane }: Pick<PlacedLane, "userId" | "lane">,
+  ttlMs: number,
+): Promise<void> {
   await db
     .updateTable("placements")
     .set({ ttlMs })

@@ -16,7 +16,16 @@ const IDLE_LOOK_MS = 5000;
 const PLACED_LAPSE_MS = LAPSE_MS + 20_000;
 const LAPSED_AT_ONCE = 200;
 
-type Uses = { database: GatewayDatabase; fleet: Fleet; events: Events; survey: Survey; line: Line; waits: Waits; loops: Loops; clock: Clock };
+type Uses = {
+  database: GatewayDatabase;
+  fleet: Fleet;
+  events: Events;
+  survey: Survey;
+  line: Line;
+  waits: Waits;
+  loops: Loops;
+  clock: Clock;
+};
 
 type Counted = Pick<WaitRow, "id" | "asks">;
 
@@ -71,15 +80,19 @@ export class Attendance extends Part<Uses> {
 
   async #take(): Promise<void> {
     const { database, survey, line, waits, clock } = this.uses;
-    const standings = await database.query((db) => line.read(db)).catch((error: unknown) => {
-      // Nobody could ask while the database was away.
-      this.#asking.note([], 0);
-      throw error;
-    });
+    const standings = await database
+      .query((db) => line.read(db))
+      .catch((error: unknown) => {
+        // Nobody could ask while the database was away.
+        this.#asking.note([], 0);
+        throw error;
+      });
     const now = clock.monotonic();
     this.#isAnyoneWaiting = standings.asking.length > 0;
     this.#asking.note(standings.asking, now);
-    const silent = standings.asking.filter((wait) => this.#asking.of(wait, now) >= (wait.isPlaced ? PLACED_LAPSE_MS : LAPSE_MS));
+    const silent = standings.asking.filter(
+      (wait) => this.#asking.of(wait, now) >= (wait.isPlaced ? PLACED_LAPSE_MS : LAPSE_MS),
+    );
     if (silent.length > 0)
       await database.transaction(async (transaction) => {
         for (const wait of silent.slice(0, LAPSED_AT_ONCE)) await waits.lapse(transaction, wait);
@@ -88,7 +101,9 @@ export class Attendance extends Part<Uses> {
     const due = line.serve(present, survey.paper(), true).slice(0, CALLED_AT_ONCE);
     // A wait that was refused a moment after its call is not called again at once.
     const called = due.filter(
-      (wait) => wait.calledAtAsk < wait.asks && (wait.calledAtAsk !== wait.asks - 1 || wait.asks === 1 || this.#asking.of(wait, now) >= ATTENDANCE_MS),
+      (wait) =>
+        wait.calledAtAsk < wait.asks &&
+        (wait.calledAtAsk !== wait.asks - 1 || wait.asks === 1 || this.#asking.of(wait, now) >= ATTENDANCE_MS),
     );
     if (called.length > 0) await this.#call(called);
   }
@@ -111,14 +126,17 @@ export class Attendance extends Part<Uses> {
 
   async #forgetLapsed(): Promise<void> {
     const { database, clock } = this.uses;
-    const lapsed = await database.query((db) => db.selectFrom("waits").select(["id", "asks"]).where("isLapsed", "=", 1).execute());
+    const lapsed = await database.query((db) =>
+      db.selectFrom("waits").select(["id", "asks"]).where("isLapsed", "=", 1).execute(),
+    );
     const now = clock.monotonic();
     this.#lapsed.note(lapsed, now);
     const old = lapsed.filter((wait) => this.#lapsed.of(wait, now) >= KEEP_TICKET_MS);
     if (old.length === 0) return;
     await database.transaction(async ({ db, lock }) => {
       await lock(WAITS_LOCK);
-      for (const { id, asks } of old) await db.deleteFrom("waits").where("id", "=", id).where("asks", "=", asks).execute();
+      for (const { id, asks } of old)
+        await db.deleteFrom("waits").where("id", "=", id).where("asks", "=", asks).execute();
     });
   }
 }

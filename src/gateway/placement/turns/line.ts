@@ -26,7 +26,18 @@ const latestTrySchema = z.object({
 });
 export type LatestTry = z.infer<typeof latestTrySchema>;
 
-export const WAIT_COLUMNS = ["id", "userId", "lane", "arrival", "rank", "timesPassed", "isLapsed", "asks", "calledAtAsk", "latestTry"] as const;
+export const WAIT_COLUMNS = [
+  "id",
+  "userId",
+  "lane",
+  "arrival",
+  "rank",
+  "timesPassed",
+  "isLapsed",
+  "asks",
+  "calledAtAsk",
+  "latestTry",
+] as const;
 type Columns = Pick<WaitRow, (typeof WAIT_COLUMNS)[number]>;
 
 export type WaitRecord = Omit<Columns, "latestTry"> & LatestTry & { ownerUserId: string; isPlaced: boolean };
@@ -35,7 +46,11 @@ export type WaitRecord = Omit<Columns, "latestTry"> & LatestTry & { ownerUserId:
 type Place = { ownerUserId: string; lane: string; wait?: WaitRecord };
 
 /** A wait that cannot be read only loses its place. */
-export function waitFrom({ latestTry, placedLane, ...row }: Columns & { placedLane?: string | null }): WaitRecord | undefined {
+export function waitFrom({
+  latestTry,
+  placedLane,
+  ...row
+}: Columns & { placedLane?: string | null }): WaitRecord | undefined {
   const stored = readStored(latestTrySchema, latestTry);
   return stored && { ...row, ...stored, ownerUserId: row.userId, isPlaced: Boolean(placedLane) };
 }

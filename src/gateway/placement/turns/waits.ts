@@ -24,13 +24,23 @@ export type RefusedTry = { outcome: RefusedOutcome; account: Account; attempt?: 
 /** Every change to a wait. Each runs inside the caller's transaction. */
 export class Waits extends Part<Uses> {
   async find(db: Queries, userId: string, by: "id" | "lane", value: string): Promise<WaitRecord | undefined> {
-    const row = await db.selectFrom("waits").select(WAIT_COLUMNS).where("userId", "=", userId).where(by, "=", value).executeTakeFirst();
+    const row = await db
+      .selectFrom("waits")
+      .select(WAIT_COLUMNS)
+      .where("userId", "=", userId)
+      .where(by, "=", value)
+      .executeTakeFirst();
     return row && waitFrom(row);
   }
 
   /** The answer to a wait's latest try, if that try had this key. */
   answerTo(db: Queries, userId: string, key: string): Promise<Pick<WaitRow, "fingerprint" | "refusal"> | undefined> {
-    return db.selectFrom("waits").select(["fingerprint", "refusal"]).where("userId", "=", userId).where("key", "=", key).executeTakeFirst();
+    return db
+      .selectFrom("waits")
+      .select(["fingerprint", "refusal"])
+      .where("userId", "=", userId)
+      .where("key", "=", key)
+      .executeTakeFirst();
   }
 
   /** A ticket counts only for its own user and lane. Without one, a request joins a wait that is still asking in its lane. */
@@ -68,7 +78,17 @@ export class Waits extends Part<Uses> {
       barred,
     };
     const { id, arrival, rank, timesPassed, calledAtAsk } = place;
-    const columns = { id, userId: principal.userId, lane, arrival, rank, timesPassed, calledAtAsk, isLapsed: 0, asks: place.asks + 1 };
+    const columns = {
+      id,
+      userId: principal.userId,
+      lane,
+      arrival,
+      rank,
+      timesPassed,
+      calledAtAsk,
+      isLapsed: 0,
+      asks: place.asks + 1,
+    };
     const wait = { ...columns, ...latestTry, ownerUserId: principal.userId, isPlaced: false };
     const ahead = (await line.read(db)).aheadOf({ ...wait, wait }).length;
     const answer = withTurn(outcome, { ticket: id, ahead });
@@ -79,7 +99,11 @@ export class Waits extends Part<Uses> {
       fingerprint: attempt?.fingerprint ?? null,
       refusal: JSON.stringify(answer),
     };
-    await db.insertInto("waits").values(row).onConflict((conflict) => conflict.column("id").doUpdateSet(row)).execute();
+    await db
+      .insertInto("waits")
+      .values(row)
+      .onConflict((conflict) => conflict.column("id").doUpdateSet(row))
+      .execute();
     if (before) await this.#countTime(transaction, before, account);
     if (before?.isLapsed) await events.announce(transaction, { type: "turn.resumed", wait: waitView(wait) });
     if (!before || before.isLapsed) await transaction.notify("waits");
@@ -97,7 +121,12 @@ export class Waits extends Part<Uses> {
     if (passed.length > 0)
       await db.updateTable("waits").set({ timesPassed: sql`"timesPassed" + 1` }).where("id", "in", passed).execute();
     const rank = await this.#nextNumber(db);
-    await db.updateTable("waits").set({ rank }).where("userId", "=", userId).where("arrival", ">", wait.arrival).execute();
+    await db
+      .updateTable("waits")
+      .set({ rank })
+      .where("userId", "=", userId)
+      .where("arrival", ">", wait.arrival)
+      .execute();
     await db.deleteFrom("waits").where("id", "=", id).execute();
     await this.#countTime(transaction, wait, account);
   }
@@ -105,7 +134,11 @@ export class Waits extends Part<Uses> {
   /** Ends a wait that was not served. */
   async finish(transaction: Transaction, wait: WaitRecord): Promise<void> {
     await transaction.lock(WAITS_LOCK);
-    const gone = await transaction.db.deleteFrom("waits").where("id", "=", wait.id).returning("isLapsed").executeTakeFirst();
+    const gone = await transaction.db
+      .deleteFrom("waits")
+      .where("id", "=", wait.id)
+      .returning("isLapsed")
+      .executeTakeFirst();
     if (gone?.isLapsed === 0) await this.uses.events.announce(transaction, { type: "turn.left", wait: waitView(wait) });
   }
 
@@ -132,7 +165,12 @@ export class Waits extends Part<Uses> {
     const inLane = await this.find(db, userId, "lane", lane);
     if (inLane && !inLane.isLapsed) return inLane;
     await db.deleteFrom("waits").where("userId", "=", userId).where("lane", "=", lane).execute();
-    const own = await db.selectFrom("waits").select(["id", "isLapsed"]).where("userId", "=", userId).orderBy("arrival").execute();
+    const own = await db
+      .selectFrom("waits")
+      .select(["id", "isLapsed"])
+      .where("userId", "=", userId)
+      .orderBy("arrival")
+      .execute();
     if (own.length >= MAX_WAITS_PER_USER) {
       const givesWay = own.find(({ isLapsed }) => isLapsed);
       if (!givesWay) return undefined;
@@ -151,6 +189,7 @@ export class Waits extends Part<Uses> {
   async #countTime(transaction: Transaction, wait: WaitRecord, account: Account): Promise<void> {
     const until = this.uses.clock.now();
     const from = Math.min(until, Math.max(wait.askedAt, until - LAPSE_MS));
-    if (!wait.isLapsed) await this.uses.usage.noteWait(transaction, account, { from, until }, Math.min(from, wait.createdAt));
+    if (!wait.isLapsed)
+      await this.uses.usage.noteWait(transaction, account, { from, until }, Math.min(from, wait.createdAt));
   }
 }
