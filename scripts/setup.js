@@ -6,6 +6,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 
 import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { becomeNode, findNode } from "../bin/node24.js";
+import { CONDA_POSTGRES, findPostgres } from "./postgres.js";
 
 const STEP_TIMEOUT_MS = 20 * 60_000;
 
@@ -72,6 +73,26 @@ function unpackNginx() {
     );
 }
 
+/** Debian's package would make a cluster and serve it on port 5432, unless this file says otherwise while it is installed. */
+function installDebiansPostgres() {
+  const setting = "/etc/postgresql-common/createcluster.d/simhost-tests.conf";
+  const [file, ...words] = [...asRoot, "env"];
+  const write = 'mkdir -p "$(dirname "$0")" && echo "create_main_cluster = false" > "$0"';
+  if (!succeeds(aptFile, [...aptGet, "--version"]) || !succeeds(file, [...words, "sh", "-c", write, setting])) return;
+  succeeds(aptFile, [...aptGet, "update"]);
+  succeeds(aptFile, [...aptGet, "install", "-y", "--no-install-recommends", "postgresql"]);
+  succeeds(file, [...words, "rm", setting]);
+}
+
+function installPostgres() {
+  console.error("Installing PostgreSQL...");
+  installDebiansPostgres();
+  const fromCondaForge = ["create", "-y", "-p", CONDA_POSTGRES, "--override-channels", "-c", "conda-forge"];
+  if (findPostgres() || succeeds("micromamba", [...fromCondaForge, "postgresql"])) return;
+  console.error("The gateway's tests need PostgreSQL's `initdb` and `postgres` on the PATH, or micromamba to get them.");
+  process.exit(1);
+}
+
 const script = process.argv.slice(2);
 const findBrowser = 'import("./dist/drivers/web/browser.js").then(({ findBrowser }) => findBrowser(null))';
 
@@ -85,5 +106,6 @@ if (script[0] === "scripts/check.ts" && !succeeds("adb", ["version"]))
 if (script[0] === "scripts/check.ts" && !succeeds("chromedriver", ["--version"]))
   installTool("chromium-driver", "chromedriver", "One test is skipped without chromedriver", { isOptional: true });
 if (script[0] === "scripts/check.ts" && !succeeds("nginx", ["-v"])) unpackNginx();
+if (script[0] === "scripts/check.ts" && !findPostgres()) installPostgres();
 
 if (script.length > 0) becomeNode(node, script, env);

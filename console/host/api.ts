@@ -35,7 +35,7 @@ export function explain(error: unknown): string {
 
 /** Whether the error says only that the host was away, which stops being true when it is back. */
 export function isOutage(error: unknown): boolean {
-  return !(error instanceof ApiError) || error.reason === "service_restarting";
+  return !(error instanceof ApiError) || ["service_restarting", "database_unavailable"].includes(error.reason ?? "");
 }
 
 /** People paste either the token or the whole invitation. */

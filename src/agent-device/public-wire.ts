@@ -83,6 +83,7 @@ const STOCK_CODES: Record<string, [code: string, status: number]> = {
   platform_unavailable: ["UNSUPPORTED_PLATFORM", 409],
   simulator_capacity: ["DEVICE_IN_USE", 409],
   service_restarting: ["COMMAND_FAILED", 503],
+  database_unavailable: ["COMMAND_FAILED", 503],
   placement_closed: ["COMMAND_FAILED", 421],
   host_unreachable: ["COMMAND_FAILED", 503],
   outcome_unknown: ["COMMAND_FAILED", 502],
@@ -95,6 +96,7 @@ const RETRIABLE = [
   "booting",
   "service_restarting",
   "host_unreachable",
+  "database_unavailable",
   "inventory_unavailable",
   "too_many_requests",
 ];

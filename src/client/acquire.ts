@@ -14,7 +14,7 @@ import { withNewerFields } from "../contract/protocol.ts";
 import { describeShape } from "../contract/shape.ts";
 import { systemClock } from "../system/async/clock.ts";
 import { randomId } from "../system/ids.ts";
-import { type HostApi, patiently, TRANSIENT, waitForEvent } from "./host-api.ts";
+import { CLOSED_FOR_NOW, type HostApi, patiently, TRANSIENT, waitForEvent } from "./host-api.ts";
 import { Place } from "./place.ts";
 
 /** For how long a request is repeated, with the same attempt key, after its answer was lost. */
@@ -114,7 +114,7 @@ async function decisionOn(
     asking.acquire({ ...request, ...newer }, signal);
   // A host from before there were turns serves whoever asks first.
   const outcome = await (turn ? withNewerFields<Pick<AcquireRequest, "turn">, Outcome>({ turn }, ask) : ask({}));
-  if (outcome.outcome === "rejected" && outcome.reason === "service_restarting" && outcome.retryAfterMs === undefined)
+  if (outcome.outcome === "rejected" && CLOSED_FOR_NOW.includes(outcome.reason) && outcome.retryAfterMs === undefined)
     throw SimhostError.from(outcome);
   return outcome;
 }
@@ -164,7 +164,7 @@ async function keepAsking(
     } catch (error) {
       if (signal?.aborted || !hasReason(error, ...TRANSIENT)) throw error;
       if (waitMs > 0) return waitingFor(error, BRIEF_RETRY_MS);
-      if (error.reason === "service_restarting") return { outcome: "rejected", ...toProblem(error) };
+      if (CLOSED_FOR_NOW.includes(error.reason)) return { outcome: "rejected", ...toProblem(error) };
       throw error;
     }
     place.note(host, "turn" in outcome ? outcome.turn?.ticket : undefined);

@@ -34,12 +34,15 @@ export interface HostApi {
   events(after: number | undefined, signal: AbortSignal): AsyncIterable<HostEvent>;
 }
 
+/** The host or the gateway answered, but cannot decide just now. */
+export const CLOSED_FOR_NOW = ["service_restarting", "database_unavailable"];
+
 /** After a failure with one of these reasons, the same call may be made again. */
 export const TRANSIENT = [
   "host_unreachable",
   "host_not_running",
   "connection_lost",
-  "service_restarting",
+  ...CLOSED_FOR_NOW,
   "too_many_requests",
   "timeout",
 ];
@@ -68,7 +71,7 @@ export async function patiently<T>(
     try {
       return await call();
     } catch (error) {
-      if (hasReason(error, "connection_lost", "service_restarting", "too_many_requests"))
+      if (hasReason(error, "connection_lost", ...CLOSED_FOR_NOW, "too_many_requests"))
         giveUpAt ??= performance.now() + Math.max(forMs, ifBegunMs);
       if (hostWasUp) giveUpAt ??= performance.now() + forMs;
       if (!hasReason(error, ...TRANSIENT) || signal?.aborted || performance.now() >= (giveUpAt ?? 0)) throw error;

@@ -48,7 +48,7 @@ export class Output {
   failure(problem: Problem, passing: string[] = []): number {
     if (this.isJson) this.result({ outcome: "rejected", ...problem }, "");
     else this.note(lines([`simhost: ${problem.message}`, problem.hint]));
-    if (passing.includes(problem.reason)) return EXIT.tryAgain;
+    if (passing.includes(problem.reason) || problem.reason === "database_unavailable") return EXIT.tryAgain;
     return BAD_INPUT.includes(problem.reason) ? EXIT.usage : EXIT.refused;
   }
 }

@@ -18,6 +18,7 @@ import {
   wakeService,
 } from "../../supervisor/service/manager.ts";
 import { systemClock, withDeadline } from "../../system/async/clock.ts";
+import { succeeds } from "../../system/async/succeeds.ts";
 import { readIfPresent, writeJsonFile } from "../../system/fs/files.ts";
 import { terminate } from "../../system/process/processes.ts";
 
@@ -93,9 +94,15 @@ export async function installGatewayService(home: Home): Promise<InstalledServic
   requireManager(home, GATEWAY_SERVICE);
   databaseUrlFromEnvironment();
   // Nothing would restart a gateway that was started by hand, so the service takes its place.
-  await stopGateway(home);
-  await adoptDatabase(home);
-  const service = await installService(home, GATEWAY_SERVICE);
+  const wasRunning = await stopGateway(home);
+  const service = await adoptDatabase(home)
+    .then(() => installService(home, GATEWAY_SERVICE))
+    .catch(async (error: unknown) => {
+      // It goes on as it was, with the database that it has saved.
+      delete process.env.SIMHOST_DATABASE_URL;
+      if (wasRunning) await succeeds(startInBackground(home));
+      throw error;
+    });
   const { url, caFile } = await awaitService(home);
   return { ...service, url, caFile };
 }

@@ -1,0 +1,263 @@
+import { join } from "node:path";
+import { sql } from "kysely";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { Audit, OWNER } from "../../src/gateway/access/audit.ts";
+import { BrowserSecrets } from "../../src/gateway/access/browser-secrets.ts";
+import { Credentials } from "../../src/gateway/access/credentials.ts";
+import { Expiries } from "../../src/gateway/access/expiries.ts";
+import { Fences } from "../../src/gateway/access/fences.ts";
+import { identityIn } from "../../src/gateway/access/identity.ts";
+import { Replicas } from "../../src/gateway/access/replicas.ts";
+import { TokenChanges } from "../../src/gateway/access/token-changes.ts";
+import { Fleet } from "../../src/gateway/hosts/fleet.ts";
+import { databaseUnavailable } from "../../src/gateway/store/database.ts";
+import { openPostgres } from "../../src/gateway/store/postgres.ts";
+import { openSqlite } from "../../src/gateway/store/sqlite.ts";
+import { systemClock } from "../../src/system/async/clock.ts";
+import { deferred } from "../../src/system/async/deferred.ts";
+import { clearScratch, scratchDir } from "../support/commands.ts";
+import { query, TestPostgres } from "../support/postgres.ts";
+
+const DAY_MS = 24 * 3_600_000;
+const NEVER = new AbortController().signal;
+const postgres = TestPostgres.shared();
+
+async function opened(pending) {
+  const database = await pending;
+  onTestFinished(() => database.close());
+  return database;
+}
+
+/** Each gives the function that opens one and the same new database. */
+const DATABASES = {
+  SQLite() {
+    const dir = scratchDir();
+    onTestFinished(() => void clearScratch(dir));
+    return () => opened(openSqlite(join(dir, "gateway.db")));
+  },
+  async PostgreSQL() {
+    const url = await postgres.newDatabase();
+    return () => opened(openPostgres(url));
+  },
+};
+
+/** The parts of one replica, with no loops, on a clock that the test can move on. */
+function partsOn(database, id = "one") {
+  const time = { aheadMs: 0 };
+  const clock = {
+    ...systemClock,
+    now: () => Date.now() + time.aheadMs,
+    monotonic: () => performance.now() + time.aheadMs,
+  };
+  const [events, fleet] = [[], new Fleet({ clock, onError: () => {} })];
+  const audit = new Audit({ database, clock, keepDays: () => 90 });
+  const credentials = new Credentials({ database, clock, fleetId: "fleet" });
+  const replicas = new Replicas({ database, clock, own: { id }, tokensVersion: () => credentials.version });
+  const fences = new Fences({ credentials, fleet, clock });
+  const announce = async (_transaction, event) => events.push(event.type);
+  return {
+    ...{ time, events, fleet, audit, credentials, replicas, fences },
+    tokens: new TokenChanges({ database, credentials, replicas, fences, audit, clock }),
+    expiries: new Expiries({ database, credentials, audit, clock, announce }),
+    secrets: new BrowserSecrets({ database, credentials, clock }),
+  };
+}
+
+describe.for(Object.keys(DATABASES))("on %s", (kind) => {
+  test("a transaction commits whole and is then heard, or leaves nothing", async () => {
+    const database = await (await DATABASES[kind]())();
+    const write = (name, finish) =>
+      database.transaction(async ({ db, notify }) => {
+        await db.insertInto("facts").values({ name, value: "" }).execute();
+        await notify("hosts");
+        finish();
+      });
+    const names = () => database.query((db) => db.selectFrom("facts").select("name").execute());
+    let heard = null;
+    database.listen("hosts", async () => (heard = await names()));
+
+    await expect(write("lost", () => expect.fail("on purpose"))).rejects.toThrow("on purpose");
+    await write("kept", () => {});
+
+    await expect.poll(() => heard).toEqual([{ name: "kept" }]);
+    await expect(write("kept", () => {})).rejects.not.toMatchObject({ reason: "database_unavailable" });
+  });
+
+  test("a release opens a database that a later one has added to", async () => {
+    const open = await DATABASES[kind]();
+    const later = await open();
+    await later.query((db) => sql`ALTER TABLE credentials ADD COLUMN team TEXT`.execute(db));
+    await later.query((db) => db.insertInto("migrations").values({ name: "999 teams" }).execute());
+
+    const { tokens, credentials } = partsOn(await open());
+
+    expect(credentials.authenticate((await tokens.create("alice", {})).token).userId).toBe("alice");
+  });
+
+  test("a token is made, used, rotated and revoked, and the audit tells of it", async () => {
+    const { tokens, credentials, audit } = partsOn(await (await DATABASES[kind]())());
+    const first = await tokens.create("Alice", { role: "viewer", expiresAt: Date.now() + DAY_MS });
+    const grant = { credentialId: first.credentialId, leaseId: "lease-1" };
+    credentials.noteUse(first.credentialId);
+    await expect(tokens.rotate(first.credentialId, AbortSignal.abort())).rejects.toThrow();
+    expect(credentials.underTerms(credentials.authenticate(first.token))).toMatchObject({ role: "viewer" });
+
+    const second = await tokens.rotate(first.credentialId, NEVER);
+    expect([credentials.authenticate(first.token), credentials.principalOf(grant).userId]).toEqual([undefined, "Alice"]);
+    await expect(tokens.rotate(first.credentialId, NEVER)).rejects.toMatchObject({ reason: "credential_inactive" });
+    for (const _repeat of [1, 2]) await tokens.revoke(first.credentialId);
+
+    expect(credentials.principalOf(grant)).toBeUndefined();
+    expect(await tokens.list()).toMatchObject([
+      { state: "revoked", lastUsedAt: expect.any(String) },
+      { state: "active", role: "viewer", expiresAt: expect.any(String), lastUsedAt: null },
+    ]);
+    expect((await audit.read({ subject: first.credentialId, limit: 9 })).map(({ action }) => action)).toEqual([
+      "create viewer token for Alice",
+      `rotate to ${second.credentialId}`,
+      "revoke",
+    ]);
+    expect((await tokens.create("alice", {})).userId).toBe("Alice");
+    await expect(tokens.create("Owner", {})).rejects.toMatchObject({ reason: "invalid_request" });
+    await expect(tokens.revoke("cred_\0")).rejects.toMatchObject({ reason: "not_found" });
+  });
+
+  test("a token warns once, is refused from the instant that it expires, and then ends for good", async () => {
+    const { tokens, credentials, expiries, fences, time, events } = partsOn(await (await DATABASES[kind]())());
+    const { token, credentialId } = await tokens.create("alice", { expiresAt: Date.now() + 90 * DAY_MS });
+    const alice = credentials.authenticate(token);
+    const warnings = (caller) => expiries.addToStatus({ warnings: [] }, caller).warnings;
+    expect(warnings(alice)).toEqual([]);
+
+    time.aheadMs = 80 * DAY_MS;
+    await Promise.all([expiries.keepTime(), expiries.keepTime()]);
+    expect([warnings(alice), warnings({ userId: "bob" })]).toEqual([[expect.stringContaining(credentialId)], []]);
+    expect(expiries.addToLease({ ownerUserId: "alice" }, alice).notice).toContain("gateway tokens rotate");
+
+    time.aheadMs = 91 * DAY_MS;
+    expect(() => credentials.underTerms(alice)).toThrow("expired");
+    await expiries.keepTime();
+    time.aheadMs = 0;
+    await credentials.contact.refresh();
+    expect([credentials.authenticate(token), events]).toEqual([undefined, ["token.expiring", "token.expired"]]);
+    expect((await fences.forResume()).revoked).toEqual([credentialId]);
+  });
+
+  test("a sign-in code and a live view's ticket work once, and not when old", async () => {
+    const { tokens, credentials, secrets, time } = partsOn(await (await DATABASES[kind]())());
+    const principal = credentials.authenticate((await tokens.create("alice", {})).token);
+    const grant = { principal, leaseId: "lease-1" };
+    const [code, ticket, old] = [await secrets.issueCode(principal), await secrets.issue(grant), await secrets.issue(grant)];
+
+    const sessions = (await Promise.all([secrets.spend(code), secrets.spend(code)])).filter(Boolean);
+    expect(await Promise.all(sessions.map((session) => secrets.principalOf(session)))).toEqual([principal]);
+    expect([await secrets.redeem(ticket), await secrets.redeem(ticket)]).toEqual([grant, undefined]);
+    time.aheadMs = 600_000;
+    expect(await secrets.redeem(old)).toBeUndefined();
+    await tokens.revoke(principal.credentialId);
+    expect(await secrets.principalOf(sessions[0])).toBeUndefined();
+  });
+
+  test("a replica that has stopped beating is forgotten, and comes back when it beats", async () => {
+    const database = await (await DATABASES[kind]())();
+    const [one, two] = [partsOn(database, "one"), partsOn(database, "two")];
+    const seen = () => one.replicas.look().then(() => one.replicas.list().map(({ id }) => id));
+    await two.replicas.beat();
+    expect(await seen()).toEqual(["one", "two"]);
+
+    one.time.aheadMs = 30_000;
+    await seen();
+    expect(await seen()).toEqual(["one"]);
+    await two.replicas.beat();
+    expect(await seen()).toEqual(["one", "two"]);
+  });
+
+  test("the audit drops what is older than it keeps", async () => {
+    const { audit, time } = partsOn(await (await DATABASES[kind]())());
+    await audit.record(OWNER, "change setting", "old");
+    time.aheadMs = 91 * DAY_MS;
+    await audit.record(OWNER, "change setting", "new");
+    await audit.prune();
+    expect(await audit.read({ userId: "owner", limit: 9 })).toMatchObject([{ subject: "new" }]);
+  });
+});
+
+test("a replica serves its copy of the tokens for 60 s without the database, and then fails closed", async () => {
+  const real = await DATABASES.SQLite()();
+  let isDown = false;
+  const { tokens, credentials, time } = partsOn({
+    ...real,
+    query: (work) => (isDown ? Promise.reject(databaseUnavailable()) : real.query(work)),
+  });
+  const { token } = await tokens.create("alice", {});
+  const request = async () => {
+    await credentials.catchUp();
+    return credentials.authenticate(token).userId;
+  };
+
+  isDown = true;
+  time.aheadMs = 50_000;
+  expect(await request()).toBe("alice");
+  time.aheadMs = 60_000;
+  await expect(request()).rejects.toMatchObject({ reason: "database_unavailable" });
+  isDown = false;
+  await credentials.contact.refresh();
+  expect(await request()).toBe("alice");
+});
+
+test("a revocation names the hosts that did not take it, and brings it to them later, in order", async () => {
+  const { tokens, fleet, fences } = partsOn(await DATABASES.SQLite()());
+  const calls = { up: [], failing: [] };
+  let isFailing = true;
+  fleet.agreeWith(["up", "failing", "cut-off"].map((name) => ({ id: name, name, release: "1", isDraining: 0 })));
+  await fences.forResume();
+  for (const name of Object.keys(calls))
+    fleet.get(name).link = {
+      call: async (method) => (name === "failing" && isFailing ? expect.fail("lost") : calls[name].push(method)),
+    };
+  const rotated = await tokens.rotate((await tokens.create("alice", {})).credentialId, NEVER);
+
+  expect((await tokens.revoke(rotated.credentialId)).unreachedHosts).toEqual(["failing", "cut-off"]);
+  isFailing = false;
+
+  expect(await fences.tellAll()).toEqual(["cut-off"]);
+  expect(Object.values(calls)).toEqual(Array(2).fill(["transferControl", "revokeCredential"]));
+});
+
+test("replicas that start on an empty PostgreSQL at the same moment get one schema and one CA", async () => {
+  const open = await DATABASES.PostgreSQL();
+  const [first, ...others] = await Promise.all([1, 2, 3].map(async () => identityIn(await open())));
+  expect(others).toEqual([first, first]);
+});
+
+test("a listener whose connection PostgreSQL has ended is told to look again, and hears what follows", async () => {
+  const url = await postgres.newDatabase();
+  const database = await opened(openPostgres(url));
+  let heard = 0;
+  database.listen("tokens", () => heard++);
+  await expect.poll(() => heard).toBe(1);
+
+  const others = "datname = current_database() AND pid <> pg_backend_pid()";
+  await query(url, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE ${others}`);
+  await expect.poll(() => heard).toBe(2);
+  await database.transaction(({ notify }) => notify("tokens"));
+  await expect.poll(() => heard).toBe(3);
+});
+
+test("a replica that freezes in a transaction loses its lock and its writes @slow", async () => {
+  const open = await DATABASES.PostgreSQL();
+  const [frozen, other, locked, thawed] = [await open(), await open(), deferred(), deferred()];
+  const late = frozen.transaction(async ({ db, lock }) => {
+    await lock("lane");
+    await db.insertInto("facts").values({ name: "late", value: "" }).execute();
+    locked.resolve();
+    await thawed.promise;
+  });
+  await locked.promise;
+
+  await other.transaction(({ lock }) => lock("lane"));
+  thawed.resolve();
+
+  await expect(late).rejects.toMatchObject({ reason: "database_unavailable" });
+  expect(await frozen.query((db) => db.selectFrom("facts").selectAll().execute())).toEqual([]);
+});
