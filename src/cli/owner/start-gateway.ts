@@ -17,14 +17,14 @@ import {
   requireManager,
   wakeService,
 } from "../../supervisor/service/manager.ts";
-import { systemClock, withDeadline } from "../../system/async/clock.ts";
+import { poll, systemClock, withDeadline } from "../../system/async/clock.ts";
 import { succeeds } from "../../system/async/succeeds.ts";
 import { readIfPresent, writeJsonFile } from "../../system/fs/files.ts";
 import { terminate } from "../../system/process/processes.ts";
+import { LogReader } from "./log-files.ts";
 
 /** Long enough for a migration. */
 const START_MS = 180_000;
-const SERVICE_START_MS = 45_000;
 /** A gateway takes less than this to finish its requests. */
 const STOP_MS = 55_000;
 
@@ -60,13 +60,28 @@ async function adoptDatabase(home: Home): Promise<void> {
   await stopGateway(home);
 }
 
+/** The last reason that the log gives for a start that failed. */
+function failureIn(log: LogReader): string | undefined {
+  return log.readNew().findLast(({ message }) => message.startsWith("the gateway is stopping:"))?.message;
+}
+
+/** For a service that has just been told to start. */
 async function awaitService(home: Home): Promise<Endpoint> {
-  return connectGateway(home, SERVICE_START_MS)
-    .call("endpoint", {}, { timeoutMs: 2 * SERVICE_START_MS })
-    .catch((error: unknown) => {
-      const hint = "See `simhost gateway logs`. The service keeps trying until you run `simhost gateway uninstall`.";
-      throw new SimhostError("start_failed", `The gateway's service did not start it. ${messageOf(error)}`, hint);
-    });
+  const log = new LogReader("gateway", home.log("gateway"));
+  log.readNew();
+  const answer = async (): Promise<Endpoint | undefined> => {
+    const endpoint = await connectGateway(home, 1000).call("endpoint", {}).catch(() => undefined);
+    const failure = !endpoint && failureIn(log);
+    if (failure) throw new Error(`Its log says: ${failure}`);
+    // It is woken on every try, because its manager takes a gateway that is just exiting for a running one.
+    if (!endpoint) await wakeService(home, GATEWAY_SERVICE);
+    return endpoint;
+  };
+  const deadline = { ms: START_MS, what: "Starting it" };
+  return withDeadline(systemClock, deadline, (signal) => poll(signal, 25, answer)).catch((error: unknown) => {
+    const hint = "The service keeps trying until you run `simhost gateway uninstall`.";
+    throw new SimhostError("start_failed", `The service did not start the gateway. ${messageOf(error)}`, hint);
+  });
 }
 
 async function startByService(home: Home): Promise<Endpoint> {
