@@ -89,7 +89,9 @@ function installPostgres() {
   installDebiansPostgres();
   const fromCondaForge = ["create", "-y", "-p", CONDA_POSTGRES, "--override-channels", "-c", "conda-forge"];
   if (findPostgres() || succeeds("micromamba", [...fromCondaForge, "postgresql"])) return;
-  console.error("The gateway's tests need PostgreSQL's `initdb` and `postgres` on the PATH, or micromamba to get them.");
+  console.error(
+    "The gateway's tests need PostgreSQL's `initdb` and `postgres` on the PATH, or micromamba to get them.",
+  );
   process.exit(1);
 }
 

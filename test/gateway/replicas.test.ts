@@ -8,7 +8,8 @@ import { TestUser } from "../support/user.ts";
 
 const postgres = TestPostgres.shared();
 const statusOf = async (user, path = "/v1/me") => (await user.http("GET", path)).status;
-const twoReplicas = async () => (await TestGateway.start({ replicas: 2, database: await postgres.newDatabase() })).replicas;
+const twoReplicas = async () =>
+  (await TestGateway.start({ replicas: 2, database: await postgres.newDatabase() })).replicas;
 
 test("replicas share one CA, tokens and sign-ins, and none takes a token once `revoke` has returned", async () => {
   const [one, two] = await twoReplicas();
@@ -110,5 +111,8 @@ test("one command moves a gateway to PostgreSQL, with its CA, its tokens and eve
   await gateway.start();
   await gateway.user("bob");
   expect([await statusOf(alice), readFileSync(gateway.caFile, "utf8")]).toEqual([200, ca]);
-  expect(await query(url, `SELECT "userId" FROM credentials ORDER BY 1`)).toEqual([{ userId: "alice" }, { userId: "bob" }]);
+  expect(await query(url, `SELECT "userId" FROM credentials ORDER BY 1`)).toEqual([
+    { userId: "alice" },
+    { userId: "bob" },
+  ]);
 });

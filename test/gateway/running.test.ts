@@ -6,10 +6,10 @@ import { expect, onTestFinished, test } from "vitest";
 import { CODES_ROUTE } from "../../src/contract/console.ts";
 import { decodeInvitation } from "../../src/contract/tokens.ts";
 import { processesNaming } from "../support/commands.ts";
+import { TestGateway, TestReplica } from "../support/gateway.ts";
 import { InstantHost } from "../support/host.ts";
 import { PASSWORD, query, TestPostgres } from "../support/postgres.ts";
 import { StandIns } from "../support/stand-ins.ts";
-import { TestGateway, TestReplica } from "../support/gateway.ts";
 import { TestUser } from "../support/user.ts";
 
 test("a gateway starts, serves a token that it made, and serves it again on the same port after a stop", async () => {
@@ -51,7 +51,10 @@ test("a gateway runs beside a host in one home, with settings, tokens, logs and 
   expect((await run("start", "--detach", "--listen", new URL(host.url).host)).reason).toBe("listen_failed");
   expect(await run("config", "get", "listen")).toBe("127.0.0.1:7420");
 
-  Object.assign(gateway, await run("start", "--detach", "--listen", "127.0.0.1:0", "--advertise", "https://gw.test:1/"));
+  Object.assign(
+    gateway,
+    await run("start", "--detach", "--listen", "127.0.0.1:0", "--advertise", "https://gw.test:1/"),
+  );
   await run("config", "set", "leases.maxPerUser", "3");
   const created = await run("tokens", "create", "alice", "--role", "viewer", "--expires", "90d");
 
@@ -60,7 +63,10 @@ test("a gateway runs beside a host in one home, with settings, tokens, logs and 
   expect([await statusAt(gateway), await statusAt(host)]).toEqual([200, 401]);
   expect(await host.json("config", "get", "leases.maxPerUser")).toBe(100);
   expect((await run("config", "set", "lisen", "x")).hint).toContain("listen? `simhost gateway config get`");
-  expect((await run("audit")).entries.map(({ subject }) => subject)).toEqual(["leases.maxPerUser", created.credentialId]);
+  expect((await run("audit")).entries.map(({ subject }) => subject)).toEqual([
+    "leases.maxPerUser",
+    created.credentialId,
+  ]);
   expect((await run("logs")).entries.map(({ message }) => message)).toContain("the gateway is serving");
   expect((await run("start", "--detach")).reason).toBe("already_running");
   await run("stop");

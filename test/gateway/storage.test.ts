@@ -103,7 +103,10 @@ describe.for(Object.keys(DATABASES))("on %s", (kind) => {
     expect(credentials.underTerms(credentials.authenticate(first.token))).toMatchObject({ role: "viewer" });
 
     const second = await tokens.rotate(first.credentialId, NEVER);
-    expect([credentials.authenticate(first.token), credentials.principalOf(grant).userId]).toEqual([undefined, "Alice"]);
+    expect([credentials.authenticate(first.token), credentials.principalOf(grant).userId]).toEqual([
+      undefined,
+      "Alice",
+    ]);
     await expect(tokens.rotate(first.credentialId, NEVER)).rejects.toMatchObject({ reason: "credential_inactive" });
     for (const _repeat of [1, 2]) await tokens.revoke(first.credentialId);
 
@@ -147,7 +150,11 @@ describe.for(Object.keys(DATABASES))("on %s", (kind) => {
     const { tokens, credentials, secrets, time } = partsOn(await (await DATABASES[kind]())());
     const principal = credentials.authenticate((await tokens.create("alice", {})).token);
     const grant = { principal, leaseId: "lease-1" };
-    const [code, ticket, old] = [await secrets.issueCode(principal), await secrets.issue(grant), await secrets.issue(grant)];
+    const [code, ticket, old] = [
+      await secrets.issueCode(principal),
+      await secrets.issue(grant),
+      await secrets.issue(grant),
+    ];
 
     const sessions = (await Promise.all([secrets.spend(code), secrets.spend(code)])).filter(Boolean);
     expect(await Promise.all(sessions.map((session) => secrets.principalOf(session)))).toEqual([principal]);

@@ -70,7 +70,9 @@ async function awaitService(home: Home): Promise<Endpoint> {
   const log = new LogReader("gateway", home.log("gateway"));
   log.readNew();
   const answer = async (): Promise<Endpoint | undefined> => {
-    const endpoint = await connectGateway(home, 1000).call("endpoint", {}).catch(() => undefined);
+    const endpoint = await connectGateway(home, 1000)
+      .call("endpoint", {})
+      .catch(() => undefined);
     const failure = !endpoint && failureIn(log);
     if (failure) throw new Error(`Its log says: ${failure}`);
     // It is woken on every try, because its manager takes a gateway that is just exiting for a running one.
