@@ -39,6 +39,16 @@ export function LeasePanel({ lease, isHolder, viewers }: Props): JSX.Element {
         <dd>
           <code>{lease.id}</code>
         </dd>
+        {lease.host && (
+          <>
+            <dt>Host</dt>
+            <dd>
+              <a class="to-hosts" href={`/hosts?${new URLSearchParams({ host: lease.host })}`}>
+                {lease.host}
+              </a>
+            </dd>
+          </>
+        )}
         <dt>Time</dt>
         <dd>
           {ended ? "Ended" : <TimeLeft lease={lease} />}

@@ -105,7 +105,10 @@ export function DeviceCard({ device, lease, isOpen, isNew, isLeaving, onRelease 
           <h3>{page ? <a href={page}>{shape.deviceType}</a> : shape.deviceType}</h3>
           <span class={`pill ${isLeaving ? "plain" : (TONES[state] ?? "warn")}`}>{isLeaving ? "ending" : state}</span>
         </div>
-        <p class="quiet small">{systemOf(shape)}</p>
+        <p class="quiet small">
+          {systemOf(shape)}
+          {device.host && ` · on ${device.host}`}
+        </p>
         {lease ? (
           <LeaseFacts lease={lease} />
         ) : (

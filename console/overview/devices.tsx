@@ -8,6 +8,8 @@ import { ByHandCard, DeviceCard, type Listed } from "./cards.tsx";
 
 /** A released card keeps its place for this long, so that the next does not slide under a finger that is still there. */
 const LINGER_MS = 3000;
+/** Each card asks for its screen again and again, and a fleet may have hundreds. */
+const FLEET_CARDS_AT_ONCE = 12;
 
 /** The user's own leases come first, the newest at the top, just under the form that asked for it. */
 function inOrder(cards: Listed[], userId: string): Listed[] {
@@ -20,6 +22,7 @@ export function Devices({ status }: { status: Status }): JSX.Element {
   const { userId } = useHost();
   const [lingering, setLingering] = useState<Listed[]>([]);
   const [newLane, setNewLane] = useState<string>();
+  const [most, setMost] = useState(status.hosts ? FLEET_CARDS_AT_ONCE : Number.POSITIVE_INFINITY);
 
   const linger = async (card: Listed, released: Promise<unknown>): Promise<void> => {
     setLingering((old) => [...old, card]);
@@ -52,7 +55,7 @@ export function Devices({ status }: { status: Status }): JSX.Element {
         </p>
       )}
       <ul class="cards">
-        {cards.map((card) => (
+        {cards.slice(0, most).map((card) => (
           <DeviceCard
             key={card.lease?.id ?? card.device.name}
             {...card}
@@ -66,6 +69,24 @@ export function Devices({ status }: { status: Status }): JSX.Element {
           <ByHandCard key={device.udid} device={device} />
         ))}
       </ul>
+      {(cards.length > most || status.isCut) && (
+        <div class="actions">
+          {cards.length > most && (
+            <button type="button" onClick={(): void => setMost(most + FLEET_CARDS_AT_ONCE)}>
+              Show more devices
+            </button>
+          )}
+          {status.isCut && (
+            <p class="quiet">
+              The fleet has more than is listed here. See{" "}
+              <a class="to-hosts" href="/hosts">
+                its hosts
+              </a>
+              .
+            </p>
+          )}
+        </div>
+      )}
     </section>
   );
 }

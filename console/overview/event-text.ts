@@ -17,6 +17,8 @@ const OF_THE_HOST: Record<string, string> = {
   "maintenance.reopened": "The host reopened",
   // The event is the same for all three, and comes whether or not they succeeded.
   "update.finished": "An update, a rollback or a device's replacement ended",
+  "host.unreachable": "The host was cut off from the gateway",
+  "host.recovered": "The host is back",
   "seat.external_device": "A seat is using a device that was booted by hand",
 };
 
@@ -46,12 +48,12 @@ function describeEnd(type: string, lease: Lease, reason: string): string {
 }
 
 /** Undefined for an event that is not worth a line. */
-export function describeEvent({ type, lease, device, token, reason = "" }: HostEvent): string | undefined {
+export function describeEvent({ type, host, lease, device, token, reason = "" }: HostEvent): string | undefined {
   if (token) return `A token of ${token.userId} ${type === "token.expired" ? "has expired" : "expires soon"}`;
   if (lease && type === "lease.acquired") return `${holderOf(lease)} acquired ${lease.shape.deviceType}`;
   if (lease && (type === "lease.refused" || type === "lease.ended")) return describeEnd(type, lease, reason);
   if (lease && type === "lease.silent")
     return `${holderOf(lease)}'s ${lease.shape.deviceType} has long been silent, and no slot is free`;
   if (device && OF_A_DEVICE[type]) return `${device.shape.deviceType} ${OF_A_DEVICE[type]}. ${reason}`.trim();
-  return OF_THE_HOST[type];
+  return OF_THE_HOST[type] && (host ? `${host}: ${OF_THE_HOST[type]}` : OF_THE_HOST[type]);
 }

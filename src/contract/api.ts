@@ -3,7 +3,7 @@
 import * as z from "zod";
 import { capacitySchema, externalDeviceSchema, maintenanceSchema, pressureSchema } from "./device.ts";
 import { faultSchema } from "./faults.ts";
-import { fleetHostSchema, hostNameSchema } from "./fleet.ts";
+import { fleetHostSchema, HOST_STATES, hostNameSchema } from "./fleet.ts";
 import type { EventPage } from "./protocol.ts";
 import { RESTRICTED_ROLES } from "./roles.ts";
 import { heavyCommandSchema, leaseSeatSchema, seatChoiceSchema, seatSchema } from "./seats.ts";
@@ -278,12 +278,23 @@ export type PublicDevice = z.infer<typeof publicDeviceSchema>;
 const expiringTokenSchema = z.object({ credentialId: z.string(), userId: z.string(), expiresAt: z.string() });
 export type ExpiringToken = z.infer<typeof expiringTokenSchema>;
 
+export const statusQuerySchema = z.object({
+  host: z
+    .string()
+    .trim()
+    .toLowerCase()
+    .max(200)
+    .optional()
+    .describe("Through a gateway: lists only the hosts that have this in their name, with their leases and devices."),
+});
+
 export const statusSchema = z.object({
   capacity: capacitySchema,
   leases: z.array(leaseSchema),
   devices: z.array(
     publicDeviceSchema.extend({
       state: z.string(),
+      host: leaseSchema.shape.host,
       bootedAt: z.string().optional(),
       leaseId: z.string().optional(),
       personal: z.boolean().optional().describe("Set for a seat's or a lent device. Only the owner sees its screen."),
@@ -310,6 +321,10 @@ export const statusSchema = z.object({
     .describe("The caller's tokens that expire soon, and for the owner everyone's. Each is among the warnings too."),
   role: roleSchema,
   hosts: z.array(fleetHostSchema).optional().describe("Through a gateway: the fleet's hosts."),
+  hostCounts: z
+    .record(z.enum(HOST_STATES), z.number())
+    .optional()
+    .describe("Through a gateway: how many hosts are in each state, listed or not."),
   isCut: isCutSchema,
 });
 export type Status = z.infer<typeof statusSchema>;

@@ -124,7 +124,7 @@ export type HostConfig = z.infer<typeof hostSettingsSchema>;
 export type ServerConfig = Pick<HostConfig, "listen" | "publicUrl" | "trustedProxies" | "tls">;
 
 export const gatewaySettingsSchema = hostSettingsSchema
-  .pick({ publicUrl: true, trustedProxies: true, tls: true, audit: true })
+  .pick({ publicUrl: true, trustedProxies: true, tls: true, audit: true, webhooks: true })
   .extend({
     listen: listenSchema.default("127.0.0.1:7420"),
     advertise: httpsUrlSchema.nullable().default(null),

@@ -13,6 +13,7 @@ import {
   outcomeSchema,
   planSchema,
   simulatorPlanSchema,
+  statusQuerySchema,
   statusSchema,
   ticketSchema,
   ttlSchema,
@@ -87,7 +88,7 @@ export const daemonProtocol = {
   name: "daemon",
   versions: { min: 1, max: 1 },
   methods: {
-    status: method("client", asUser, statusSchema),
+    status: method("client", asUser.extend(statusQuerySchema.shape), statusSchema),
     metrics: method("client", asUser, z.object({ text: z.string() })),
     usage: method("client", asUser, usageSchema),
     usageReport: method("client", asUser.extend(usageQuerySchema.shape), usageReportSchema),

@@ -19,10 +19,13 @@ export const hostNameSchema = z
   .regex(/^[a-z\d][a-z\d._-]{0,62}$/, "must be 1 to 63 letters, digits or . _ -, such as mini-2")
   .refine((name) => `${name}:` !== FLEET_PREFIX, "is reserved");
 
+export const HOST_STATES = ["online", "draining", "unreachable"] as const;
+
 export const fleetHostSchema = z.object({
   name: z.string(),
-  state: z.enum(["online", "draining", "unreachable"]),
+  state: z.enum(HOST_STATES),
   capacity: capacitySchema.describe("As the host last reported it."),
+  leases: z.number().optional().describe("How many leases it holds."),
   release: z.string().describe("The version of simhost that the host runs."),
 });
 export type FleetHost = z.infer<typeof fleetHostSchema>;

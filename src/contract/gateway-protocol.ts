@@ -4,6 +4,7 @@ import * as z from "zod";
 import { daemonProtocol } from "./daemon-protocol.ts";
 import { frontendProtocol } from "./frontend-protocol.ts";
 import { method, nothing, type Protocol } from "./protocol.ts";
+import { supervisorProtocol } from "./supervisor-protocol.ts";
 
 const { endpoint, faults, createToken, rotateToken, revokeToken, listTokens } = frontendProtocol.methods;
 
@@ -23,6 +24,9 @@ export const gatewayProtocol = {
     faults,
     reloadConfig: method("admin", z.object({ changed: z.string() }), nothing),
     audit: daemonProtocol.methods.audit,
+    deliveries: supervisorProtocol.methods.deliveries,
+    testWebhooks: supervisorProtocol.methods.testWebhooks,
+    webhookSecret: method("admin", nothing, z.object({ secret: z.string() })),
     listTokens,
     createToken,
     rotateToken: method("admin", rotateToken.input, rotateToken.output.extend(unreachedSchema.shape)),

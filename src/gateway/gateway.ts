@@ -1,16 +1,23 @@
 /** Wires one replica over a database and a clock. It opens no port and no file: `serve.ts` does. */
 
 import type { Backend } from "../api/http/backend.ts";
+import type { Wait } from "../contract/api.ts";
 import type { GatewayConfig } from "../contract/config.ts";
 import { SimhostError } from "../contract/errors.ts";
 import type { Clock } from "../system/async/clock.ts";
 import { Loops } from "../system/async/loops.ts";
 import type { Log } from "../system/fs/log.ts";
 import type { NewId } from "../system/ids.ts";
+import { tokenAlert } from "../system/net/webhooks.ts";
 import { type Access, startAccess } from "./access/access.ts";
+import type { Announce } from "./access/expiries.ts";
+import { readHandlers } from "./api/reads.ts";
 import { withTokenWarnings } from "./api/token-warnings.ts";
+import { Files } from "./files/files.ts";
+import { History } from "./history/history.ts";
 import { Fleet } from "./hosts/fleet.ts";
 import type { GatewayDatabase } from "./store/database.ts";
+import { Outbox } from "./watch/outbox.ts";
 
 type Uses = {
   database: GatewayDatabase;
@@ -21,7 +28,7 @@ type Uses = {
   config: () => GatewayConfig;
 };
 
-export type Gateway = Access & { loops: Loops; fleet: Fleet; backend: Backend };
+export type Gateway = Access & { loops: Loops; fleet: Fleet; outbox: Outbox; backend: Backend };
 
 export async function createGateway({ database, clock, newId, log, fleetId, config }: Uses): Promise<Gateway> {
   const onError = (err: unknown, about: string): void => log.warn({ err, about }, "a step failed and will be retried");
@@ -29,11 +36,27 @@ export async function createGateway({ database, clock, newId, log, fleetId, conf
   const fleet = new Fleet({ clock, onError });
 
   const own = { id: newId("replica"), advertise: config().advertise?.replace(/\/+$/, "") };
-  const announce = async (): Promise<void> => undefined;
+  const line = async (): Promise<Wait[]> => [];
+  const history = new History({ database, fleet, loops, clock, line });
+  const files = new Files({ database, fleet, loops, clock, leases: history.leases });
+  const outbox = new Outbox({ database, loops, clock, newId, urls: (): string[] => config().webhooks.urls });
+  const announce: Announce = async (transaction, { type, token, reason }) => {
+    await history.events.announce(transaction, { type, token, reason });
+    await outbox.add(transaction, ...tokenAlert({ type, token, reason }));
+  };
   const access = await startAccess({ database, clock, loops, fleet, fleetId, own, config, announce });
 
-  const refuse = (): Promise<never> => Promise.reject(new SimhostError("unsupported", "No host has joined."));
-  const backend: Backend = { call: refuse, acquire: refuse, relay: refuse, openStream: refuse };
+  const reads = readHandlers({ fleet, history, files, loops, credentials: access.credentials, line });
+  for (const part of [history, files, outbox]) part.start();
 
-  return { ...access, loops, fleet, backend: withTokenWarnings(backend, access.expiries) };
+  const refuse = (): Promise<never> => Promise.reject(new SimhostError("unsupported", "No host has joined."));
+  const backend: Backend = {
+    call: async (method, input, options) =>
+      (reads[method as "status"] ?? refuse)(input as never, options?.signal ?? new AbortController().signal) as never,
+    acquire: refuse,
+    relay: (request, signal) => (request.path === "/rpc" ? refuse() : files.relay(request, signal)),
+    openStream: refuse,
+  };
+
+  return { ...access, loops, fleet, outbox, backend: withTokenWarnings(backend, access.expiries) };
 }

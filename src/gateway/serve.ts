@@ -126,6 +126,14 @@ export async function serveGateway({ home, log, serve }: ServiceContext): Promis
       return done(audit.record(OWNER, "change setting", changed));
     },
     audit: (query) => audit.read(query),
+    deliveries: () => gateway.outbox.recent(),
+    testWebhooks: () =>
+      done(
+        database.transaction((transaction) =>
+          gateway.outbox.add(transaction, "test", { message: "This is a test of the gateway's webhooks." }),
+        ),
+      ),
+    webhookSecret: async () => ({ secret: await gateway.outbox.secret() }),
     listTokens: () => tokens.list(),
     createToken: async ({ userId, ...terms }) => invite(await tokens.create(userId, terms)),
     rotateToken: async ({ credentialId, expiresAt }, signal) =>

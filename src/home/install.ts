@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
 import { newToken } from "../contract/tokens.ts";
 import { writePrivateFile } from "../system/fs/files.ts";
+import { newWebhookSecret } from "../system/ids.ts";
 import { CAPABILITIES, type Home, type Resident, SERVICES } from "./paths.ts";
 import { ensureConfigFiles } from "./settings.ts";
 
@@ -18,6 +19,6 @@ export function ensureCredentials(home: Home, service: Resident): void {
 export function install(home: Home): void {
   for (const service of SERVICES) ensureCredentials(home, service);
   ensureSecret(home.ownerToken, newToken);
-  ensureSecret(home.webhookSecret, () => `whsec_${randomBytes(32).toString("base64")}`);
+  ensureSecret(home.webhookSecret, newWebhookSecret);
   ensureConfigFiles(home);
 }

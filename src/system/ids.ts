@@ -13,3 +13,8 @@ export function sameSecret(a: string, b: string): boolean {
   const [ours, theirs] = [Buffer.from(a), Buffer.from(b)];
   return ours.length === theirs.length && timingSafeEqual(ours, theirs);
 }
+
+/** In the form of the Standard Webhooks specification. */
+export function newWebhookSecret(): string {
+  return `whsec_${randomBytes(32).toString("base64")}`;
+}

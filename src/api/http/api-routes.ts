@@ -17,6 +17,7 @@ import {
   planSchema,
   principalSchema,
   rejectedSchema,
+  statusQuerySchema,
   statusSchema,
   ticketSchema,
   ttlSchema,
@@ -67,8 +68,10 @@ export function documented<T, Input>(
 export function addApiRoutes(app: App, backend: Backend, leaseTokens: LeaseTokens): void {
   app.get("/v1/me", documented("Who the token belongs to", principalSchema, {}), ({ principal }) => principal);
 
-  app.get("/v1/status", documented("Capacity, leases and devices", statusSchema, {}), ({ principal }) =>
-    backend.call("status", { principal }, BOUNDED),
+  app.get(
+    "/v1/status",
+    documented("Capacity, leases and devices", statusSchema, { querystring: statusQuerySchema }),
+    ({ principal, query }) => backend.call("status", { principal, ...query }, BOUNDED),
   );
 
   app.get("/v1/catalog", documented("Models and runtimes", catalogReplySchema, {}), ({ principal }) =>

@@ -9,6 +9,7 @@ import type { App } from "./app.ts";
 const FILES = {
   "/": ["console.html", "text/html"],
   "/usage": ["console.html", "text/html"],
+  "/hosts": ["console.html", "text/html"],
   [DEVICE_PAGE_ROUTE]: ["console.html", "text/html"],
   "/console/console.js": ["console.js", "text/javascript"],
   "/console/console.css": ["console.css", "text/css"],

@@ -1,8 +1,7 @@
-import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import { Counter, Histogram, Registry } from "prom-client";
 import type { Lease, Status } from "../../contract/api.ts";
-import type { Capacity } from "../../contract/device.ts";
-import { PLATFORMS } from "../../contract/shape.ts";
 import { silentMs } from "../../contract/silence.ts";
+import { addCommonGauges, countByState, gaugesIn, type Sample } from "../../home/gauges.ts";
 import { DEVICE_STATE_VIEWS } from "../devices/views.ts";
 import type { LeaseRecord } from "../state/records.ts";
 
@@ -16,7 +15,6 @@ type Readings = {
   heavySlots: number;
   now: number;
 };
-type Sample = [labels: Record<string, string>, value: number];
 
 /** What the host has done since the daemon started. No label is a user's text, so their number is bounded. */
 export class Metrics {
@@ -63,50 +61,11 @@ export class Metrics {
   }
 
   /** In Prometheus's text format, with the state of this instant. */
-  render(
-    { capacity, leases, devices, external, heavy, maintenance, warnings, faults = [] }: Status,
-    { disk, silentInTheWay, heavySlots, now: at }: Readings,
-  ): Promise<string> {
+  render(status: Status, { disk, silentInTheWay, heavySlots, now: at }: Readings): Promise<string> {
+    const { leases, devices, external, heavy, maintenance, warnings } = status;
     const now = new Registry();
-    const gauge = (name: string, help: string, samples: Sample[]): void => {
-      const metric = new Gauge({
-        ...this.#about(name, help),
-        registers: [now],
-        labelNames: Object.keys(samples[0]?.[0] ?? {}),
-      });
-      for (const [labels, value] of samples) metric.set(labels, value);
-    };
-    const slots = (read: (part: Omit<Capacity, "platforms">) => number): Sample[] => [
-      [{ platform: "all" }, read(capacity)],
-      ...PLATFORMS.map((platform): Sample => [{ platform }, read(capacity.platforms[platform])]),
-    ];
-    // Every state has a sample, so that an alert on one need not wait for its first device.
-    const count = (states: string[], items: { state: string; shape: { platform: string } }[]): Sample[] =>
-      PLATFORMS.flatMap((platform) =>
-        states.map(
-          (state): Sample => [
-            { platform, state },
-            items.filter((item) => item.state === state && item.shape.platform === platform).length,
-          ],
-        ),
-      );
-
-    gauge(
-      "slots_used",
-      "Running devices, those booted by hand included.",
-      slots(({ running }) => running.used),
-    );
-    gauge(
-      "slots_limit",
-      "How many devices may run.",
-      slots(({ running }) => running.limit),
-    );
-    gauge(
-      "slots_free",
-      "How many more devices can be leased now.",
-      slots(({ free = 0 }) => free),
-    );
-    gauge("leases", "Live leases.", count(["booting", "active"], leases));
+    const gauge = gaugesIn(now);
+    addCommonGauges(gauge, status);
     const longest = (times: number[]): number => Math.round(Math.max(0, ...times) / 1000);
     gauge("longest_silence_seconds", "The longest that a live lease has gone without a command.", [
       [{}, longest(leases.map((lease) => silentMs(lease, at)))],
@@ -126,15 +85,10 @@ export class Metrics {
       ofHeavy(({ length }) => length),
     );
     gauge("heavy_oldest_seconds", "The longest that a heavy command has been in its state.", ofHeavy(longest));
-    gauge("devices", "Devices that the host has a record of.", count(DEVICE_STATE_VIEWS, devices));
+    gauge("devices", "Devices that the host has a record of.", countByState(DEVICE_STATE_VIEWS, devices));
     gauge("external_devices", "Devices that were booted by hand.", [[{}, external.length]]);
     gauge("maintenance", "1 during maintenance or a pause.", [[{}, Number(maintenance !== null)]]);
     gauge("warnings", "The warnings in the status, whatever they are about.", [[{}, warnings.length]]);
-    const byJob = [...Map.groupBy(faults, ({ job }) => job)];
-    gauge("faults", "Background work that is failing or hanging.", [
-      [{ job_name: "all" }, faults.length],
-      ...byJob.map(([job, { length }]): Sample => [{ job_name: job }, length]),
-    ]);
     gauge("disk_free_bytes", "Free space on the devices' volume.", [[{}, disk.freeBytes]]);
     gauge("disk_floor_bytes", "The setting disk.floorBytes.", [[{}, disk.floorBytes]]);
     return Registry.merge([now, this.#registry]).metrics();

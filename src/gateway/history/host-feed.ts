@@ -3,6 +3,7 @@ import { backoffMs, type Clock, sleep, withDeadline } from "../../system/async/c
 import { deferred } from "../../system/async/deferred.ts";
 import type { Loops } from "../../system/async/loops.ts";
 import { Part } from "../../system/part.ts";
+import { keepNewest } from "../../system/recent.ts";
 import type { Fleet, HostView } from "../hosts/fleet.ts";
 import type { HostLink } from "../hosts/host-link.ts";
 import type { GatewayDatabase, Transaction } from "../store/database.ts";
@@ -47,7 +48,6 @@ export class HostFeed<P extends Page> extends Part<FeedUses & { feed: Feed<P> }>
   readonly #cursors = new WeakMap<HostView, string | undefined>();
   readonly #queue: Queued<P>[] = [];
   #isMerging = false;
-  /** The hosts that last had news, oldest first. */
   readonly #lively = new Set<HostView>();
   /** Hosts that have kept a reader waiting, until they have answered. */
   readonly #late = new WeakSet<HostLink>();
@@ -62,9 +62,14 @@ export class HostFeed<P extends Page> extends Part<FeedUses & { feed: Feed<P> }>
     this.uses.fleet.all().forEach(follow);
   }
 
+  /** The few hosts that last had news, the latest first. */
+  liveliest(): HostView[] {
+    return [...this.#lively].reverse();
+  }
+
   /** Merges what these hosts and the liveliest have now, so that a user reads what they have just done. It never fails. */
   async catchUp(first: readonly HostView[]): Promise<void> {
-    const hosts = [...new Set([...first, ...[...this.#lively].reverse()])].slice(0, ASKED_AT_ONCE);
+    const hosts = [...new Set([...first, ...this.liveliest()])].slice(0, ASKED_AT_ONCE);
     await Promise.allSettled(
       hosts.map((host) => host.link && !this.#late.has(host.link) && this.#catchUpWith(host, host.link)),
     );
@@ -125,9 +130,7 @@ export class HostFeed<P extends Page> extends Part<FeedUses & { feed: Feed<P> }>
     const from = this.#cursors.get(host);
     const page = await feed.ask(link, from, { waitMs, timeoutMs: waitMs + ANSWER_MS });
     if (!page) return { size: 0, isOvertaken: false };
-    this.#lively.delete(host);
-    this.#lively.add(host);
-    for (const oldest of [...this.#lively].slice(0, -ASKED_AT_ONCE)) this.#lively.delete(oldest);
+    keepNewest(this.#lively, host, ASKED_AT_ONCE);
     if (from !== this.#cursors.get(host)) return { size: 0, isOvertaken: true };
     const { promise, resolve, reject } = deferred<boolean>();
     this.#queue.push({ host, from, page, resolve, reject });

@@ -13,13 +13,11 @@ import { inChunks, trimToShares } from "./rows.ts";
 /** As on a host. */
 const HISTORY = { keepMs: 7 * 24 * 3_600_000, maxLeases: 100_000 };
 const LATEST_LEASES = 50;
+const UNHEARD_AT_ONCE = 10_000;
+const MAX_UNHEARD_LEASES = 2000;
 
 type Told = { host: Pick<HostView, "id" | "name">; lease: Lease };
 type Uses = { database: GatewayDatabase; fleet: Fleet; events: Events; clock: Clock };
-
-export function hasLabel(lease: Lease, label: string | undefined): boolean {
-  return label === undefined || lease.label?.toLowerCase() === label.toLowerCase();
-}
 
 /** Where each lease of the fleet is, and how it stood when it was last heard of. */
 export class Leases extends Part<Uses> {
@@ -29,8 +27,8 @@ export class Leases extends Part<Uses> {
     return { ...lease, host: host.name };
   }
 
-  /** Late news never undoes later news, and no host changes another's lease. Returns the ids of those that were taken. */
-  async write(db: Queries, told: Told[]): Promise<string[]> {
+  /** Late news never undoes later news, and no host changes another's lease. */
+  async write(db: Queries, told: Told[]): Promise<void> {
     const now = this.uses.clock.now();
     const rows = new Map<string, LeaseRow>();
     for (const { host, lease } of told) {
@@ -46,9 +44,8 @@ export class Leases extends Part<Uses> {
       const stored = JSON.stringify({ ...lease, host: host.name });
       rows.set(id, { id, hostId: host.id, userId, lane, label: label?.toLowerCase() ?? null, ...times, lease: stored });
     }
-    const taken: string[] = [];
     for (const chunk of inChunks([...rows.values()])) {
-      const written = await db
+      await db
         .insertInto("leases")
         .values(chunk)
         .onConflict((conflict) =>
@@ -62,11 +59,43 @@ export class Leases extends Part<Uses> {
             .where(sql<boolean>`leases."hostId" = excluded."hostId" AND (excluded."endedAt" IS NOT NULL
               OR (leases."endedAt" IS NULL AND (leases."grantedAt" IS NULL OR excluded."grantedAt" IS NOT NULL)))`),
         )
-        .returning("id")
         .execute();
-      taken.push(...written.map(({ id }) => id));
     }
-    return taken;
+  }
+
+  /** By lease. */
+  async hostIdsOf(db: Queries, leaseIds: string[]): Promise<Map<string, string>> {
+    const hostIds = new Map<string, string>();
+    for (const chunk of inChunks(leaseIds))
+      for (const { id, hostId } of await db
+        .selectFrom("leases")
+        .select(["id", "hostId"])
+        .where("id", "in", chunk)
+        .execute())
+        hostIds.set(id, hostId);
+    return hostIds;
+  }
+
+  /** What each host last reported. For one that this replica has not heard from, what the database says. */
+  async live(hosts: readonly HostView[]): Promise<Map<HostView, Lease[]>> {
+    const unheard = hosts.flatMap(({ id, status }) => (status ? [] : id));
+    const read = (db: Queries): Promise<Pick<LeaseRow, "hostId" | "lease">[]> =>
+      db
+        .selectFrom("leases")
+        .select(["hostId", "lease"])
+        .where("endedAt", "is", null)
+        .where("hostId", "in", unheard.slice(0, UNHEARD_AT_ONCE))
+        .orderBy("createdAt")
+        .limit(MAX_UNHEARD_LEASES)
+        .execute();
+    const rows = unheard.length === 0 ? [] : await this.uses.database.query(read).catch(() => []);
+    const stored = Map.groupBy(rows, ({ hostId }) => hostId);
+    return new Map(
+      hosts.map((host) => [
+        host,
+        host.status?.leases ?? (stored.get(host.id) ?? []).flatMap(({ lease }) => readStored(leaseSchema, lease) ?? []),
+      ]),
+    );
   }
 
   /** Undefined if the lease is unknown, or its host has been removed. A live lease needs no database. */

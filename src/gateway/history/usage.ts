@@ -23,7 +23,7 @@ import { inChunks, trimToShares } from "./rows.ts";
 
 /** The sources of rows. Any other is the id of a host, whose latest minutes are replaced each time that it is asked. */
 const [SETTLED, OWN] = ["hosts", "gateway"];
-export const USAGE_LOCK = "usage";
+const USAGE_LOCK = "usage";
 export const FULL_TIMES_SINCE = "fullTimesSince";
 const MAX_ENTRIES_OF_PAGE = 5000;
 const MAX_ROWS = 1_000_000;
@@ -96,9 +96,8 @@ export class Usage extends Part<FeedUses> {
   });
 
   start(): void {
-    const { database, loops } = this.uses;
     this.#feed.start();
-    loops.every(3_600_000, "pruning usage", () => database.transaction((transaction) => this.#prune(transaction)));
+    this.uses.loops.every(3_600_000, "pruning usage", () => this.prune());
   }
 
   /** A group is one request, and so are all the tries of one wait. `accountFor` makes the account. */
@@ -152,6 +151,10 @@ export class Usage extends Part<FeedUses> {
       };
     });
     return usageReportOf(counted, query, now);
+  }
+
+  prune(): Promise<void> {
+    return this.uses.database.transaction((transaction) => this.#prune(transaction));
   }
 
   async #prune(transaction: Transaction): Promise<void> {

@@ -1,9 +1,11 @@
 import { sql } from "kysely";
 import type { Transaction } from "./database.ts";
 import { ACCESS } from "./migrations/access.ts";
+import { FILES } from "./migrations/files.ts";
 import { HISTORY } from "./migrations/history.ts";
 import { HOSTS } from "./migrations/hosts.ts";
 import { PLACEMENTS } from "./migrations/placements.ts";
+import { WATCH } from "./migrations/watch.ts";
 
 /** One list for SQLite and PostgreSQL, run in the order of the names. A released entry is never edited. */
 const MIGRATIONS: Record<string, string[]> = {
@@ -11,6 +13,8 @@ const MIGRATIONS: Record<string, string[]> = {
   "002 access": ACCESS,
   "003 history": HISTORY,
   "004 placements": PLACEMENTS,
+  "005 files": FILES,
+  "006 watch": WATCH,
 };
 
 /**

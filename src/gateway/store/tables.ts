@@ -130,6 +130,33 @@ export type WaitRow = {
   refusal: string;
 };
 
+/** The index of what hosts keep. `edition` is that of the host's changes which last named the artifact. */
+export type ArtifactRow = {
+  id: string;
+  hostId: string;
+  edition: string;
+  userId: string;
+  /** The user's name as people may type it. */
+  userKey: string;
+  leaseId: string;
+  type: string;
+  isPrivate: number;
+  createdAt: number;
+  artifact: string;
+};
+
+export type DeliveryRow = {
+  id: string;
+  type: string;
+  url: string;
+  body: string;
+  /** A replica takes a try by raising `tries`, and it is `sending` until the outcome is recorded. */
+  state: "pending" | "sending" | "delivered" | "failed";
+  tries: number;
+  problem: string | null;
+  createdAt: number;
+};
+
 export interface Tables {
   audit: {
     at: number;
@@ -158,4 +185,9 @@ export interface Tables {
   events: { seq: number; source: string; event: string };
   usage: UsageEntry & { source: string };
   full_times: { at: number; platform: string; ms: number };
+  artifacts: ArtifactRow;
+  uploads: { id: string; hostId: string; userId: string; sha256: string | null; usedAt: number };
+  /** The hosts that are known to be cut off, each with the value at which its `heard` stood still. */
+  outages: { hostId: string; heard: number };
+  deliveries: DeliveryRow;
 }

@@ -1,54 +1,28 @@
-import { createHmac } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { hostname } from "node:os";
 import type { HostConfig } from "../../contract/config.ts";
-import { hasReason, messageOf } from "../../contract/errors.ts";
+import { messageOf } from "../../contract/errors.ts";
 import { type DeliveryView, deliveryViewSchema } from "../../contract/operations.ts";
 import type { Home } from "../../home/paths.ts";
-import { sleep, systemClock, withDeadline } from "../../system/async/clock.ts";
-import { errorCode } from "../../system/fs/files.ts";
+import { sleep, systemClock } from "../../system/async/clock.ts";
 import type { Log } from "../../system/fs/log.ts";
 import { randomId } from "../../system/ids.ts";
-import { ProxyError, proxyFor, sendThrough } from "../../system/net/proxy.ts";
+import {
+  type AlertData,
+  alertBody,
+  MAX_PENDING_PER_RECEIVER,
+  originOf,
+  postWebhook,
+  RETRY_AFTER_SECONDS,
+} from "../../system/net/webhooks.ts";
 import { Part } from "../../system/part.ts";
 import type { Delivery, SupervisorStore } from "../state/store.ts";
 
-/** The pause after each failed try. After the last, the delivery is given up. */
-const RETRY_AFTER_SECONDS = [1, 5, 30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600];
-const ANSWER_MS = 10_000;
-const MAX_PENDING_PER_RECEIVER = 500;
 const IDLE_MS = 60_000;
 const FAILED_START_ALERT_EVERY_MS = 3_600_000;
 const FAILED_START_SEND_MS = 3000;
 
 type Uses = { home: Home; log: Log; store: SupervisorStore; config: () => HostConfig; signal: AbortSignal };
-
-export type AlertData = { message: string } & Record<string, unknown>;
-
-/** The headers of the Standard Webhooks specification. */
-function signedHeaders(secret: string, { id, body }: Delivery): Record<string, string> {
-  const timestamp = String(Math.floor(Date.now() / 1000));
-  const key = Buffer.from(secret.replace(/^whsec_/, ""), "base64");
-  const signature = createHmac("sha256", key).update(`${id}.${timestamp}.${body}`).digest("base64");
-  return {
-    "content-type": "application/json",
-    "user-agent": "simhost",
-    "webhook-id": id,
-    "webhook-timestamp": timestamp,
-    "webhook-signature": `v1,${signature}`,
-  };
-}
-
-/** Slack refuses a body with no `text`. A user's words in it must not become a mention, a disguised link or formatting. */
-function forSlack(message: string): object {
-  const text = message.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-  return { text, mrkdwn: false, unfurl_links: false, unfurl_media: false };
-}
-
-/** All that may be shown of a receiver, because the rest of its URL may be a secret. */
-function originOf(url: string): string {
-  return URL.parse(url)?.origin ?? "an invalid URL";
-}
 
 /** Webhooks are stored first and sent afterwards. Each receiver is served separately, so a slow one delays no other. */
 export class Outbox extends Part<Uses> {
@@ -64,8 +38,7 @@ export class Outbox extends Part<Uses> {
   add(type: string, data: AlertData): void {
     const { store, config, log } = this.uses;
     const now = Date.now();
-    const [host, timestamp] = [hostname(), new Date(now).toISOString()];
-    const body = JSON.stringify({ type, timestamp, data: { host, ...data }, ...forSlack(`${host}: ${data.message}`) });
+    const body = alertBody(hostname(), type, data, now);
     log.warn({ type }, data.message);
     for (const url of new Set(config().webhooks.urls)) {
       const waiting = store.outbox.live().filter((delivery) => delivery.url === url);
@@ -131,10 +104,12 @@ export class Outbox extends Part<Uses> {
   }
 
   async #try(delivery: Delivery): Promise<void> {
-    const { store, log, config, signal } = this.uses;
+    const { home, store, log, config, signal } = this.uses;
     this.#busyReceivers.add(delivery.url);
     const isWanted = config().webhooks.urls.includes(delivery.url);
-    const problem = await (isWanted ? this.#post(delivery) : "The receiver is no longer in webhooks.urls.");
+    const problem = await (isWanted
+      ? postWebhook(delivery, () => readFileSync(home.webhookSecret, "utf8").trim(), signal)
+      : "The receiver is no longer in webhooks.urls.");
     if (signal.aborted) return;
 
     const retrySeconds = problem && isWanted ? RETRY_AFTER_SECONDS[delivery.tries] : undefined;
@@ -150,24 +125,5 @@ export class Outbox extends Part<Uses> {
     }
     this.#busyReceivers.delete(delivery.url);
     this.#sendWhatIsDue();
-  }
-
-  /** Returns what went wrong, in words that never quote the URL. */
-  async #post(delivery: Delivery): Promise<string | undefined> {
-    const { home, signal } = this.uses;
-    const deadline = { ms: ANSWER_MS, what: "The receiver's answer", signal };
-    try {
-      const headers = signedHeaders(readFileSync(home.webhookSecret, "utf8").trim(), delivery);
-      const [url, proxy] = [new URL(delivery.url), proxyFor(delivery.url)];
-      const answer = await withDeadline(systemClock, deadline, (bounded) =>
-        sendThrough(proxy, url, { method: "POST", headers, body: delivery.body, signal: bounded }),
-      );
-      const status = answer.destroy().statusCode ?? 0;
-      if (status >= 200 && status < 300) return undefined;
-      return proxy ? `HTTP ${status}, through the ${proxy.name}` : `HTTP ${status}`;
-    } catch (error) {
-      if (error instanceof ProxyError || hasReason(error, "timeout")) return error.message;
-      return errorCode(error) ?? "The connection failed.";
-    }
   }
 }

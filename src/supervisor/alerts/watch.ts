@@ -4,9 +4,10 @@ import type { HostEvent } from "../../contract/api.ts";
 import { formatBytes } from "../../contract/text.ts";
 import { sleep, systemClock } from "../../system/async/clock.ts";
 import type { Loops } from "../../system/async/loops.ts";
+import { type AlertData, tokenAlert } from "../../system/net/webhooks.ts";
 import type { Services } from "../processes/services.ts";
 import type { SupervisorStore } from "../state/store.ts";
-import type { AlertData, Outbox } from "./outbox.ts";
+import type { Outbox } from "./outbox.ts";
 
 const LONG_POLL_MS = 20_000;
 const PAUSE_MS = 1000;
@@ -22,13 +23,11 @@ type Uses = {
 };
 
 function alertFor(event: HostEvent): [type: string, data: AlertData] | undefined {
-  const { type, device, lease, seat, external, token, reason = "" } = event;
+  const { type, device, lease, seat, external, reason = "" } = event;
   if (type === "device.quarantined") return [type, { device, message: `${device?.name} is in quarantine. ${reason}` }];
   if (type === "device.maintenance") return [type, { device, message: `${device?.name} is in maintenance. ${reason}` }];
   if (type === "seat.external_device") return [type, { seat, external, message: `For ${seat?.lead}: ${reason}` }];
-  if (type === "token.expiring") return [type, { token, message: reason }];
-  if (type === "token.expired")
-    return [type, { token, message: `${token?.userId}'s token ${token?.credentialId} has expired.` }];
+  if (type === "token.expiring" || type === "token.expired") return tokenAlert(event);
   if (type === "lease.silent") return [type, { lease, message: reason }];
   if (!type.startsWith("lease.") || !DEVICE_FAILURES.includes(reason)) return undefined;
   return ["lease.failed", { lease, reason, message: lease?.ended?.message ?? reason }];

@@ -7,6 +7,7 @@ import { addCommand, type Context } from "../../context.ts";
 import { describeWarnings, lines } from "../../output/output.ts";
 import { type Addresses, installGatewayService, startGateway, stopGateway } from "../../owner/start-gateway.ts";
 import { addLogsCommandOf } from "../look-after-a-host/logs.ts";
+import { addWebhookCommandsOf } from "../look-after-a-host/webhooks.ts";
 import { addAuditCommandOf } from "../run-a-host/audit.ts";
 import { addConfigCommandsOf, READ_AT_START } from "../run-a-host/config.ts";
 import { addTokenCommandsOf } from "../run-a-host/tokens.ts";
@@ -92,6 +93,7 @@ export function addGatewayCommands(program: Command): void {
   );
   addLogsCommandOf(gateway, "gateway");
   addAuditCommandOf(gateway, "gateway");
+  addWebhookCommandsOf(gateway, "gateway");
   addCommand(gateway, "move-to-postgres", move).description(
     "move a stopped gateway from SQLite to the empty database in SIMHOST_DATABASE_URL",
   );

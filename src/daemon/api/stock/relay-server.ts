@@ -140,6 +140,9 @@ async function route(uses: Uses, call: Call, request: IncomingMessage, out: Serv
   if (area === "sessions") return uses.downloads.sendDiagnostics(call, first, third, out);
   if (first === "preflight") return sendJson(out, await uses.stockUploads.preflight(call, request));
   if (first === "direct") return sendJson(out, await uses.stockUploads.receive(call, second, request, out));
+  // The front end has no route to these two, which are for a gateway.
+  if (first === "description") return sendJson(out, uses.stockUploads.describe(call, second));
+  if (first === "content") return uses.stockUploads.sendBack(call, second, out);
   if (first === "finalize") return sendJson(out, await uses.stockUploads.finalize(call, request));
   return sendJson(out, await uses.stockUploads.receiveWhole(call, new URLSearchParams(query), request));
 }

@@ -1,9 +1,11 @@
 import { createReadStream } from "node:fs";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { addAbortSignal } from "node:stream";
+import { pipeline } from "node:stream/promises";
 import * as z from "zod";
 import { downloadedAppName, urlSourceIn } from "../../../agent-device/install-source.ts";
 import { appNotUploaded } from "../../../agent-device/sessions.ts";
+import { MAX_JSON_BYTES, preflightSchema, uploadIdSchema } from "../../../agent-device/upload-wire.ts";
 import type { Principal } from "../../../contract/api.ts";
 import type { DeviceAccess } from "../../../contract/device.ts";
 import { SimhostError } from "../../../contract/errors.ts";
@@ -12,7 +14,7 @@ import { systemClock, withDeadline } from "../../../system/async/clock.ts";
 import { randomId } from "../../../system/ids.ts";
 import { reachesHost } from "../../../system/net/address-rule.ts";
 import { download, type Source } from "../../../system/net/download.ts";
-import { readBody } from "../../../system/net/http.ts";
+import { readBody, startOfRange } from "../../../system/net/http.ts";
 import { Part } from "../../../system/part.ts";
 import type { EngineRequest, StockEngines } from "../../engine/stock-engines.ts";
 import type { Uploads } from "../../files/uploads.ts";
@@ -20,21 +22,12 @@ import type { Audit } from "../../state/audit.ts";
 import type { Upload } from "../../state/records.ts";
 import type { Answer, Call } from "./call.ts";
 
-const MAX_JSON_BYTES = 2 ** 16;
 /** Half of the time that the client gives the command. */
 const DOWNLOAD_MS = 300_000;
 
-const preflightSchema = z.object({
-  sha256: z.string().regex(/^[0-9a-f]{64}$/),
-  sizeBytes: z.number().int().positive(),
-  // The engine makes a file of this name.
-  fileName: z.string().regex(/^(?!\.\.?$)[^/\\\p{Cc}]{1,200}$/u, "must be a plain file name"),
-  artifactType: z.enum(["file", "app-bundle"]),
-});
 const oneShotSchema = preflightSchema
   .partial({ sha256: true })
   .extend({ sizeBytes: z.coerce.number().int().optional(), algorithm: z.literal("sha256").optional() });
-const uploadIdSchema = z.object({ uploadId: z.string() });
 
 async function readJson<T>(request: IncomingMessage, schema: z.ZodType<T>): Promise<T> {
   return parseInput(
@@ -104,7 +97,25 @@ export class StockUploads extends Part<Uses> {
     const source = urlSourceIn(meta);
     if (source) return { fileName: "app", principal, source };
     if (typeof meta.uploadedArtifactId !== "string") throw appNotUploaded();
-    const upload = this.uses.uploads.owned(principal, meta.uploadedArtifactId);
+    return this.#complete(principal, meta.uploadedArtifactId);
+  }
+
+  /** For a gateway, which takes an upload to the host of its user's lease. The answer is that host's preflight request. */
+  describe({ principal }: Call, uploadId: string): Answer {
+    const { sha256, sizeBytes, fileName, kind } = this.#complete(principal, uploadId);
+    return { status: 200, body: { sha256, sizeBytes, fileName, artifactType: kind } };
+  }
+
+  async sendBack({ principal, signal }: Call, uploadId: string, out: ServerResponse): Promise<void> {
+    const upload = this.#complete(principal, uploadId);
+    using _inUse = this.uses.uploads.use(upload.id);
+    const start = startOfRange(out.req.headers.range);
+    if (start !== undefined) out.statusCode = 206;
+    await pipeline(createReadStream(this.uses.uploads.pathOf(upload), { start }), out, { signal });
+  }
+
+  #complete(principal: Principal, uploadId: string): Upload {
+    const upload = this.uses.uploads.owned(principal, uploadId);
     if (!upload.complete)
       throw new SimhostError("invalid_request", "The upload is not complete.", "Run the install again.");
     return upload;

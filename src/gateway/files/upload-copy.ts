@@ -1,0 +1,85 @@
+import * as z from "zod";
+import { MAX_JSON_BYTES, preflightSchema, uploadIdSchema } from "../../agent-device/upload-wire.ts";
+import type { StockReply, StockRequest } from "../../api/http/backend.ts";
+import type { Principal } from "../../contract/api.ts";
+import { SimhostError } from "../../contract/errors.ts";
+import { tryParseJson } from "../../contract/parse.ts";
+import { readBody } from "../../system/net/http.ts";
+import type { HostView } from "../hosts/fleet.ts";
+import { linkOf } from "../hosts/host-link.ts";
+
+const TRIES = 3;
+
+const ticketSchema = uploadIdSchema.extend({ cacheHit: z.boolean() });
+const refusalSchema = z.object({
+  error: z.object({
+    data: z.object({ message: z.string(), hint: z.string().optional(), details: z.object({ reason: z.string() }) }),
+  }),
+});
+
+/** A host's refusal becomes the error of the install that needed the upload. */
+async function answerOf<T>(host: HostView, { statusCode, body }: StockReply, schema: z.ZodType<T>): Promise<T> {
+  const answer = tryParseJson(await readBody(body, MAX_JSON_BYTES));
+  const [expected, refusal] = [schema.safeParse(answer), refusalSchema.safeParse(answer).data?.error.data];
+  if (statusCode < 400 && expected.success) return expected.data;
+  if (!refusal)
+    throw new SimhostError("internal_error", `Host ${host.name} gave an answer about the upload that cannot be read.`);
+  throw new SimhostError(
+    refusal.details.reason === "disk-low" ? "disk_low" : refusal.details.reason,
+    refusal.message,
+    refusal.hint,
+  );
+}
+
+type Copy = { principal: Principal; uploadId: string; from: HostView; to: HostView };
+
+/** Uploads the file to one host as its user would, while reading it from the other. Returns its id and hash there. */
+export async function copyUpload(
+  { principal, uploadId, from, to }: Copy,
+  signal: AbortSignal,
+): Promise<{ id: string; sha256: string }> {
+  // The upload is its user's, and the other host knows nothing of a lease token's lease.
+  const user = { ...principal, leaseId: undefined };
+  const read = (what: string, offset?: number): Promise<StockReply> =>
+    linkOf(from).relay(
+      { principal: user, method: "GET", path: `/upload/${what}/${encodeURIComponent(uploadId)}`, from: offset },
+      signal,
+    );
+  const write = (request: Omit<StockRequest, "principal">): Promise<StockReply> =>
+    linkOf(to).relay({ principal, ...request }, signal);
+
+  const file = await answerOf(from, await read("description"), preflightSchema);
+  const ticket = await answerOf(
+    to,
+    await write({ method: "POST", path: "/upload/preflight", body: JSON.stringify(file) }),
+    ticketSchema,
+  );
+  const copy = { id: ticket.uploadId, sha256: file.sha256 };
+  if (ticket.cacheHit) return copy;
+
+  /** Resolves to how much the host has. */
+  const append = async (offset: number, body: StockRequest["body"]): Promise<number> => {
+    const [path, range] = [
+      `/upload/direct/${encodeURIComponent(copy.id)}`,
+      `bytes ${offset}-${file.sizeBytes - 1}/${file.sizeBytes}`,
+    ];
+    const reply = await write({ method: "PUT", path, range, body });
+    await answerOf(to, reply, z.object({}));
+    return reply.statusCode === 308 ? Number(reply.headers["x-upload-offset"]) || 0 : file.sizeBytes;
+  };
+  // An empty piece asks where an earlier try left off.
+  let offset = await append(0, "");
+  for (let tries = 0; offset < file.sizeBytes && tries < TRIES; tries++) {
+    const content = await read("content", offset);
+    if (content.statusCode >= 400) await answerOf(from, content, z.never());
+    // The write hears of a failed read when it reads.
+    content.body.on("error", () => undefined);
+    offset = await append(offset, content.body).finally(() => content.body.destroy());
+  }
+  await answerOf(
+    to,
+    await write({ method: "POST", path: "/upload/finalize", body: JSON.stringify({ uploadId: copy.id }) }),
+    uploadIdSchema,
+  );
+  return copy;
+}
