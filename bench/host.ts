@@ -18,6 +18,9 @@ import { Client } from "./http.ts";
 
 export const PIXEL = { platform: "web", deviceType: "Pixel 8" } as const;
 
+/** The engine answers this one from memory, and the host forwards it like any other. */
+export const ENGINE_COMMAND = "capabilities";
+
 /** The benchmark is itself the load, and must not be refused for it. */
 const SETTINGS = {
   listen: "127.0.0.1:0",

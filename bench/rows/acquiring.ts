@@ -1,6 +1,6 @@
 import { ByHand } from "../by-hand.ts";
 import { type Figure, interleave, rounds, timed } from "../figures.ts";
-import { BenchHost, PIXEL, until } from "../host.ts";
+import { BenchHost, ENGINE_COMMAND, PIXEL, until } from "../host.ts";
 import { untilQuiet } from "../machine.ts";
 
 /** The time to the device or the browser, and the time to the end of what follows it. */
@@ -12,25 +12,26 @@ export async function acquiring(scale: number): Promise<Figure[]> {
 
   const untilWarm = (): Promise<true> =>
     until(async () => (await warmHost.status()).devices.some(({ state }) => state === "warm"));
-  const useDevice = async (host: BenchHost): Promise<Sample> => {
+  const useDevice = async (host: BenchHost, command: string): Promise<Sample> => {
     await untilQuiet();
     const began = performance.now();
     const lease = await host.acquire();
     const acquiredMs = performance.now() - began;
-    await host.client.command(lease.lane, "open");
+    await host.client.command(lease.lane, command);
     const answeredMs = performance.now() - began;
     await host.release(lease);
     return [acquiredMs, answeredMs];
   };
-  const { warm, cold, byHand } = await interleave(rounds(20, scale), rounds(2, scale), {
+  const { warm, cold, coldOpen, byHand } = await interleave(rounds(20, scale), rounds(2, scale), {
     warm: async (): Promise<Sample> => {
       await untilWarm();
-      const sample = await useDevice(warmHost);
+      const sample = await useDevice(warmHost, "open");
       // The refill must not fall into the next sample.
       await untilWarm();
       return sample;
     },
-    cold: () => useDevice(coldHost),
+    cold: () => useDevice(coldHost, ENGINE_COMMAND),
+    coldOpen: () => useDevice(coldHost, "open"),
     byHand: async (): Promise<Sample> => {
       await using hand = new ByHand(coldHost.scratch);
       await untilQuiet();
@@ -56,12 +57,18 @@ export async function acquiring(scale: number): Promise<Figure[]> {
       name: "Warm acquire and `open`, beside the same cold",
       unit: "ms",
       ours: whole(warm),
-      baseline: whole(cold),
+      baseline: whole(coldOpen),
     },
     {
-      name: "Cold acquire, beside Chromium and then the engine",
+      name: "Cold acquire, beside starting Chromium",
       unit: "ms",
       ours: first(cold),
+      baseline: first(byHand),
+    },
+    {
+      name: "Cold acquire and a first command, beside Chromium and then the engine",
+      unit: "ms",
+      ours: whole(cold),
       baseline: whole(byHand),
       target: 1.05,
     },

@@ -6,11 +6,8 @@ import { readRecord } from "../../src/system/fs/files.ts";
 import { readLines } from "../../src/system/net/lines.ts";
 import { ByHand } from "../by-hand.ts";
 import { type Figure, interleave, median, rounds, timed } from "../figures.ts";
-import { BenchHost } from "../host.ts";
+import { BenchHost, ENGINE_COMMAND } from "../host.ts";
 import { Client } from "../http.ts";
-
-/** The engine answers this one from memory, and the host forwards it like any other. */
-const COMMAND = "capabilities";
 
 async function startProxy(hand: ByHand, stateDir: string): Promise<Client> {
   const token = crypto.randomUUID();
@@ -44,10 +41,10 @@ export async function commandLatency(scale: number): Promise<Figure[]> {
   const relays = new Client(`https://127.0.0.1:${barePort}`, token, readFileSync(host.endpoint.caFile, "utf8"));
 
   const { direct, proxied, hosted, bare } = await interleave(rounds(3000, scale), rounds(1000, scale), {
-    direct: () => timed(() => engine.command("lease", COMMAND)),
-    proxied: () => timed(() => proxy.command("lease", COMMAND)),
-    bare: () => timed(() => relays.command("lease", COMMAND)),
-    hosted: () => timed(() => host.client.command(lane, COMMAND)),
+    direct: () => timed(() => engine.command("lease", ENGINE_COMMAND)),
+    proxied: () => timed(() => proxy.command("lease", ENGINE_COMMAND)),
+    bare: () => timed(() => relays.command("lease", ENGINE_COMMAND)),
+    hosted: () => timed(() => host.client.command(lane, ENGINE_COMMAND)),
   });
   for (const client of [engine, proxy, relays]) client.close();
   const engineMs = median(direct);

@@ -4,43 +4,25 @@ import * as z from "zod";
 import { deviceProcessRecordSchema } from "./streams.ts";
 
 /** What a page can learn of its device. The screen is in CSS pixels. Safari sends no client hints. */
-const personaSchema = z.object({
-  width: z.number(),
-  height: z.number(),
-  pixelRatio: z.number(),
-  touch: z.boolean(),
-  userAgent: z.string(),
-  navigatorPlatform: z.string(),
-  hints: z
-    .object({
-      platform: z.string(),
-      platformVersion: z.string(),
-      model: z.string(),
-      mobile: z.boolean(),
-      fullVersion: z.string(),
-    })
-    .optional(),
-});
-export type Persona = z.infer<typeof personaSchema>;
+export type Persona = {
+  width: number;
+  height: number;
+  pixelRatio: number;
+  touch: boolean;
+  userAgent: string;
+  navigatorPlatform: string;
+  hints?: { platform: string; platformVersion: string; model: string; mobile: boolean; fullVersion: string };
+};
 
-const webLaunchSchema = z.object({
-  platform: z.literal("web"),
-  executable: z.string(),
-  args: z.array(z.string()),
-  allowLoopback: z.boolean(),
-  persona: personaSchema,
-});
-export type WebLaunch = z.infer<typeof webLaunchSchema>;
+export type WebLaunch = { platform: "web"; executable: string; args: string[]; allowLoopback: boolean; persona: Persona };
 
 /** `id` is the serial or the UDID. `holder` names the lease and its user, for whoever wants a port that it has. */
-const phoneSchema = z.object({ id: z.string(), holder: z.string() });
-const phoneLaunchSchema = z.discriminatedUnion("platform", [
-  phoneSchema.extend({ platform: z.literal("android"), adbServerPort: z.number() }),
-  phoneSchema.extend({ platform: z.literal("ios"), deviceSet: z.string() }),
-]);
-export type PhoneLaunch = z.infer<typeof phoneLaunchSchema>;
+export type PhoneLaunch = { id: string; holder: string } & (
+  | { platform: "android"; adbServerPort: number }
+  | { platform: "ios"; deviceSet: string }
+);
 
-export const launchSchema = z.discriminatedUnion("platform", [webLaunchSchema, phoneLaunchSchema]);
+export type Launch = WebLaunch | PhoneLaunch;
 
 /** `path` is the secret of the debugging port. */
 export const webProcessRecordSchema = deviceProcessRecordSchema.extend({

@@ -1,56 +1,18 @@
 /** A device's own process. It outlives restarts and updates of the host, and so do the connections that it carries. */
 
-import { randomBytes } from "node:crypto";
-import { createServer } from "node:http";
-import { join } from "node:path";
-import { launchSchema } from "../contract/device-launch.ts";
-import { DEVICE_PROCESS_FILES, deviceProtocol } from "../contract/streams.ts";
-import { readRecord, writeJsonFile } from "../system/fs/files.ts";
-import { identify } from "../system/process/processes.ts";
-import { listenPrivately, serveRpc } from "../system/rpc/server.ts";
-import type { DeviceKind } from "./kind.ts";
-import { LiveView } from "./live/live-view.ts";
-import { type Phone, startPhone } from "./phone/phone.ts";
-import { AdmittedStreams } from "./streams/admitted-streams.ts";
-import { startWebDevice } from "./web/web-device.ts";
+import { readFileSync } from "node:fs";
+import { dirname } from "node:path";
+import type { Launch } from "../contract/device-launch.ts";
+import { startChromium } from "./web/chromium.ts";
 
 // Only the browser that `doctor` tries has a channel to its parent. Nothing records it, so it must end with that parent.
 if (process.connected === false) process.exit(1);
 process.once("disconnect", () => process.exit(1));
 
-const [dir = ""] = process.argv.slice(2);
-const fileOf = (name: keyof typeof DEVICE_PROCESS_FILES): string => join(dir, DEVICE_PROCESS_FILES[name]);
+const [launchFile = ""] = process.argv.slice(2);
+// Our parent, which is of this release, has just written it.
+const launch: Launch = JSON.parse(readFileSync(launchFile, "utf8"));
 
-const launch = readRecord(fileOf("launch"), launchSchema);
-if (!launch) throw new Error(`${fileOf("launch")} cannot be read`);
-const device: DeviceKind & Partial<Phone> =
-  launch.platform === "web" ? await startWebDevice(launch) : await startPhone(launch, dir);
-// From here on there is a user's work in the device, which is worth more than the one connection that went wrong.
-process.on("uncaughtException", (error) => console.error(error));
-
-const liveView = new LiveView(device.live);
-const streams = new AdmittedStreams({ ...device, serveLive: liveView.serve.bind(liveView) });
-const streamServer = createServer().on("upgrade", (request, socket, head) => streams.upgrade(request, socket, head));
-await listenPrivately(streamServer, fileOf("streams"));
-device.endWhenUnused?.(() => streams.count > 0);
-
-const credential = randomBytes(24).toString("hex");
-await serveRpc(fileOf("control"), {
-  protocol: deviceProtocol,
-  handlers: {
-    ...device.handlers,
-    admit: (input) => {
-      device.obey?.(input.rules);
-      liveView.noteCommands(input.commands);
-      return streams.admit(input);
-    },
-    review: (input) => {
-      device.obey?.(input.rules);
-      liveView.noteCommands(input.commands);
-      return streams.review(input);
-    },
-  },
-  credentials: { admin: credential },
-  log: { info: console.log, warn: console.warn, error: console.error },
-});
-writeJsonFile(fileOf("record"), { ...device.facts, process: await identify(process.pid), credential });
+// Loading the rest takes a third as long as the browser's start, so that start comes first.
+const started = launch.platform === "web" ? { ...launch, chromium: await startChromium(launch) } : launch;
+await (await import("./serve.ts")).serveDevice(started, dirname(launchFile));

@@ -63,6 +63,7 @@ test("on a full disk an upload and an engine's restart say what failed, and work
   expect((await alice.http("POST", "/upload/finalize", { uploadId })).body).toEqual({ ok: true, uploadId });
 
   const { lease } = await alice.acquire({ lane: "work" });
+  await alice.command("work", "open");
   await host.killEngine(lease.id);
   // A restart first clears the old engine's files, so those must not be what makes the room.
   for (const name of readdirSync(join(engines.dir, lease.id)))

@@ -37,7 +37,7 @@ test.each(["ios", "android", "web"])(
       expect([outcome, leasesOf(host)]).toMatchObject(["acquired", [{ id: lease.id, state: "active" }]]);
       expect([[...host.machine.devices.keys()], [...host.engines.values()]]).toEqual([
         [lease.device.id],
-        [lease.device.id],
+        platform === "web" ? [] : [lease.device.id],
       ]);
     });
     expect(crashes).toBeGreaterThan(10);

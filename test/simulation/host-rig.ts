@@ -124,6 +124,9 @@ export class HostRig extends Rig {
       "No command starts after its lease has ended or its credential is revoked",
       leaseId,
     );
+    // As the real engines do for a command.
+    if (access.platform === "web" && !this.engines.has(lease.engineId ?? leaseId))
+      this.engines.set(lease.engineId ?? leaseId, access.id);
     checker.require(
       this.engines.get(lease.engineId ?? leaseId) === access.id,
       "A lease has an engine, which is bound to its device",

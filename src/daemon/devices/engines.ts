@@ -22,7 +22,7 @@ export interface Engines {
   rehearse(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void>;
   /** Resolves once a command would work, or rejects with the cause. It is quick to repeat, and leaves no session open. */
   warmUp(engineId: string, access: DeviceAccess, handling: Handling, signal: AbortSignal): Promise<void>;
-  /** Starts the engine again on the same device, if it is dead or of another pin. */
+  /** Starts the engine on the same device, if it has never started, is dead or is of another pin. */
   ensure(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void>;
   /** Sets who is given an engine's untaken captures, by `finishCaptures` and before the engine is restarted. */
   keepCapturesWith(keeper: CaptureKeeper): void;
@@ -41,6 +41,11 @@ export interface Engines {
   /** Returns only when no process of the engine remains. A folder that will not go stays in `ids`. */
   stop(engineId: string, signal: AbortSignal): Promise<void>;
   ids(): string[];
+}
+
+/** A browser is mostly driven by its user's own tools, which need no engine. A phone's lease is granted with one. */
+export function startsAtFirstCommand({ platform }: Pick<DeviceAccess, "platform">): boolean {
+  return platform === "web";
 }
 
 export const ENGINE_START_MS = 60_000;

@@ -46,8 +46,8 @@ function headersFor({ token }: Engine): Record<string, string> {
   };
 }
 
-function notRestarted(what: string, error: unknown): SimhostError {
-  const message = `The device's ${what} had stopped, and did not start again: ${messageOf(error)}`;
+function notStarted(what: string, hadRun: boolean, error: unknown): SimhostError {
+  const message = `The device's ${what} ${hadRun ? "had stopped, and did not start again" : "did not start"}: ${messageOf(error)}`;
   const hint = "Nothing was done. Try again, and if it keeps failing, tell the host's owner.";
   return new SimhostError("engine_interrupted", message, hint);
 }
@@ -182,7 +182,7 @@ export class StockEngines implements Engines {
     if (access.platform === "ios") await this.#runners.makeReady({ engineId, access }, !isLent, signal);
   }
 
-  /** If the engine has died, a new one is started on the same device first. */
+  /** If the engine has never started or has died, one is started on the same device first. */
   async request(
     engineId: string,
     access: DeviceAccess,
@@ -240,8 +240,8 @@ export class StockEngines implements Engines {
       if (!(await this.#processes.attach(engineId)) || this.#processes.attached(engineId)?.process.pid === deadPid)
         await this.#restart(engineId, access, signal).catch((error: unknown) => {
           signal.throwIfAborted();
-          this.#log.error({ err: error, engine: engineId }, "an engine did not start again");
-          throw notRestarted("engine", error);
+          this.#log.error({ err: error, engine: engineId }, "an engine did not start");
+          throw notStarted("engine", this.#processes.known(engineId) !== undefined, error);
         });
     });
   }
@@ -251,7 +251,7 @@ export class StockEngines implements Engines {
     await this.#runners.ensure({ engineId, access }, signal).catch((error: unknown) => {
       signal.throwIfAborted();
       if (errorCode(error) === "ECONNREFUSED") throw error;
-      throw notRestarted("XCTest runner", error);
+      throw notStarted("XCTest runner", true, error);
     });
   }
 

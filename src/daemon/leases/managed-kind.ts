@@ -6,7 +6,7 @@ import { Part } from "../../system/part.ts";
 import type { Closures } from "../access/closures.ts";
 import type { Claims } from "../devices/claims.ts";
 import type { DeviceProcesses } from "../devices/device-processes.ts";
-import { type Engines, startEngine, stopEngine, WARM_UP_MS } from "../devices/engines.ts";
+import { type Engines, startEngine, startsAtFirstCommand, stopEngine, WARM_UP_MS } from "../devices/engines.ts";
 import { FINISH_RECORDING_MS } from "../devices/horizon.ts";
 import type { WarmEngines } from "../devices/warm-engines.ts";
 import { engineIdOf, type LeaseRecord } from "../state/records.ts";
@@ -56,9 +56,10 @@ export class ManagedKind extends Part<Uses> implements LeaseKind {
     const [deviceId, access] = [lease.deviceId ?? "", claims.accessOf(lease)];
     const recordUsable = (engineId: string): void => record({ ...lease, engineId }, true);
     // A simulator's runner and screen may have changed while it was warm, and a browser has its preferences to take.
-    if (access && access.platform !== "ios" && !lease.web && warmEngines.handOverIfUp(deviceId, access, recordUsable))
-      return;
-    record({ ...lease, engineId: lease.engineId ?? warmEngines.engineIdFor(deviceId) }, false);
+    const isDeviceReady = access !== undefined && access.platform !== "ios" && !lease.web;
+    if (isDeviceReady && warmEngines.handOverIfUp(deviceId, access, recordUsable)) return;
+    const engineId = lease.engineId ?? warmEngines.engineIdFor(deviceId);
+    record({ ...lease, engineId }, isDeviceReady && startsAtFirstCommand(access) && engineId === undefined);
   }
 
   async makeUsable(lease: LeaseRecord, access: DeviceAccess, signal: AbortSignal): Promise<void> {
@@ -66,8 +67,13 @@ export class ManagedKind extends Part<Uses> implements LeaseKind {
     const engineId = engineIdOf(lease);
     if (lease.web) await (await deviceProcesses.ensure(lease.id, access)).client.call("prefer", lease.web, { signal });
     await withDeadline(clock, { ms: WARM_UP_MS, what: "Warming the engine up", signal }, async (bounded) => {
-      if (!(await warmEngines.handOver(lease, access, bounded)))
-        await startEngine(this.uses, engineId, access, bounded);
+      const isUp = await warmEngines.handOver(lease, access, bounded);
+      if (startsAtFirstCommand(access)) {
+        // A warm device's engine that is not up may be halfway through its rehearsal.
+        if (!isUp && lease.engineId !== undefined) await stopEngine(this.uses, engineId);
+        return;
+      }
+      if (!isUp) await startEngine(this.uses, engineId, access, bounded);
       await engines.warmUp(engineId, access, { isLent: lease.request.udid !== undefined }, bounded);
     });
   }

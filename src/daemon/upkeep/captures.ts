@@ -7,7 +7,7 @@ import type { Clock } from "../../system/async/clock.ts";
 import type { NewId } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
 import type { Closures } from "../access/closures.ts";
-import { type EngineReport, type Engines, startEngine, stopEngine } from "../devices/engines.ts";
+import { type EngineReport, type Engines, startEngine, startsAtFirstCommand, stopEngine } from "../devices/engines.ts";
 import type { KindOf } from "../leases/kind.ts";
 import { engineIdOf } from "../state/records.ts";
 import type { DaemonStore } from "../state/store.ts";
@@ -60,10 +60,9 @@ export class Captures extends Part<Uses> {
     const { identity, store, kindOf, allocator, engines, clock } = this.uses;
     const lease = store.leases.live().findLast(({ deviceId }) => deviceId === name);
     const probe = await allocator.call("probe", { deviceId: name }, { timeoutMs: PROBE_MS });
-    const engine =
-      lease && !kindOf(lease).noEngine
-        ? await engines.report(engineIdOf(lease))
-        : await this.#reportOfIdle(name, access);
+    const own = lease && !kindOf(lease).noEngine ? await engines.report(engineIdOf(lease)) : undefined;
+    const isYetToStart = startsAtFirstCommand(shape) && own?.status === "lost" && own.pid === undefined;
+    const engine = own && !isYetToStart ? own : await this.#reportOfIdle(name, access);
     const pids = { daemon: identity.pid, runner: engine.pid, coreSimulatorService: probe.servicePid };
     const snapshot: Snapshot = {
       udid: access?.id,
@@ -92,7 +91,7 @@ export class Captures extends Part<Uses> {
     return { name, leaseId: lease?.id, snapshot };
   }
 
-  /** An idle device has no engine, so one is started for it under its claim. It is sent no command. */
+  /** A device that has had no command may have no engine, so one is started for it under its claim. It is sent no command. */
   async #reportOfIdle(deviceId: string, access: DeviceAccess | undefined): Promise<EngineReport> {
     const { store, engines, newId } = this.uses;
     if (!access || !store.claims.live().some((claim) => claim.deviceId === deviceId)) return { status: "unknown" };

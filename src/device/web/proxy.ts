@@ -85,13 +85,3 @@ export function createProxy({ peers, reversed, isDenied }: Uses): Server {
   server.maxConnections = MAX_CONNECTIONS;
   return server;
 }
-
-export function proxyArguments(port: number): string[] {
-  return [
-    `--proxy-server=socks5://127.0.0.1:${port}`,
-    // By default loopback skips any proxy, and WebRTC sends UDP around it.
-    "--proxy-bypass-list=<-loopback>",
-    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
-    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
-  ];
-}

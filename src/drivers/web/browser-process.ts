@@ -70,10 +70,11 @@ export class BrowserProcess {
     const settings = { model, version, profileDir, asRoot: runsAsRoot() };
     const args = [...browserArguments(settings), this.#family.flag, "about:blank"];
     const launch: WebLaunch = { platform: "web", executable, args, allowLoopback, persona: personaOf(model, version) };
-    writeJsonFile(join(processDir, DEVICE_PROCESS_FILES.launch), launch);
+    const launchFile = join(processDir, DEVICE_PROCESS_FILES.launch);
+    writeJsonFile(launchFile, launch);
     signal.throwIfAborted();
     const options = { env, cwd: this.#dir, logFile, ipc: endsWithUs };
-    const child = spawnDetached(NODE, [programPath("device"), processDir], options);
+    const child = spawnDetached(NODE, [programPath("device"), launchFile], options);
     return poll(signal, 5, async () => {
       if (hasExited(child)) throw didNotStart(readIfPresent(logFile) ?? "");
       return readRecord(join(processDir, DEVICE_PROCESS_FILES.record), webProcessRecordSchema);

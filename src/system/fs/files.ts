@@ -61,7 +61,8 @@ export function readIfPresent(path: string): string | undefined {
 
 /** A record that a program writes. Undefined while it is missing or half written. */
 export function readRecord<T>(path: string, schema: z.ZodType<T>): T | undefined {
-  return schema.safeParse(tryParseJson(readIfPresent(path) ?? "")).data;
+  const text = readIfPresent(path);
+  return text === undefined ? undefined : schema.safeParse(tryParseJson(text)).data;
 }
 
 /** The last lines that a program logged, to quote when it fails. */
