@@ -1,3 +1,4 @@
+import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { processesNaming } from "../support/commands.ts";
@@ -47,6 +48,32 @@ test("by default the browser cannot reach the host's loopback", async () => {
   }
   expect(site.requests).not.toContain("/fenced");
   await alice.cli("release", lease.id);
+  expect(host.remains()).toEqual([]);
+});
+
+test("a browser's engine starts at the first command, which says so if the engine cannot start", async () => {
+  const host = await TestHost.start();
+  const alice = await host.user("alice");
+  const { lease } = await alice.acquire({ lane: "work" });
+  expect(enginesOf(host)).toEqual([]);
+
+  const snapshot = join(host.scratch, "snapshot.json");
+  await host.cli("continuity", "capture", lease.id, "--out", snapshot);
+  expect(JSON.parse(readFileSync(snapshot, "utf8"))).toMatchObject({ reportingStatus: "reporting", activeWork: true });
+
+  // No engine starts in a folder that is not ours.
+  const engines = join(host.home, "engines");
+  rmSync(engines, { recursive: true });
+  mkdirSync(join(engines, "stranger"), { recursive: true });
+  expect((await alice.command("work", "open")).error).toMatchObject({
+    message: expect.stringMatching(/engine did not start: .*not the folder that this host made/),
+    data: { hint: expect.stringContaining("Nothing was done"), details: { reason: "engine_interrupted" } },
+  });
+
+  rmSync(engines, { recursive: true });
+  const replies = await Promise.all(["open", "capabilities"].map((command) => alice.command("work", command)));
+  expect([replies.map(({ result }) => result.ok), enginesOf(host).length]).toEqual([[true, true], 1]);
+  await alice.http("DELETE", `/v1/leases/${lease.id}`);
   expect(host.remains()).toEqual([]);
 });
 

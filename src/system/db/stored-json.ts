@@ -7,6 +7,11 @@ export function readStored<T>(schema: z.ZodType<T>, json: unknown): T | undefine
   return schema.safeParse(tryParseJson(String(json))).data;
 }
 
+function keepsEveryField(next: unknown, stored: unknown): boolean {
+  if (!isRecord(next) || !isRecord(stored)) return true;
+  return Object.entries(stored).every(([name, value]) => name in next && keepsEveryField(next[name], value));
+}
+
 /** `known` is `stored` as a schema has read it, so the fields that it lacks are the unknown ones. Lists are replaced whole. */
 function withUnknownFields(next: unknown, stored: unknown, known: unknown): unknown {
   if (!isRecord(next) || !isRecord(stored) || !isRecord(known)) return next;
@@ -22,5 +27,7 @@ function withUnknownFields(next: unknown, stored: unknown, known: unknown): unkn
 export function rewriteStored<T>(schema: z.ZodType<T>, next: T, earlierJson: unknown): string {
   if (earlierJson === undefined) return JSON.stringify(next);
   const stored = tryParseJson(String(earlierJson));
+  // Only for a field that would be lost must the schema say whether it is known.
+  if (keepsEveryField(next, stored)) return JSON.stringify(next);
   return JSON.stringify(withUnknownFields(next, stored, schema.safeParse(stored).data));
 }
