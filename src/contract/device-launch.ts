@@ -14,7 +14,13 @@ export type Persona = {
   hints?: { platform: string; platformVersion: string; model: string; mobile: boolean; fullVersion: string };
 };
 
-export type WebLaunch = { platform: "web"; executable: string; args: string[]; allowLoopback: boolean; persona: Persona };
+export type WebLaunch = {
+  platform: "web";
+  executable: string;
+  args: string[];
+  allowLoopback: boolean;
+  persona: Persona;
+};
 
 /** `id` is the serial or the UDID. `holder` names the lease and its user, for whoever wants a port that it has. */
 export type PhoneLaunch = { id: string; holder: string } & (

@@ -15,7 +15,10 @@ import { AdmittedStreams } from "./streams/admitted-streams.ts";
 import type { Chromium } from "./web/chromium.ts";
 import { startWebDevice } from "./web/web-device.ts";
 
-export async function serveDevice(launch: PhoneLaunch | (WebLaunch & { chromium: Chromium }), dir: string): Promise<void> {
+export async function serveDevice(
+  launch: PhoneLaunch | (WebLaunch & { chromium: Chromium }),
+  dir: string,
+): Promise<void> {
   const fileOf = (name: keyof typeof DEVICE_PROCESS_FILES): string => join(dir, DEVICE_PROCESS_FILES[name]);
   const device: DeviceKind & Partial<Phone> =
     launch.platform === "web" ? await startWebDevice(launch, launch.chromium) : await startPhone(launch, dir);

@@ -46,6 +46,8 @@ test("if one member does not start, all are released", async () => {
       throw Object.assign(new Error("No"), { reason: "engine_failed" });
     return record(id, device);
   };
-  expect(await new Asker(host, "ann", "chat", { shapes: PAIR.shapes.toReversed() }).ask()).toMatchObject({ reason: "provisioning_failed" });
+  expect(await new Asker(host, "ann", "chat", { shapes: PAIR.shapes.toReversed() }).ask()).toMatchObject({
+    reason: "provisioning_failed",
+  });
   expect(await host.runUntil(() => host.records("devices").length + host.engines.size === 0, 600_000, 1000)).toBe(true);
 });
