@@ -3,7 +3,6 @@
 import type { Backend } from "../api/http/backend.ts";
 import type { Wait } from "../contract/api.ts";
 import type { GatewayConfig } from "../contract/config.ts";
-import { SimhostError } from "../contract/errors.ts";
 import type { Clock } from "../system/async/clock.ts";
 import { Loops } from "../system/async/loops.ts";
 import type { Log } from "../system/fs/log.ts";
@@ -11,11 +10,13 @@ import type { NewId } from "../system/ids.ts";
 import { tokenAlert } from "../system/net/webhooks.ts";
 import { type Access, startAccess } from "./access/access.ts";
 import type { Announce } from "./access/expiries.ts";
+import { FleetBackend } from "./api/backend.ts";
 import { readHandlers } from "./api/reads.ts";
 import { withTokenWarnings } from "./api/token-warnings.ts";
 import { Files } from "./files/files.ts";
 import { History } from "./history/history.ts";
 import { Fleet } from "./hosts/fleet.ts";
+import { createPlacement } from "./placement/placement.ts";
 import type { GatewayDatabase } from "./store/database.ts";
 import { Outbox } from "./watch/outbox.ts";
 
@@ -36,9 +37,16 @@ export async function createGateway({ database, clock, newId, log, fleetId, conf
   const fleet = new Fleet({ clock, onError });
 
   const own = { id: newId("replica"), advertise: config().advertise?.replace(/\/+$/, "") };
-  const line = async (): Promise<Wait[]> => [];
+  const line = (): Promise<Wait[]> => placement.line();
   const history = new History({ database, fleet, loops, clock, line });
   const files = new Files({ database, fleet, loops, clock, leases: history.leases });
+  const { events, leases, usage } = history;
+  const placement = createPlacement({
+    ...{ database, fleet, events, leases, usage, loops, clock, newId },
+    silenceOf: () => undefined,
+    settings: config,
+    random: Math.random,
+  });
   const outbox = new Outbox({ database, loops, clock, newId, urls: (): string[] => config().webhooks.urls });
   const announce: Announce = async (transaction, { type, token, reason }) => {
     await history.events.announce(transaction, { type, token, reason });
@@ -47,16 +55,9 @@ export async function createGateway({ database, clock, newId, log, fleetId, conf
   const access = await startAccess({ database, clock, loops, fleet, fleetId, own, config, announce });
 
   const reads = readHandlers({ fleet, history, files, loops, credentials: access.credentials, line });
-  for (const part of [history, files, outbox]) part.start();
+  for (const part of [history, placement, files, outbox]) part.start();
 
-  const refuse = (): Promise<never> => Promise.reject(new SimhostError("unsupported", "No host has joined."));
-  const backend: Backend = {
-    call: async (method, input, options) =>
-      (reads[method as "status"] ?? refuse)(input as never, options?.signal ?? new AbortController().signal) as never,
-    acquire: refuse,
-    relay: (request, signal) => (request.path === "/rpc" ? refuse() : files.relay(request, signal)),
-    openStream: refuse,
-  };
+  const backend = new FleetBackend({ fleet, placement, reads, files, clock });
 
   return { ...access, loops, fleet, outbox, backend: withTokenWarnings(backend, access.expiries) };
 }

@@ -6,10 +6,11 @@ import { SimhostError } from "../../contract/errors.ts";
 import type { CallOptions, Handlers, Input, MethodName, Output } from "../../contract/protocol.ts";
 import { type Clock, withDeadline } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
+import type { Files } from "../files/files.ts";
 import type { Fleet } from "../hosts/fleet.ts";
 import type { Placement } from "../placement/placement.ts";
 import { leaseHandlers } from "./leases.ts";
-import { StockCalls, type Uploads } from "./stock-calls.ts";
+import { StockCalls } from "./stock-calls.ts";
 
 const NEVER = new AbortController().signal;
 
@@ -17,7 +18,7 @@ type Uses = {
   fleet: Fleet;
   placement: Placement;
   reads: Partial<Handlers<DaemonProtocol>>;
-  files: Pick<Backend, "relay"> & Uploads;
+  files: Pick<Files, "relay" | "bringTo">;
   clock: Clock;
 };
 

@@ -25,6 +25,7 @@ import { isRecord, parseInput, tryParseJson } from "../../contract/parse.ts";
 import type { ShapeRequest } from "../../contract/shape.ts";
 import { Part } from "../../system/part.ts";
 import { NoAnswerError } from "../../system/rpc/client.ts";
+import type { Files } from "../files/files.ts";
 import type { Fleet, HostView } from "../hosts/fleet.ts";
 import { EndedLease } from "../placement/holdings.ts";
 import type { Placement } from "../placement/placement.ts";
@@ -34,12 +35,7 @@ import { bodyOf, type Envelope, failure, isMisdirected, read, success } from "./
 
 const LISTING_MS = 20_000;
 
-/** `bringTo` returns the upload's id on that host. */
-export type Uploads = {
-  bringTo(principal: Principal, uploadId: string, host: HostView, signal: AbortSignal): Promise<string>;
-};
-
-type Uses = Pick<Placement, "survey" | "acquisitions" | "holdings"> & { fleet: Fleet; files: Uploads };
+type Uses = Pick<Placement, "survey" | "acquisitions" | "holdings"> & { fleet: Fleet; files: Pick<Files, "bringTo"> };
 
 type Call = { principal: Principal; envelope: Envelope; signal: AbortSignal };
 

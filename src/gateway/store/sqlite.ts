@@ -5,21 +5,30 @@ import type { GatewayDatabase, Topic, Transaction } from "./database.ts";
 import { migrate } from "./migrate.ts";
 import type { Tables } from "./tables.ts";
 
+/** A list of values makes a statement of its own for each length. */
+const STATEMENTS_KEPT = 500;
+
 /** Kysely's dialect expects the interface of better-sqlite3. */
 function adapted(connection: DatabaseSync): SqliteDatabase {
+  const prepared = new Map<string, SqliteStatement>();
   return {
     close: () => connection.close(),
     get inTransaction(): boolean {
       return connection.isTransaction;
     },
     prepare(sql: string): SqliteStatement {
+      const known = prepared.get(sql);
+      if (known) return known;
+      if (prepared.size >= STATEMENTS_KEPT) prepared.clear();
       const statement = connection.prepare(sql);
-      return {
+      const made: SqliteStatement = {
         reader: statement.columns().length > 0,
         all: (values) => statement.all(...(values as SQLInputValue[])),
         run: (values) => statement.run(...(values as SQLInputValue[])),
         iterate: (values) => statement.iterate(...(values as SQLInputValue[])),
       };
+      prepared.set(sql, made);
+      return made;
     },
   };
 }
