@@ -72,6 +72,8 @@ export const DEVICE_PROCESS_FILES = {
   record: "process.json",
   control: "control.sock",
   streams: "streams.sock",
+  /** An empty file. While it is there, `pageNews` has no notes, and the host need not ask. */
+  noNews: "no-news",
 } as const;
 
 /** What the host's settings allow a phone's process, as they stand at each call. */

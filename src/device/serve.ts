@@ -21,7 +21,9 @@ export async function serveDevice(
 ): Promise<void> {
   const fileOf = (name: keyof typeof DEVICE_PROCESS_FILES): string => join(dir, DEVICE_PROCESS_FILES[name]);
   const device: DeviceKind & Partial<Phone> =
-    launch.platform === "web" ? await startWebDevice(launch, launch.chromium) : await startPhone(launch, dir);
+    launch.platform === "web"
+      ? await startWebDevice(launch, launch.chromium, fileOf("noNews"))
+      : await startPhone(launch, dir);
   // From here on there is a user's work in the device, which is worth more than the one connection that went wrong.
   process.on("uncaughtException", (error) => console.error(error));
 

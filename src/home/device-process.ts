@@ -1,5 +1,6 @@
 /** How the host finds a device's own process, by the folder in which that process keeps its sockets. */
 
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import {
   DEVICE_PROCESS_FILES,
@@ -11,7 +12,13 @@ import { readRecord } from "../system/fs/files.ts";
 import type { ProcessIdentity } from "../system/process/processes.ts";
 import { RpcClient } from "../system/rpc/client.ts";
 
-export type DeviceProcess = { client: RpcClient<DeviceProtocol>; process: ProcessIdentity; streamSocket: string };
+export type DeviceProcess = {
+  client: RpcClient<DeviceProtocol>;
+  process: ProcessIdentity;
+  streamSocket: string;
+  /** Looks at a file, which costs far less than a call. */
+  mayHaveNews: () => boolean;
+};
 
 /** Undefined if no process has served from the folder. The caller closes the client. */
 export function findDeviceProcess(dir: string): DeviceProcess | undefined {
@@ -19,5 +26,6 @@ export function findDeviceProcess(dir: string): DeviceProcess | undefined {
   if (!record) return undefined;
   const target = { socketFile: join(dir, DEVICE_PROCESS_FILES.control), credential: record.credential };
   const client = new RpcClient(deviceProtocol, target);
-  return { client, process: record.process, streamSocket: join(dir, DEVICE_PROCESS_FILES.streams) };
+  const [streamSocket, noNewsFile] = [join(dir, DEVICE_PROCESS_FILES.streams), join(dir, DEVICE_PROCESS_FILES.noNews)];
+  return { client, process: record.process, streamSocket, mayHaveNews: () => !existsSync(noNewsFile) };
 }

@@ -135,6 +135,11 @@ export async function runService(
   if (process.connected) process.disconnect?.();
 }
 
+/** Left alone, Node lets the space for new objects grow to many megabytes, and keeps them while the process idles. */
+const NODE_FLAGS = ["--disable-warning=ExperimentalWarning", "--max-semi-space-size=1"];
+/** No request passes through the supervisor, and the optimizing compilers would take 10 MB. */
+const SUPERVISOR_FLAGS = [...NODE_FLAGS, "--no-opt", "--no-maglev"];
+
 /** Starts a service in its own session. `started` resolves once it serves, or rejects with its reason. */
 export function spawnService(
   home: Home,
@@ -145,8 +150,9 @@ export function spawnService(
   const logFile = home.log(service);
   const { SIMHOST_TOKEN: _token, SIMHOST_DATABASE_URL, ...inherited } = process.env;
   const own = service === "gateway" && { SIMHOST_DATABASE_URL };
+  const flags = service === "supervisor" ? SUPERVISOR_FLAGS : NODE_FLAGS;
   // The home is an argument only so that `ps` shows which host a process belongs to.
-  const child = spawnDetached(NODE, ["--disable-warning=ExperimentalWarning", mainModule, home.root, ...args], {
+  const child = spawnDetached(NODE, [...flags, mainModule, home.root, ...args], {
     env: { ...inherited, ...own, ...environmentFor(port), SIMHOST_HOME: home.root },
     cwd: home.root,
     logFile,

@@ -10,9 +10,12 @@ import type { Home } from "../../home/paths.ts";
 import { readIfPresent, writePrivateFile } from "../../system/fs/files.ts";
 import { certificatesIn, namesIn } from "../../system/net/certificates.ts";
 import { namesToCover } from "./addresses.ts";
-import { canIssue, issueAuthority, issueServerCertificate, type KeyedCertificate } from "./certificates.ts";
+import type { KeyedCertificate } from "./certificates.ts";
 
 const RENEW_BEFORE_MS = 30 * 24 * 3_600_000;
+
+/** Its libraries are large, and a start seldom has anything to issue. */
+const loadIssuer = (): Promise<typeof import("./certificates.ts")> => import("./certificates.ts");
 
 export type ServerTls = KeyedCertificate & {
   caFile: string;
@@ -73,8 +76,8 @@ async function issuedBy(home: Home, authority: KeyedCertificate, names: string[]
       names.every(assemble(cert, key, caFile).covers)
     );
   };
-  const server = await keptOrIssued(join(home.tls, "server"), isCurrent, () =>
-    issueServerCertificate(authority, names),
+  const server = await keptOrIssued(join(home.tls, "server"), isCurrent, async () =>
+    (await loadIssuer()).issueServerCertificate(authority, names),
   );
   return assemble(server.cert + authority.cert, server.key, caFile);
 }
@@ -106,15 +109,16 @@ export async function ensureTls(home: Home, config: ServerConfig, shared?: Keyed
     const operators = operatorTls(config);
     const own = new X509Certificate(operators.cert);
     const names = Object.values(namesIn(own)).flat();
-    if (own.fingerprint256 !== operators.caFingerprint || !canIssue(operators.cert) || names.length === 0)
-      return operators;
+    if (own.fingerprint256 !== operators.caFingerprint || names.length === 0) return operators;
+    if (!(await loadIssuer()).canIssue(operators.cert)) return operators;
     // A self-signed certificate that is also a CA, as `openssl req -x509` makes it, could vouch for any site. A client
     // can narrow it only in the role of a CA, so the host uses it in that role.
     return issuedBy(home, operators, names, operators.caFile);
   }
   const caFile = join(home.tls, "ca.pem");
   if (shared && readIfPresent(caFile) !== shared.cert) writePrivateFile(caFile, shared.cert);
-  const issue = (): Promise<KeyedCertificate> => issueAuthority(readInstallId(home.hostConfig));
+  const issue = async (): Promise<KeyedCertificate> =>
+    (await loadIssuer()).issueAuthority(readInstallId(home.hostConfig));
   const authority = shared ?? (await keptOrIssued(join(home.tls, "ca"), () => true, issue));
   return issuedBy(home, authority, namesToCover(config), caFile);
 }

@@ -26,7 +26,11 @@ function onlyOnPhones(): never {
   throw new SimhostError("unsupported", "A web device carries out its own gestures.");
 }
 
-export async function startWebDevice({ allowLoopback, persona }: WebLaunch, chromium: Chromium): Promise<DeviceKind> {
+export async function startWebDevice(
+  { allowLoopback, persona }: WebLaunch,
+  chromium: Chromium,
+  noNewsFile: string,
+): Promise<DeviceKind> {
   const reversed = new ReversedPorts();
   const peers = new Peers(async () => (await processTree(chromium.pid ?? 0)).map(({ pid }) => pid));
   const proxy = createProxy({ peers, reversed, isDenied: (address) => !allowLoopback && reachesHost(address) });
@@ -41,7 +45,7 @@ export async function startWebDevice({ allowLoopback, persona }: WebLaunch, chro
   // The process runs in the device's own folder.
   const { services, serveCdp } = offerCdp({ browser, dir: resolve("cdp") });
   const [pages] = await Promise.all([
-    offerPages({ browser, emulation, dir: resolve("pages") }),
+    offerPages({ browser, emulation, dir: resolve("pages"), noNewsFile }),
     poll(AbortSignal.timeout(FIRST_PAGE_MS), 5, async () => (await hasPage()) || undefined),
   ]);
 

@@ -24,9 +24,11 @@ const LOG_REPLIES: Record<string, Fields> = {
 
 export class WebPages {
   readonly #client: DeviceProcess["client"];
+  readonly #mayHaveNews: () => boolean;
 
-  constructor({ client }: DeviceProcess) {
+  constructor({ client, mayHaveNews }: DeviceProcess) {
     this.#client = client;
+    this.#mayHaveNews = mayHaveNews;
   }
 
   /** Puts the page's present address in a reply, and returns what the page has done meanwhile. */
@@ -34,6 +36,7 @@ export class WebPages {
     // The engine knows only the address that was last opened. Of a batch, only the last step is known to be current.
     const last: unknown = Array.isArray(data?.results) ? data.results.at(-1)?.data : data;
     const snapshot = isRecord(last) && Array.isArray(last.nodes) ? last : undefined;
+    if (!snapshot && !this.#mayHaveNews()) return [];
     // The command's own answer matters more.
     const { notes, url } = await this.#client
       .call("pageNews", { withUrl: snapshot !== undefined }, { timeoutMs: NEWS_MS })

@@ -2,9 +2,10 @@ import * as z from "zod";
 import { clip } from "../../../contract/errors.ts";
 import type { ConsoleEntry, StepOf } from "../../../contract/pages.ts";
 import type { CdpEvent, Params } from "../cdp/browser.ts";
+import type { Notes } from "./notes.ts";
 
 /** A page can chatter without end, so only the newest are kept. docs/web.md states these. */
-const KEPT = { notes: 10, messages: 1000, requests: 200 };
+const KEPT = { messages: 1000, requests: 200 };
 const MAX_TEXT = 2000;
 
 const headers = z.record(z.string(), z.string());
@@ -45,25 +46,29 @@ function keep<T>(list: T[], item: T, limit: number): void {
 
 /** What the pages have done: their console, their requests, and the notes that go to the user with the next reply. */
 export class Journal {
-  readonly #notes: string[] = [];
+  readonly #notes: Notes;
   readonly #messages: ConsoleEntry[] = [];
   readonly #requests: Request[] = [];
 
-  note(text: string): void {
-    if (!this.#notes.includes(text)) keep(this.#notes, text, KEPT.notes);
+  constructor(notes: Notes) {
+    this.#notes = notes;
   }
 
-  /** Takes back a note that is no longer true. */
+  note(text: string): void {
+    this.#notes.add(text);
+  }
+
   retract(text: string): void {
-    if (this.#notes.includes(text)) this.#notes.splice(this.#notes.indexOf(text), 1);
+    this.#notes.retract(text);
   }
 
   clear(): void {
-    for (const list of [this.#notes, this.#messages, this.#requests]) list.length = 0;
+    this.#notes.take();
+    for (const list of [this.#messages, this.#requests]) list.length = 0;
   }
 
   takeNotes(): string[] {
-    return this.#notes.splice(0);
+    return this.#notes.take();
   }
 
   console({ clear, mark }: StepOf<"console">): ConsoleEntry[] {

@@ -20,6 +20,7 @@ import { Pointer } from "../live/pointer.ts";
 import { Screencast } from "../live/screencast.ts";
 import { Journal } from "./journal.ts";
 import { Navigation } from "./navigation.ts";
+import { Notes } from "./notes.ts";
 import { OpenTabs } from "./open-tabs.ts";
 import { Reset } from "./reset.ts";
 import { type Screen, Steps } from "./steps.ts";
@@ -39,12 +40,15 @@ export async function offerPages({
   browser,
   emulation,
   dir,
+  noNewsFile,
 }: {
   browser: Browser;
   emulation: Screen;
   dir: string;
+  noNewsFile: string;
 }): Promise<Offer> {
-  const [cdp, journal, changes] = [await browser.connect(), new Journal(), new Changes(systemClock)];
+  const journal = new Journal(new Notes(noNewsFile));
+  const [cdp, changes] = [await browser.connect(), new Changes(systemClock)];
   const tabs = new OpenTabs({ cdp, journal, changes });
   const transfers = new Transfers({ cdp, journal, changes, dir });
   const turns = new Turns({ cdp, tabs, journal, changes });
