@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { connect } from "node:net";
 import { type Duplex, Readable } from "node:stream";
-import { type Dispatcher, Pool } from "undici";
+import Pool from "undici/lib/dispatcher/pool.js";
 import { type Patience, patienceOf } from "../agent-device/patience.ts";
 import type { Backend, StockReply, StockRequest } from "../api/http/backend.ts";
 import { BOUNDED, type DaemonProtocol, daemonProtocol, RELAY_HEADERS } from "../contract/daemon-protocol.ts";
@@ -13,6 +13,7 @@ import type { Home } from "../home/paths.ts";
 import { errorCode } from "../system/fs/files.ts";
 import { socketAddress } from "../system/fs/short-path.ts";
 import { randomId } from "../system/ids.ts";
+import { discard, dispatch, streamOf } from "../system/net/dispatch.ts";
 import { resuming } from "../system/net/resuming.ts";
 import { NoAnswerError, serviceUnreachable, UnreachableError } from "../system/rpc/client.ts";
 import { throughRestart } from "../system/rpc/restarts.ts";
@@ -79,15 +80,15 @@ export class DaemonBackend implements Backend {
     if (request.method !== "GET" || reply.statusCode >= 300) return reply;
     const openFrom = async (offset: number): Promise<Readable> => {
       const rest = await this.#untilTaken({ ...request, from: (request.from ?? 0) + offset }, signal);
-      if (rest.statusCode === 206) return rest.body;
-      await rest.body.dump();
+      if (rest.statusCode === 206) return streamOf(rest.body);
+      discard(rest.body);
       throw new NoAnswerError("daemon");
     };
-    return { ...reply, body: Readable.from(resuming(reply.body, openFrom), { objectMode: false }) };
+    return { ...reply, body: Readable.from(resuming(streamOf(reply.body), openFrom), { objectMode: false }) };
   }
 
   /** The stock client never tries again, so its request waits here while the daemon is away or closed for an update. */
-  #untilTaken(request: StockRequest, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
+  #untilTaken(request: StockRequest, signal: AbortSignal): Promise<StockReply> {
     let known: Patience | undefined;
     const patience = (): Patience => (known ??= patienceOf(request));
     return throughRestart(() => this.#send(request, signal), {
@@ -97,10 +98,7 @@ export class DaemonBackend implements Backend {
     });
   }
 
-  async #send(
-    { principal, method, path, range, from, body }: StockRequest,
-    signal: AbortSignal,
-  ): Promise<Dispatcher.ResponseData> {
+  async #send({ principal, method, path, range, from, body }: StockRequest, signal: AbortSignal): Promise<StockReply> {
     const headers = {
       [RELAY_HEADERS.credential]: this.#credential,
       [RELAY_HEADERS.version]: String(daemonProtocol.versions.max),
@@ -109,16 +107,15 @@ export class DaemonBackend implements Backend {
       range: from === undefined ? undefined : `bytes=${from}-`,
     };
     // undici takes any async iterable as a body, though its types say only `Readable`.
-    const reply = await this.#pool
-      .request({ method, path, headers, body: body as string | Readable, signal })
-      .catch((error: unknown) => {
-        if (!["ECONNREFUSED", "ENOENT"].includes(errorCode(error) ?? "")) throw new NoAnswerError("daemon");
-        // A long path is reached through a link in /tmp, which this makes again if the system has cleaned it away.
-        socketAddress(this.#socketFile);
-        throw serviceUnreachable("daemon");
-      });
+    const request = { method, path, headers, body: body as string | Readable };
+    const reply = await dispatch(this.#pool, request, signal).catch((error: unknown) => {
+      if (!["ECONNREFUSED", "ENOENT"].includes(errorCode(error) ?? "")) throw new NoAnswerError("daemon");
+      // A long path is reached through a link in /tmp, which this makes again if the system has cleaned it away.
+      socketAddress(this.#socketFile);
+      throw serviceUnreachable("daemon");
+    });
     if (!reply.headers[RELAY_HEADERS.closedForUpdate]) return reply;
-    await reply.body.dump();
+    discard(reply.body);
     await this.call("awaitOpen", {}, { signal }).catch(() => undefined);
     throw new UnreachableError(
       "service_restarting",

@@ -1,7 +1,8 @@
-import type { Duplex, Readable } from "node:stream";
+import type { Duplex } from "node:stream";
 import type { Outcome, Principal } from "../../contract/api.ts";
 import type { DaemonProtocol } from "../../contract/daemon-protocol.ts";
 import type { Caller, CallOptions, Input } from "../../contract/protocol.ts";
+import type { Reply } from "../../system/net/dispatch.ts";
 
 /** A request of the stock client, without any of the client's own headers but the range of a transfer. */
 export type StockRequest = {
@@ -15,7 +16,7 @@ export type StockRequest = {
   body?: string | AsyncIterable<Buffer>;
 };
 
-export type StockReply = { statusCode: number; headers: Record<string, string | string[] | undefined>; body: Readable };
+export type StockReply = Reply;
 
 /** What stands behind the HTTPS API. The API authenticates each caller, and the backend decides everything else. */
 export interface Backend extends Caller<DaemonProtocol> {

@@ -14,6 +14,7 @@ import {
 } from "../../agent-device/public-wire.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { isRecord } from "../../contract/parse.ts";
+import { type Body, streamOf } from "../../system/net/dispatch.ts";
 import { abortOnAbandon, readBody, startOfRange, UNBUFFERED } from "../../system/net/http.ts";
 import { readLines } from "../../system/net/lines.ts";
 import { NoAnswerError } from "../../system/rpc/client.ts";
@@ -50,7 +51,7 @@ function unansweredReply(command: string): { status: number; body: object } {
 }
 
 /** The lines of a reply with progress. Its status has gone out by the time that it is cut off, so its last line says so. */
-async function* linesToTheEnd(command: string, body: Readable, turn?: Turn): AsyncGenerator<string> {
+async function* linesToTheEnd(command: string, body: Body, turn?: Turn): AsyncGenerator<string> {
   let isAnswered = false;
   try {
     for await (const line of readLines(body, MAX_ANSWER_BYTES)) {
@@ -107,7 +108,7 @@ async function relay(backend: Backend, request: FastifyRequest, reply: FastifyRe
     return reply.send(completeTicket(ticket, `https://${request.host}`, request.headers.authorization));
   }
   for (const name of REPLY_HEADERS) if (headers[name]) reply.header(name, headers[name]);
-  return sendStream(reply, body);
+  return sendStream(reply, streamOf(body));
 }
 
 export function addStockRoutes(app: App, backend: Backend, onUnexpected: (error: unknown) => void): void {

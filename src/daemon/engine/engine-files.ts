@@ -22,12 +22,16 @@ function emptyFile(): OpenedFile {
 
 export class EngineFiles {
   readonly #dir: string;
-  readonly #scripts: string;
+  #scriptsDir: string | undefined;
 
   /** One of these serves one command. */
   constructor(engineDir: string) {
     this.#dir = engineDir;
-    this.#scripts = join(engineDir, randomId("scripts"));
+  }
+
+  get #scripts(): string {
+    this.#scriptsDir ??= join(this.#dir, randomId("scripts"));
+    return this.#scriptsDir;
   }
 
   /** The folder in which the engine makes a folder for each suite's results. */

@@ -1,5 +1,5 @@
 import type { Readable } from "node:stream";
-import { Agent, type Dispatcher } from "undici";
+import Agent from "undici/lib/dispatcher/agent.js";
 import { commandBody } from "../../agent-device/confine.ts";
 import { checkEnginePackages } from "../../agent-device/packages.ts";
 import type { Fields, Step } from "../../agent-device/wire.ts";
@@ -11,6 +11,7 @@ import { Mutex } from "../../system/async/mutex.ts";
 import { errorCode } from "../../system/fs/files.ts";
 import type { Log } from "../../system/fs/log.ts";
 import type { OwnedRoot } from "../../system/fs/owned-root.ts";
+import { discard, dispatch, type Reply, streamOf } from "../../system/net/dispatch.ts";
 import { readBody } from "../../system/net/http.ts";
 import { diskUse } from "../../system/process/disk-use.ts";
 import { isAlive } from "../../system/process/processes.ts";
@@ -35,7 +36,7 @@ export type EngineRequest = {
   command?: string;
 };
 /** `hostPaths` are the host's folders that the reply may quote. */
-export type EngineReply = Dispatcher.ResponseData & { hostPaths: string[] };
+export type EngineReply = Reply & { hostPaths: string[] };
 
 function headersFor({ token }: Engine): Record<string, string> {
   return {
@@ -115,18 +116,19 @@ export class StockEngines implements Engines {
     const engine = this.#processes.recorded(engineId);
     if (!engine || !(await isAlive(engine.process))) return { status: "lost", pid: engine?.process.pid };
     const signal = AbortSignal.timeout(REPORT_MS);
-    const status = await this.get(engineId, "/health", signal).then(
-      ({ body }) => body.dump().then(() => "reporting" as const),
+    const status = await this.#askHealth(engineId, signal).then(
+      () => "reporting" as const,
       () => (signal.aborted ? "delayed" : "lost"),
     );
     return { status, pid: engine.process.pid };
   }
 
   async ping(engineId: string, signal: AbortSignal): Promise<void> {
-    await this.get(engineId, "/health", signal).then(
-      ({ body }) => body.dump(),
-      () => signal.throwIfAborted(),
-    );
+    await this.#askHealth(engineId, signal).catch(() => signal.throwIfAborted());
+  }
+
+  async #askHealth(engineId: string, signal: AbortSignal): Promise<void> {
+    discard((await this.get(engineId, "/health", signal)).body);
   }
 
   kill(engineId: string, signal: AbortSignal): Promise<void> {
@@ -212,7 +214,7 @@ export class StockEngines implements Engines {
     await this.#processes.attach(engineId);
     const reply = await this.#send(this.#require(engineId), { method: "GET", path }, signal);
     if (reply.statusCode === 200) return reply;
-    await reply.body.dump();
+    discard(reply.body);
     throw new Error(`The engine answered ${reply.statusCode} for ${path}`);
   }
 
@@ -223,8 +225,7 @@ export class StockEngines implements Engines {
     signal: AbortSignal,
   ): Promise<Pick<IncomingFile, "sizeBytes" | "content">> {
     const { headers, body } = await this.get(engineId, `/artifacts/${artifactId}`, signal);
-    // The file may wait for its reader, who finds it destroyed if the engine has gone by then.
-    return { sizeBytes: Number(headers["content-length"] ?? 0), content: body.on("error", () => undefined) };
+    return { sizeBytes: Number(headers["content-length"] ?? 0), content: streamOf(body) };
   }
 
   /** A command of our own. */
@@ -290,16 +291,16 @@ export class StockEngines implements Engines {
 
   async #send(
     engine: Engine,
-    { body, command: _command, ...asked }: EngineRequest,
+    { method, path, headers, body }: EngineRequest,
     signal: AbortSignal,
   ): Promise<EngineReply> {
-    const reply = await this.#agent.request({
-      ...asked,
+    const request = {
+      method,
+      path,
       origin: `http://127.0.0.1:${engine.httpPort}`,
-      headers: { ...headersFor(engine), ...asked.headers },
+      headers: { ...headersFor(engine), ...headers },
       body: typeof body === "function" ? body() : body,
-      signal,
-    });
-    return { ...reply, hostPaths: engine.hostPaths };
+    };
+    return { ...(await dispatch(this.#agent, request, signal)), hostPaths: engine.hostPaths };
   }
 }

@@ -31,7 +31,8 @@ export class Losses extends Part<Uses> {
   /** The losses that no command's reply has mentioned yet. They all stay in the lease's notice. */
   takeUntold(lease: LeaseRecord): string[] {
     const { store } = this.uses;
-    const { losses = [], ...current } = store.reread(lease);
+    const current = store.reread(lease);
+    const { losses = [] } = current;
     const untold = losses.filter(({ isTold }) => !isTold).map(({ text }) => text);
     if (untold.length > 0)
       store.commit(() => store.leases.put({ ...current, losses: losses.map(({ text }) => ({ text, isTold: true })) }));

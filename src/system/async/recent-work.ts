@@ -1,5 +1,5 @@
+import { randomUUID } from "node:crypto";
 import { isoTime } from "../../contract/text.ts";
-import { randomId } from "../ids.ts";
 import type { Clock } from "./clock.ts";
 
 type Entry = { id: string; name: string; startedAt: string; outcome: "running" | "succeeded" | "failed"; ms?: number };
@@ -17,7 +17,7 @@ export class RecentWork {
 
   async track<T>(name: string, work: () => Promise<T>, hasFailed?: (result: T) => boolean): Promise<T> {
     const began = this.#clock.monotonic();
-    const entry: Entry = { id: randomId("work"), name, startedAt: isoTime(this.#clock.now()), outcome: "running" };
+    const entry: Entry = { id: randomUUID(), name, startedAt: isoTime(this.#clock.now()), outcome: "running" };
     this.entries = [...this.entries, entry].slice(-this.#kept);
     let outcome: Entry["outcome"] = "failed";
     try {

@@ -27,23 +27,46 @@ export async function sendTo(url: URL, { body, silenceMs, ...options }: Outgoing
   return response;
 }
 
-/** A body that is too large is destroyed. To answer such a request, pass its `iterator({ destroyOnReturn: false })`. */
-export async function readBody(body: AsyncIterable<Buffer>, maxBytes: number): Promise<string> {
+function tooLarge(maxBytes: number): SimhostError {
+  return new SimhostError("request_too_large", `A message exceeds ${maxBytes} bytes.`);
+}
+
+/** A body that is too large is destroyed. */
+export async function readBody(body: AsyncIterable<Buffer> | Buffer[], maxBytes: number): Promise<string> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of body) {
     size += chunk.length;
-    if (size > maxBytes) throw new SimhostError("request_too_large", `A message exceeds ${maxBytes} bytes.`);
+    if (size > maxBytes) throw tooLarge(maxBytes);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks).toString();
+}
+
+/** The rest of a request that is too large is thrown away, so that it can still be answered. */
+export function readRequest(request: IncomingMessage, maxBytes: number): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    if (request.destroyed) return reject(abandoned());
+    request.on("data", (chunk: Buffer) => {
+      size += chunk.length;
+      if (size > maxBytes) reject(tooLarge(maxBytes));
+      else chunks.push(chunk);
+    });
+    request.on("end", () => resolve(Buffer.concat(chunks.splice(0)).toString())).on("error", reject);
+  });
+}
+
+function abandoned(): SimhostError {
+  return new SimhostError("abandoned", "The caller went away.");
 }
 
 /** Aborts if the peer goes away before the reply is complete. */
 export function abortOnAbandon(response: ServerResponse): AbortController {
   const controller = new AbortController();
   response.on("close", () => {
-    if (!response.writableFinished) controller.abort(new SimhostError("abandoned", "The caller went away."));
+    if (!response.writableFinished) controller.abort(abandoned());
   });
   return controller;
 }

@@ -2,7 +2,7 @@ import { StringDecoder } from "node:string_decoder";
 import { SimhostError } from "../../contract/errors.ts";
 
 /** Splits a stream into lines, and refuses a line that never ends. `node:readline` would buffer it without limit. */
-export async function* readLines(stream: AsyncIterable<Buffer>, maxLength: number): AsyncGenerator<string> {
+export async function* readLines(stream: AsyncIterable<Buffer> | Buffer[], maxLength: number): AsyncGenerator<string> {
   const decoder = new StringDecoder();
   let partial = "";
   for await (const chunk of stream) {

@@ -13,8 +13,10 @@ import type { Log } from "../../../system/fs/log.ts";
 import { type Scrub, scrubber } from "../../../system/scrub.ts";
 import type { EngineFiles } from "../../engine/engine-files.ts";
 import type { FailedAttempt } from "../../engine/failed-attempts.ts";
+import type { StockEngines } from "../../engine/stock-engines.ts";
 import type { EvidenceKeeper, Scene } from "../../evidence/keeper.ts";
 import type { Trail, TrailStep } from "../../evidence/trail.ts";
+import { engineIdOf } from "../../state/records.ts";
 import type { CommandFiles } from "./command-files.ts";
 
 /** What a job does to look around or tidy up after a failure. */
@@ -60,12 +62,13 @@ async function lastLineIn(disk: EngineFiles, tracePath: string | undefined): Pro
   return startSchema.safeParse(tryParseJson(last ?? "")).data?.line;
 }
 
-type Uses = { evidence: EvidenceKeeper; clock: Clock; log: Log };
+type Uses = { evidence: EvidenceKeeper; engines: StockEngines; clock: Clock; log: Log };
 type Failed = { script: Script; attempt?: number; message: string; stop: Stop; since: number; snapshot?: Findings };
 
 /** One stock command's part in the evidence: its place among the lease's steps, and the evidence of its failed scripts. */
 export class CommandEvidence {
   readonly #keeper: EvidenceKeeper;
+  readonly #engines: StockEngines;
   readonly #clock: Clock;
   readonly #log: Log;
   readonly #scene: Scene;
@@ -76,8 +79,9 @@ export class CommandEvidence {
   readonly #problems = new Set<string>();
   #following: Disposable | undefined;
 
-  constructor({ evidence, clock, log }: Uses, scene: Scene, request: StockCommand) {
+  constructor({ evidence, engines, clock, log }: Uses, scene: Scene, request: StockCommand) {
     [this.#keeper, this.#clock, this.#log, this.#scene, this.#request] = [evidence, clock, log, scene, request];
+    this.#engines = engines;
     this.#trail = evidence.trailOf(scene.lease.id);
     const text = describeCommand(request).slice(0, 2 * EVIDENCE_LIMITS.lineLength);
     this.#step = this.#trail.begin({ text, outcome: "unfinished", at: clock.now() }, typedBy(request));
@@ -108,8 +112,13 @@ export class CommandEvidence {
     await this.#keep({ script, message: error.message, stop, since: this.#trail.lastScriptEndedAt });
   }
 
-  /** Call it before a suite is sent to its engine. */
-  async followSuite(files: CommandFiles, hostPaths: string[]): Promise<void> {
+  /** A suite's scripts fail while it runs, so its engine must be heard from the start. */
+  async beforeSending(files: CommandFiles): Promise<void> {
+    if (this.#request.command !== "test") return;
+    const { lease, access, signal } = this.#scene;
+    // A restart would take away the socket on which the failures are heard.
+    await this.#engines.ensure(engineIdOf(lease), access, signal);
+    const hostPaths = this.#engines.hostPathsOf(engineIdOf(lease));
     this.#following = await files.disk.hearFailedAttempts(
       (attempt) => this.#attemptFailed(attempt, files, hostPaths),
       (err) => this.#log.warn({ err }, "a failed script got no evidence"),

@@ -137,7 +137,8 @@ export class Forwarder extends Part<Uses> {
     if (data) engines.noteCommand(engineIdOf(lease), request.command, data);
     if (isRecord(response.error)) correctFailure(response.error, request);
     const unkept = await this.#keepFiles(forwarding, files, evidence, response, reply.hostPaths);
-    await evidence.answered(inClientTerms(fieldsAt(response, "error", "data") ?? response.error));
+    const failure = fieldsAt(response, "error", "data") ?? response.error;
+    await evidence.answered(failure && inClientTerms(failure));
     const news = (await pages?.amend(data)) ?? [];
     const answer = { status: reply.statusCode, body: inClientTerms(response) as Fields };
     const notices = [...losses.takeUntold(lease), leases.noticeFor(lease) ?? []].flat();
@@ -171,11 +172,7 @@ export class Forwarder extends Part<Uses> {
       return text;
     };
     try {
-      if (request.command === "test") {
-        // A restart would take away the socket on which the failures are heard.
-        await engines.ensure(engineId, access, call.signal);
-        await evidence.followSuite(files, engines.hostPathsOf(engineId));
-      }
+      await evidence.beforeSending(files);
       const asked = { method: "POST", path: "/rpc", body, command: request.command } as const;
       return await engines.request(engineId, access, asked, call.signal);
     } catch (error) {

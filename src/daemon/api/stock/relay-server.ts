@@ -19,7 +19,7 @@ import type { Conceal } from "../../../home/conceal.ts";
 import { errorCode } from "../../../system/fs/files.ts";
 import type { Log } from "../../../system/fs/log.ts";
 import { sameSecret } from "../../../system/ids.ts";
-import { abortOnAbandon, readBody } from "../../../system/net/http.ts";
+import { abortOnAbandon, readRequest } from "../../../system/net/http.ts";
 import type { Credentials } from "../../access/credentials.ts";
 import type { Doorway } from "../../access/doorway.ts";
 import type { Ownership } from "../../leases/admission/ownership.ts";
@@ -103,7 +103,7 @@ function sendJson(out: ServerResponse, { status, body }: Answer): void {
 
 /** With progress the reply is a stream of lines, always 200, whose last line is the answer. */
 async function serveRpc(uses: Uses, base: Call, request: IncomingMessage, out: ServerResponse): Promise<void> {
-  const envelope = tryParseJson(await readBody(request.iterator({ destroyOnReturn: false }), MAX_RPC_BYTES));
+  const envelope = tryParseJson(await readRequest(request, MAX_RPC_BYTES));
   const { id = null, method: name, params } = parseInput(envelopeSchema, envelope, "JSON-RPC request");
   if (!uses.doorway.isOpen()) {
     out.setHeader(RELAY_HEADERS.closedForUpdate, "1");

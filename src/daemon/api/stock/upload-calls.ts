@@ -14,7 +14,7 @@ import { systemClock, withDeadline } from "../../../system/async/clock.ts";
 import { randomId } from "../../../system/ids.ts";
 import { reachesHost } from "../../../system/net/address-rule.ts";
 import { download, type Source } from "../../../system/net/download.ts";
-import { readBody, startOfRange } from "../../../system/net/http.ts";
+import { readBody, readRequest, startOfRange } from "../../../system/net/http.ts";
 import { Part } from "../../../system/part.ts";
 import type { EngineRequest, StockEngines } from "../../engine/stock-engines.ts";
 import type { Uploads } from "../../files/uploads.ts";
@@ -32,7 +32,7 @@ const oneShotSchema = preflightSchema
 async function readJson<T>(request: IncomingMessage, schema: z.ZodType<T>): Promise<T> {
   return parseInput(
     schema,
-    tryParseJson(await readBody(request.iterator({ destroyOnReturn: false }), MAX_JSON_BYTES)),
+    tryParseJson(await readRequest(request, MAX_JSON_BYTES)),
     "upload request",
   );
 }
