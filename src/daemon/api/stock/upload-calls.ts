@@ -30,11 +30,7 @@ const oneShotSchema = preflightSchema
   .extend({ sizeBytes: z.coerce.number().int().optional(), algorithm: z.literal("sha256").optional() });
 
 async function readJson<T>(request: IncomingMessage, schema: z.ZodType<T>): Promise<T> {
-  return parseInput(
-    schema,
-    tryParseJson(await readRequest(request, MAX_JSON_BYTES)),
-    "upload request",
-  );
+  return parseInput(schema, tryParseJson(await readRequest(request, MAX_JSON_BYTES)), "upload request");
 }
 
 /** The app that an install names: an upload, or one that has yet to be downloaded. */

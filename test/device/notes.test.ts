@@ -1,0 +1,28 @@
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { Notes } from "../../src/device/web/pages/notes.ts";
+
+function folder(): string {
+  const dir = mkdtempSync(join(tmpdir(), "simhost-notes-"));
+  onTestFinished(() => rmSync(dir, { recursive: true }));
+  return dir;
+}
+
+test("the file that spares the host a call is never there while a note is untold", () => {
+  const file = join(folder(), "no-news");
+  const notes = new Notes(file);
+  for (const text of ["A dialog opened.", "A tab closed."]) {
+    expect(existsSync(file)).toBe(true);
+    notes.add(text);
+    expect(existsSync(file)).toBe(false);
+    expect(notes.take()).toEqual([text]);
+  }
+});
+
+test("notes are told even if that file cannot be written", () => {
+  const notes = new Notes(join(folder(), "missing", "no-news"));
+  notes.add("A dialog opened.");
+  expect(notes.take()).toEqual(["A dialog opened."]);
+});
