@@ -13,7 +13,7 @@ import type { Home } from "../home/paths.ts";
 import { errorCode } from "../system/fs/files.ts";
 import { socketAddress } from "../system/fs/short-path.ts";
 import { randomId } from "../system/ids.ts";
-import { discard, dispatch, streamOf } from "../system/net/dispatch.ts";
+import { discard, dispatch, type Reply, streamOf } from "../system/net/dispatch.ts";
 import { resuming } from "../system/net/resuming.ts";
 import { NoAnswerError, serviceUnreachable, UnreachableError } from "../system/rpc/client.ts";
 import { throughRestart } from "../system/rpc/restarts.ts";
@@ -75,8 +75,13 @@ export class DaemonBackend implements Backend {
     return socket;
   }
 
+  relayCommand(request: StockRequest, signal: AbortSignal): Promise<Reply> {
+    return this.#untilTaken(request, signal);
+  }
+
   async relay(request: StockRequest, signal: AbortSignal): Promise<StockReply> {
-    const reply = await this.#untilTaken(request, signal);
+    const { body, ...head } = await this.#untilTaken(request, signal);
+    const reply = { ...head, body: streamOf(body) };
     if (request.method !== "GET" || reply.statusCode >= 300) return reply;
     const openFrom = async (offset: number): Promise<Readable> => {
       const rest = await this.#untilTaken({ ...request, from: (request.from ?? 0) + offset }, signal);
@@ -84,11 +89,11 @@ export class DaemonBackend implements Backend {
       discard(rest.body);
       throw new NoAnswerError("daemon");
     };
-    return { ...reply, body: Readable.from(resuming(streamOf(reply.body), openFrom), { objectMode: false }) };
+    return { ...reply, body: Readable.from(resuming(reply.body, openFrom), { objectMode: false }) };
   }
 
   /** The stock client never tries again, so its request waits here while the daemon is away or closed for an update. */
-  #untilTaken(request: StockRequest, signal: AbortSignal): Promise<StockReply> {
+  #untilTaken(request: StockRequest, signal: AbortSignal): Promise<Reply> {
     let known: Patience | undefined;
     const patience = (): Patience => (known ??= patienceOf(request));
     return throughRestart(() => this.#send(request, signal), {
@@ -98,7 +103,7 @@ export class DaemonBackend implements Backend {
     });
   }
 
-  async #send({ principal, method, path, range, from, body }: StockRequest, signal: AbortSignal): Promise<StockReply> {
+  async #send({ principal, method, path, range, from, body }: StockRequest, signal: AbortSignal): Promise<Reply> {
     const headers = {
       [RELAY_HEADERS.credential]: this.#credential,
       [RELAY_HEADERS.version]: String(daemonProtocol.versions.max),

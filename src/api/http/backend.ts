@@ -1,4 +1,4 @@
-import type { Duplex } from "node:stream";
+import type { Duplex, Readable } from "node:stream";
 import type { Outcome, Principal } from "../../contract/api.ts";
 import type { DaemonProtocol } from "../../contract/daemon-protocol.ts";
 import type { Caller, CallOptions, Input } from "../../contract/protocol.ts";
@@ -16,7 +16,7 @@ export type StockRequest = {
   body?: string | AsyncIterable<Buffer>;
 };
 
-export type StockReply = Reply;
+export type StockReply = Omit<Reply, "body"> & { body: Readable };
 
 /** What stands behind the HTTPS API. The API authenticates each caller, and the backend decides everything else. */
 export interface Backend extends Caller<DaemonProtocol> {
@@ -26,4 +26,6 @@ export interface Backend extends Caller<DaemonProtocol> {
   openStream(input: Input<DaemonProtocol, "openStream">, webSocketKey: string): Promise<Duplex>;
   /** Throws a `NoAnswerError` if the request may have been carried out. */
   relay(request: StockRequest, signal: AbortSignal): Promise<StockReply>;
+  /** As `relay`, from a backend that can spare a short reply its stream. */
+  relayCommand?(request: StockRequest, signal: AbortSignal): Promise<Reply>;
 }

@@ -14,12 +14,12 @@ import {
 } from "../../agent-device/public-wire.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { isRecord } from "../../contract/parse.ts";
-import { type Body, streamOf } from "../../system/net/dispatch.ts";
+import type { Body, Reply } from "../../system/net/dispatch.ts";
 import { abortOnAbandon, readBody, startOfRange, UNBUFFERED } from "../../system/net/http.ts";
 import { readLines } from "../../system/net/lines.ts";
 import { NoAnswerError } from "../../system/rpc/client.ts";
 import type { App } from "./app.ts";
-import type { Backend, StockReply } from "./backend.ts";
+import type { Backend } from "./backend.ts";
 import { LIMITS } from "./limits.ts";
 import { problemOf } from "./problems.ts";
 import type { Turn } from "./shares.ts";
@@ -65,8 +65,8 @@ async function* linesToTheEnd(command: string, body: Body, turn?: Turn): AsyncGe
 }
 
 /** A command always gets a whole answer, which says that its outcome is unknown if the backend's own never comes. */
-async function answerCommand(command: string, relayed: Promise<StockReply>, out: FastifyReply): Promise<FastifyReply> {
-  let reply: StockReply | undefined;
+async function answerCommand(command: string, relayed: Promise<Reply>, out: FastifyReply): Promise<FastifyReply> {
+  let reply: Reply | undefined;
   try {
     reply = await relayed;
     const type = String(reply.headers["content-type"]);
@@ -96,19 +96,25 @@ async function relay(backend: Backend, request: FastifyRequest, reply: FastifyRe
   const command = routeOptions.url === "/rpc" ? commandIn(request.body) : undefined;
   // A command may take minutes, and its text is all that is needed of it.
   request.body = undefined;
-  const relayed = backend.relay(
-    { principal, method, path: relayPath(request), range, from: startOfRange(request.headers.range), body: sent },
-    abortOnAbandon(reply.raw).signal,
-  );
-  if (command !== undefined) return answerCommand(command, relayed, reply);
-  const { statusCode, headers, body } = await relayed;
+  const asked = {
+    principal,
+    method,
+    path: relayPath(request),
+    range,
+    from: startOfRange(request.headers.range),
+    body: sent,
+  };
+  const { signal } = abortOnAbandon(reply.raw);
+  if (command !== undefined)
+    return answerCommand(command, backend.relayCommand?.(asked, signal) ?? backend.relay(asked, signal), reply);
+  const { statusCode, headers, body } = await backend.relay(asked, signal);
   reply.code(statusCode);
   if (routeOptions.url === "/upload/preflight") {
     const ticket: unknown = JSON.parse(await readBody(body, 2 ** 16));
     return reply.send(completeTicket(ticket, `https://${request.host}`, request.headers.authorization));
   }
   for (const name of REPLY_HEADERS) if (headers[name]) reply.header(name, headers[name]);
-  return sendStream(reply, streamOf(body));
+  return sendStream(reply, body);
 }
 
 export function addStockRoutes(app: App, backend: Backend, onUnexpected: (error: unknown) => void): void {
