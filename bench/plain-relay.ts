@@ -1,8 +1,17 @@
 /** One half of a plain TLS relay, which only pipes bytes: `near` takes TCP and sends TLS, and `far` does the reverse. */
 import { readFileSync } from "node:fs";
 import * as net from "node:net";
+import { pipeline } from "node:stream";
 import * as tls from "node:tls";
-import { splice } from "../src/system/net/splice.ts";
+
+function splice(one: net.Socket, other: net.Socket): void {
+  const onEnd = (error: Error | null): void => {
+    if (error) for (const end of [one, other]) end.destroy();
+  };
+  for (const end of [one, other]) end.on("error", () => undefined);
+  pipeline(one, other, onEnd);
+  pipeline(other, one, onEnd);
+}
 
 const [half, port, certificate, caFile = ""] = process.argv.slice(2);
 const next = { host: "127.0.0.1", port: Number(port) };

@@ -1,6 +1,7 @@
 import { CommanderError } from "commander";
 import { messageOf, SimhostError, toProblem } from "../contract/errors.ts";
 import { INSTALLED_ROOT } from "../home/pin.ts";
+import { collectSpentBuffers } from "../system/net/spent-buffers.ts";
 import { EXIT, type GlobalOptions, Output } from "./output/output.ts";
 import { stopSpinner } from "./output/spinner.ts";
 import { passToPinnedRelease } from "./pinned-cli.ts";
@@ -11,6 +12,7 @@ const OPEN_SOCKETS_MS = 100;
 
 // Before 24.15, Node prints a warning whenever SQLite is imported, which most commands never use.
 process.removeAllListeners("warning");
+collectSpentBuffers();
 
 const words = process.argv.slice(2);
 const commandName = words.find((word, at) => !word.startsWith("-") && words[at - 1] !== "--host");

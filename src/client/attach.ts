@@ -24,14 +24,20 @@ export async function attach(
   }
   const isOnHost = host instanceof LocalHost;
   const stockPath = stockClientPath(process.env.PATH);
-  const env = {
+  const variables = async (): Promise<Record<string, string>> => ({
     ...(await jobEnvironment(connection.home, login, token, lease.lane)),
     ...stockPath,
     ...(isOnHost ? await nativeEnvironment(host, lease.id, stockPath.PATH) : loginEnvironment(login, token)),
     SIMHOST_LEASE_ID: lease.id,
-  };
-  const { connectTools } = await import("./relay/own-tools.ts");
-  const tools = await connectTools({ ...asked, host: connectionOf({ ...login, token }), lease, isOnHost, onNotice });
+  });
+  const connecting = import("./relay/own-tools.ts").then(({ connectTools }) =>
+    connectTools({ ...asked, host: connectionOf({ ...login, token }), lease, isOnHost, onNotice }),
+  );
+  // Each waits for the host, so they go together.
+  const [env, tools] = await Promise.all([variables(), connecting]).catch(async (error: unknown) => {
+    (await connecting.catch(() => undefined))?.relay.close();
+    throw error;
+  });
   const pageUrl = pageUrlOf(login, lease.id);
   return { env: { ...env, ...tools.env }, pageUrl, relay: tools.relay, close: (): void => tools.relay.close() };
 }

@@ -1,7 +1,10 @@
 import type { Lease } from "../contract/api.ts";
 import { hasReason, messageOf, type Problem, toProblem } from "../contract/errors.ts";
+import { sleep, systemClock } from "../system/async/clock.ts";
 import { type HostApi, TRANSIENT, waitForEvent } from "./host-api.ts";
 
+/** The lease has just been granted, so its first renewal can leave the host to the holder's first work. */
+const FIRST_WORK_MS = 1000;
 const RETRY_MS = 500;
 /** Idle timers stop during an update, so a lease may outlast its limit while the host does not answer. */
 const HOST_AWAY_MS = 5 * 60_000;
@@ -14,6 +17,7 @@ export async function keepAlive(
   onRenewed: (lease: Lease) => void,
 ): Promise<Problem | undefined> {
   let renewedAt = Date.now();
+  await sleep(systemClock, Math.min(FIRST_WORK_MS, lease.ttlMs / 10), signal);
   while (!signal.aborted) {
     let pauseMs = RETRY_MS;
     try {

@@ -17,6 +17,7 @@ import { connectionOf, type Login } from "./logins.ts";
 
 /** In our file, the user's own authorities come after this line. Node skips any text between certificates. */
 const USERS_OWN = "# Your own authorities\n";
+const OUR_NAME = "simhost CA ";
 
 let temporaryFolder: string | undefined;
 
@@ -34,8 +35,10 @@ function folderIn(home: Home): string {
 }
 
 function isSimhostAuthority(pem: string): boolean {
+  // The file may hold all of a system's authorities, and parsing those takes longer than an acquire.
+  if (!Buffer.from(pem.replace(/-----.*?-----/g, ""), "base64").includes(OUR_NAME)) return false;
   try {
-    return new X509Certificate(pem).subject.startsWith("CN=simhost CA ");
+    return new X509Certificate(pem).subject.startsWith(`CN=${OUR_NAME}`);
   } catch {
     return false;
   }

@@ -65,7 +65,9 @@ function isBrokenConnection(error: unknown): boolean {
 }
 
 function queryText(query: object): string {
-  return stringify(Object.fromEntries(Object.entries(query).filter(([, value]) => value !== undefined)));
+  return stringify(
+    Object.fromEntries(Object.entries(query).filter(([, value]) => value !== undefined && value !== "")),
+  );
 }
 
 /** These statuses are how a reverse proxy says that its own connection to the host failed, perhaps in mid-request. */
@@ -167,10 +169,7 @@ export class RemoteHost implements HostApi {
 
   /** The artifacts that pass the query's filters, oldest first: one page with a `limit`, and otherwise all. */
   async artifacts(query: ArtifactQuery = {}): Promise<ArtifactList> {
-    const given = Object.entries(query).flatMap(([name, value]) =>
-      value ? [[name, String(value)] as [string, string]] : [],
-    );
-    const page = await this.call("GET", `artifacts?${new URLSearchParams(given)}`, artifactListSchema);
+    const page = await this.call("GET", `artifacts?${queryText(query)}`, artifactListSchema);
     // A host of an earlier release ignores the filters that it does not know.
     const artifacts = page.artifacts.filter(artifactFilter(query));
     if (query.limit || !page.next) return { ...page, artifacts };

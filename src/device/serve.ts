@@ -6,6 +6,7 @@ import { join } from "node:path";
 import type { PhoneLaunch, WebLaunch } from "../contract/device-launch.ts";
 import { DEVICE_PROCESS_FILES, deviceProtocol } from "../contract/streams.ts";
 import { writeJsonFile } from "../system/fs/files.ts";
+import { collectSpentBuffers } from "../system/net/spent-buffers.ts";
 import { identify } from "../system/process/processes.ts";
 import { listenPrivately, serveRpc } from "../system/rpc/server.ts";
 import type { DeviceKind } from "./kind.ts";
@@ -27,6 +28,7 @@ export async function serveDevice(
   // From here on there is a user's work in the device, which is worth more than the one connection that went wrong.
   process.on("uncaughtException", (error) => console.error(error));
 
+  collectSpentBuffers();
   const liveView = new LiveView(device.live);
   const streams = new AdmittedStreams({ ...device, serveLive: liveView.serve.bind(liveView) });
   const streamServer = createServer().on("upgrade", (request, socket, head) => streams.upgrade(request, socket, head));

@@ -22,6 +22,7 @@ import { readHostConfig } from "../home/settings.ts";
 import { systemClock } from "../system/async/clock.ts";
 import { Loops } from "../system/async/loops.ts";
 import { copyDatabase } from "../system/db/database.ts";
+import { collectSpentBuffers } from "../system/net/spent-buffers.ts";
 import { DaemonBackend } from "./daemon-backend.ts";
 import { finishAndExit } from "./retire.ts";
 
@@ -30,6 +31,8 @@ const BACKLOG = 4096;
 const RESUME_EVERY_MS = 2000;
 const SAVE_USES_EVERY_MS = 60_000;
 const CHECK_CERTIFICATE_EVERY_MS = 12 * 3_600_000;
+
+collectSpentBuffers();
 
 await runService("frontend", async ({ home, log, openDatabase, beforeStop, serve }) => {
   const config = readHostConfig(home);

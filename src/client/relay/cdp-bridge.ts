@@ -6,6 +6,7 @@ import { createWebSocketStream, type WebSocket } from "ws";
 import { cdpCommandSchema, cdpRefusal, downloadEventSchema } from "../../contract/cdp.ts";
 import { clip, messageOf } from "../../contract/errors.ts";
 import { tryParseJson } from "../../contract/parse.ts";
+import { gatherWrites } from "../../system/net/gather.ts";
 import { readLines } from "../../system/net/lines.ts";
 import type { ToolFiles } from "./cdp-files.ts";
 
@@ -15,27 +16,31 @@ export const MAX_ANSWER_BYTES = 2 ** 28;
 const MAY_NAME_A_PATH = /setFileInputFiles|dispatchDragEvent|setDownloadBehavior/;
 const MAY_BE_A_DOWNLOAD = /\.download(WillBegin|Progress)"/;
 
-export function bridge(socket: WebSocket, device: Duplex, files: ToolFiles): void {
-  const tool = createWebSocketStream(socket, {
-    readableObjectMode: true,
-    readableHighWaterMark: 1,
-    decodeStrings: false,
-  });
+/** `wire` is the connection under the socket. */
+export function bridge(socket: WebSocket, wire: Writable, device: Duplex, files: ToolFiles): void {
+  const tool = createWebSocketStream(socket, { readableObjectMode: true, readableHighWaterMark: 1 });
   const over = new AbortController();
   tool.on("error", () => undefined);
   socket.once("close", () => over.abort());
 
-  async function write(to: Writable, text: string): Promise<void> {
-    if (to.writable && !to.write(text)) await once(to, "drain", { signal: over.signal });
+  async function tellDevice(text: string): Promise<void> {
+    gatherWrites(device);
+    if (device.writable && !device.write(`${text}\n`)) await once(device, "drain", { signal: over.signal });
+  }
+
+  async function tellTool(text: string): Promise<void> {
+    gatherWrites(wire);
+    socket.send(text);
+    if (wire.writableNeedDrain) await once(wire, "drain", { signal: over.signal });
   }
 
   async function pass(text: string): Promise<void> {
     const command = MAY_NAME_A_PATH.test(text) ? cdpCommandSchema.safeParse(tryParseJson(text)).data : undefined;
     // In JSON a line break is only white space.
-    if (!command) return write(device, `${text.replaceAll("\n", " ")}\n`);
+    if (!command) return tellDevice(text.replaceAll("\n", " "));
     return files.outgoing(command).then(
-      (rewritten) => write(device, `${JSON.stringify(rewritten)}\n`),
-      (error: unknown) => write(tool, JSON.stringify(cdpRefusal(command, clip(messageOf(error))))),
+      (rewritten) => tellDevice(JSON.stringify(rewritten)),
+      (error: unknown) => tellTool(JSON.stringify(cdpRefusal(command, clip(messageOf(error))))),
     );
   }
 
@@ -46,10 +51,10 @@ export function bridge(socket: WebSocket, device: Duplex, files: ToolFiles): voi
   async function toTool(): Promise<void> {
     for await (const line of readLines(device, MAX_ANSWER_BYTES)) {
       const event = MAY_BE_A_DOWNLOAD.test(line) ? downloadEventSchema.safeParse(tryParseJson(line)).data : undefined;
-      const told = event && files.incoming(event).then((local) => write(tool, JSON.stringify(local)));
+      const told = event && files.incoming(event).then((local) => tellTool(JSON.stringify(local)));
       // Other messages do not wait while a file is fetched.
       if (event?.params.filePath) told?.catch(() => undefined);
-      else await (told ?? write(tool, line));
+      else await (told ?? tellTool(line));
     }
   }
 

@@ -93,7 +93,7 @@ async function listen(relay: Relay, port: number, path: string): Promise<number>
       if (socket.destroyed) return void device.destroy();
       socket.once("close", () => device.destroy());
       const files = new ToolFiles({ link, notify: relay.notify });
-      sockets.handleUpgrade(request, socket, head, (webSocket) => bridge(webSocket, device, files));
+      sockets.handleUpgrade(request, socket, head, (webSocket) => bridge(webSocket, socket, device, files));
     } catch (error) {
       refuse(502, report(error));
     }

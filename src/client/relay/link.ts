@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { type ClientHttp2Session, type ClientHttp2Stream, connect, type OutgoingHttpHeaders } from "node:http2";
+import { type Agent, globalAgent } from "node:https";
 import { WebSocket } from "ws";
 import { hasReason, SimhostError } from "../../contract/errors.ts";
 import { tryParseJson } from "../../contract/parse.ts";
@@ -26,12 +27,12 @@ async function refusalIn(body: AsyncIterable<Buffer>, status: unknown): Promise<
 }
 
 /** Resolves with the socket paused, since its first message may have come along with the handshake. */
-function openSocket(host: RemoteConnection, path: string, handshakeTimeout: number): Promise<WebSocket> {
+function openSocket(host: RemoteConnection, path: string, handshakeTimeout: number, agent?: Agent): Promise<WebSocket> {
   const { url, token, ca, proxy } = host;
   return new Promise((resolve, reject) => {
     const socket = new WebSocket(url + path, {
       ca,
-      agent: proxy?.agent,
+      agent: proxy?.agent ?? agent,
       handshakeTimeout,
       headers: { authorization: `Bearer ${token}` },
       maxPayload: MAX_PIECE_BYTES,
@@ -62,7 +63,8 @@ export class Link {
   static async open(host: RemoteConnection, leaseId: string): Promise<Link> {
     const path = `/v1/leases/${encodeURIComponent(leaseId)}/stream?stream=${randomId("stream")}`;
     const patience = { forMs: RESUME_WITHIN_MS, hostWasUp: true };
-    const socket = await patiently(() => openSocket(host, path, FIRST_HANDSHAKE_MS), patience);
+    // This takes over the connection of the acquire. After a break, any connection that was kept may be dead too.
+    const socket = await patiently(() => openSocket(host, path, FIRST_HANDSHAKE_MS, globalAgent), patience);
     return new Link(socket, (signal) =>
       patiently(() => openSocket(host, `${path}&resume=true`, HANDSHAKE_MS), { ...patience, signal }),
     );

@@ -100,6 +100,8 @@ export function browserArguments({ model, version, profileDir, asRoot }: Launch)
     // The cache counts against the lease's quota, so ordinary browsing must not be able to fill that.
     `--disk-cache-size=${64 * 2 ** 20}`,
     `--disable-features=${DISABLED_FEATURES.join(",")}`,
+    // Otherwise Chromium keeps asking Google who is signed in.
+    "--enable-features=SkipListAccountsWithoutGaiaCookies",
     "--password-store=basic",
     "--use-mock-keychain",
     ...(model.touch ? TOUCH_SCREEN : MOUSE),
@@ -117,6 +119,12 @@ const DISABLED_FEATURES = [
   "PreloadTopChromeWebUI",
   // On macOS, Chrome clones its whole app as it starts, and a Chrome that is killed leaves the clone on disk.
   "MacAppCodeSignClone",
+  // These call Google in spite of --disable-background-networking, the first for every page that has a form.
+  "AutofillServerCommunication",
+  "OptimizationHints",
+  "NetworkTimeServiceQuerying",
+  "PreconnectToSearch",
+  "AimEnabled",
 ];
 
 const TOUCH_SCREEN = [

@@ -4,17 +4,33 @@ import * as z from "zod";
 import { type Problem, SimhostError } from "../../contract/errors.ts";
 import { tryParseJson } from "../../contract/parse.ts";
 import { problemSchema } from "../../contract/shape.ts";
+import { noteCarried } from "./spent-buffers.ts";
 
 /** Neither end ever keeps more than about this much for the other. */
 const WINDOW_BYTES = 4 * 2 ** 20;
 const ACKNOWLEDGE_EVERY_BYTES = WINDOW_BYTES / 8;
 /** Only a whole message is a sign of life, so one must get through between heartbeats even on a slow network. */
 export const MAX_PIECE_BYTES = 2 ** 16;
+const SMALL_BYTES = MAX_PIECE_BYTES / 4;
 const HEARTBEAT_MS = 2000;
 /** Heartbeats are counted instead of time, so that a process which was itself frozen does not blame the network. */
 const MISSED_HEARTBEATS = 4;
 
 const controlSchema = z.object({ received: z.number().int().optional(), ended: problemSchema.optional() });
+
+function* split(bytes: Buffer): Generator<Buffer> {
+  for (let at = 0; at < bytes.length; at += MAX_PIECE_BYTES) yield bytes.subarray(at, at + MAX_PIECE_BYTES);
+}
+
+/** Small chunks are joined, since each message costs a write. Large ones are not, since a copy costs more than that. */
+function* piecesOf(chunks: Buffer[]): Generator<Buffer> {
+  const small: Buffer[] = [];
+  for (const chunk of chunks) {
+    if (chunk.length < SMALL_BYTES) small.push(chunk);
+    else yield* [...split(Buffer.concat(small.splice(0))), ...split(chunk)];
+  }
+  yield* split(Buffer.concat(small));
+}
 
 /**
  * A byte stream that goes on over one WebSocket after another, with no byte lost or repeated. Binary messages are its
@@ -62,13 +78,12 @@ export class ResumableStream extends Duplex {
   }
 
   override _writev(chunks: { chunk: Buffer }[], done: () => void): void {
-    const bytes = Buffer.concat(chunks.map(({ chunk }) => chunk));
-    for (let at = 0; at < bytes.length; at += MAX_PIECE_BYTES) {
-      const piece = bytes.subarray(at, at + MAX_PIECE_BYTES);
+    for (const piece of piecesOf(chunks.map(({ chunk }) => chunk))) {
       this.#unacknowledged.push(piece);
+      this.#sent += piece.length;
+      noteCarried(piece.length);
       if (this.#isCaughtUp) this.#socket?.send(piece);
     }
-    this.#sent += bytes.length;
     if (this.#sent - this.#acknowledged < WINDOW_BYTES) done();
     else this.#whenRoom = done;
   }
@@ -93,6 +108,7 @@ export class ResumableStream extends Duplex {
 
   #take(piece: Buffer): void {
     this.#received += piece.length;
+    noteCarried(piece.length);
     if (this.#received - this.#reported >= ACKNOWLEDGE_EVERY_BYTES) this.#report();
     if (!this.push(piece) && this.readableLength > WINDOW_BYTES) this.#socket?.pause();
   }

@@ -1,4 +1,22 @@
 import { type Duplex, pipeline } from "node:stream";
+import { noteCarried } from "./spent-buffers.ts";
+
+/** A whole TLS record. A chunk of this size is seldom the last. */
+const BULK_BYTES = 2 ** 14;
+const BATCH_BYTES = 2 ** 19;
+
+/** A write costs about the same whatever its size. So bulk that comes in one turn of the event loop goes out together. */
+function pour(from: Duplex, to: Duplex, onEnd: (error: Error | null) => void): void {
+  from.on("data", ({ length }: Buffer) => {
+    noteCarried(length);
+    if (length < BULK_BYTES || to.writableCorked) return;
+    to.cork();
+    setImmediate(() => to.uncork());
+  });
+  pipeline(from, to, onEnd);
+  // The pipeline pauses at the stream's own limit, which is a single chunk.
+  from.on("data", () => to.writable && to.writableLength < BATCH_BYTES && from.resume());
+}
 
 /** Joins two connections. Each direction ends by itself, and a failure of either connection ends both. */
 export function splice(one: Duplex, other: Duplex): void {
@@ -6,6 +24,6 @@ export function splice(one: Duplex, other: Duplex): void {
     if (error) for (const end of [one, other]) end.destroy(error);
   };
   for (const end of [one, other]) end.on("error", () => undefined);
-  pipeline(one, other, onEnd);
-  pipeline(other, one, onEnd);
+  pour(one, other, onEnd);
+  pour(other, one, onEnd);
 }

@@ -1,22 +1,37 @@
 /** Which process is at the other end of a loopback connection: from /proc on Linux, from `lsof` elsewhere. */
 
 import { readdirSync, readlinkSync } from "node:fs";
-import { readFile } from "node:fs/promises";
+import { open } from "node:fs/promises";
 import type { Socket } from "node:net";
 import { runTool } from "./exec.ts";
 
 type Ends = Pick<Socket, "localPort" | "remotePort" | "remoteAddress">;
 
+/** About seven rows. */
+const READ_BYTES = 1024;
+
 const hexPort = (port = 0): string => port.toString(16).toUpperCase().padStart(4, "0");
+
+/** The kernel takes some 10 ms to list a whole table, however few rows it has, but goes only as far as it is read. */
+async function firstMatch(table: string, row: RegExp): Promise<RegExpExecArray | undefined> {
+  const bytes = Buffer.alloc(READ_BYTES);
+  await using file = await open(table);
+  for (let text = ""; ; ) {
+    const { bytesRead } = await file.read(bytes);
+    text = text.slice(text.lastIndexOf("\n") + 1) + bytes.toString("latin1", 0, bytesRead);
+    const match = row.exec(text);
+    if (match || bytesRead === 0) return match ?? undefined;
+  }
+}
 
 /** An IPv6 socket may connect to an IPv4 address, and is then in the second table. */
 async function inodeOfPeer({ localPort, remotePort }: Ends): Promise<string | undefined> {
   const row = new RegExp(
-    String.raw`^ *\d+: (\w+):${hexPort(remotePort)} \1:${hexPort(localPort)} (?:\S+ +){6}([1-9]\d*)`,
+    String.raw`^ *\d+: (\w+):${hexPort(remotePort)} \1:${hexPort(localPort)} (?:\S+ +){6}([1-9]\d*) `,
     "m",
   );
   for (const table of ["tcp", "tcp6"]) {
-    const inode = row.exec(await readFile(`/proc/net/${table}`, "latin1").catch(() => ""))?.[2];
+    const inode = (await firstMatch(`/proc/net/${table}`, row).catch(() => undefined))?.[2];
     if (inode) return inode;
   }
   return undefined;

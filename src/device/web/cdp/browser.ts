@@ -1,6 +1,7 @@
 import type { Readable, Writable } from "node:stream";
 import { SimhostError } from "../../../contract/errors.ts";
 import { isRecord } from "../../../contract/parse.ts";
+import { gatherWrites } from "../../../system/net/gather.ts";
 
 export type Params = Record<string, unknown>;
 type CdpError = { code: number; message: string };
@@ -116,6 +117,7 @@ export class Browser {
     downloaders: new Set(),
     send: (message, onReply) => {
       this.#pending.set(++this.#lastId, { method: message.method, sessionId: message.sessionId, onReply });
+      gatherWrites(this.#toBrowser);
       this.#toBrowser.write(`${JSON.stringify({ id: this.#lastId, ...message })}\0`);
       this.#listener?.onCommand(message);
     },

@@ -4,6 +4,7 @@ import { CDP_LIMITS, type CdpCommand, cdpCommandSchema, cdpRefusal } from "../..
 import { SimhostError } from "../../../contract/errors.ts";
 import { isRecord, tryParseJson } from "../../../contract/parse.ts";
 import { STREAM_LIMITS } from "../../../contract/streams.ts";
+import { gatherWrites } from "../../../system/net/gather.ts";
 import { Part } from "../../../system/part.ts";
 import type { ClientDownloads } from "../files/downloads.ts";
 import type { Browser, CdpEvent, Params } from "./browser.ts";
@@ -11,6 +12,8 @@ import { type Files, filtered } from "./filter.ts";
 import type { View } from "./own-contexts.ts";
 
 const CATCH_UP_MS = 5;
+/** Chromium reports every chunk of a response, and nothing waits for that. So those reports travel together. */
+const [PROGRESS, PROGRESS_WAIT_MS] = ["Network.dataReceived", 20];
 /** Tools send these by themselves whenever a page does something, so they are no sign of a user. */
 const REFLEXES = /^(Fetch\.(continue|fulfill|fail)|Page\.screencastFrameAck|Runtime\.(runIfWaiting|releaseObject))/;
 /** All that a privileged target takes: to go on loading, and to be left. */
@@ -34,6 +37,8 @@ export class RemoteClient extends Part<Uses> {
   /** The id of each session's target. */
   readonly #targets = new Map<unknown, unknown>();
   #unanswered = 0;
+  /** They go ahead of the next message, so the order stays. */
+  readonly #progress: CdpEvent[] = [];
 
   async serve(messages: AsyncIterable<unknown>): Promise<void> {
     const { browser, view, out, closed } = this.uses;
@@ -86,7 +91,9 @@ export class RemoteClient extends Part<Uses> {
     if (method === "Target.attachedToTarget" && isRecord(params.targetInfo))
       this.#targets.set(params.sessionId, params.targetInfo.targetId);
     if (method === "Target.detachedFromTarget") this.#targets.delete(params.sessionId);
-    this.#say(method.endsWith(".downloadProgress") ? { ...event, params: this.uses.downloads.told(params) } : event);
+    if (method.endsWith(".downloadProgress")) this.#say({ ...event, params: this.uses.downloads.told(params) });
+    else if (method !== PROGRESS) this.#say(event);
+    else if (this.#progress.push(event) === 1) setTimeout(() => this.#sayProgress(), PROGRESS_WAIT_MS);
   }
 
   #refuse(command: CdpCommand, error: unknown): void {
@@ -95,10 +102,20 @@ export class RemoteClient extends Part<Uses> {
   }
 
   #say(message: object): void {
+    this.#sayProgress();
+    this.#write(message);
+  }
+
+  #sayProgress(): void {
+    for (const event of this.#progress.splice(0)) this.#write(event);
+  }
+
+  #write(message: object): void {
     const { out, separator, closed } = this.uses;
     if (closed.aborted || !out.writable) return;
     // All clients share the browser's pipe, so it cannot wait for one that has stopped reading.
-    if (out.writableLength > STREAM_LIMITS.messageBytes) out.destroy(new Error("The client does not read"));
-    else out.write(JSON.stringify(message) + separator);
+    if (out.writableLength > STREAM_LIMITS.messageBytes) return void out.destroy(new Error("The client does not read"));
+    gatherWrites(out);
+    out.write(JSON.stringify(message) + separator);
   }
 }
