@@ -14,13 +14,16 @@ const hexPort = (port = 0): string => port.toString(16).toUpperCase().padStart(4
 
 /** The kernel takes some 10 ms to list a whole table, however few rows it has, but goes only as far as it is read. */
 async function firstMatch(table: string, row: RegExp): Promise<RegExpExecArray | undefined> {
-  const bytes = Buffer.alloc(READ_BYTES);
-  await using file = await open(table);
-  for (let text = ""; ; ) {
-    const { bytesRead } = await file.read(bytes);
-    text = text.slice(text.lastIndexOf("\n") + 1) + bytes.toString("latin1", 0, bytesRead);
-    const match = row.exec(text);
-    if (match || bytesRead === 0) return match ?? undefined;
+  const [file, bytes] = [await open(table), Buffer.alloc(READ_BYTES)];
+  try {
+    for (let text = ""; ; ) {
+      const { bytesRead } = await file.read(bytes);
+      text = text.slice(text.lastIndexOf("\n") + 1) + bytes.toString("latin1", 0, bytesRead);
+      const match = row.exec(text);
+      if (match || bytesRead === 0) return match ?? undefined;
+    }
+  } finally {
+    await file.close();
   }
 }
 
