@@ -1,0 +1,119 @@
+import type { WebSocket } from "ws";
+import { SimhostError } from "../../contract/errors.ts";
+import { WITHOUT_DATABASE_MS } from "../../contract/fleet.ts";
+import { type LinkProtocol, linkProtocol } from "../../contract/link-protocol.ts";
+import { type Hello, REMOVED_CLOSE_CODE } from "../../contract/link-wire.ts";
+import type { Input, Output } from "../../contract/protocol.ts";
+import type { Loops } from "../../system/async/loops.ts";
+import { Part } from "../../system/part.ts";
+import type { GatewayDatabase } from "../store/database.ts";
+import type { Fleet, HostView } from "./fleet.ts";
+import type { Members } from "./members.ts";
+import type { Roster } from "./roster.ts";
+import { SocketLink } from "./socket-link.ts";
+
+const LOOK_EVERY_MS = 1000;
+const REPLICAS_EVERY_MS = 10_000;
+
+type Missed = Input<LinkProtocol, "resume">;
+type Replicas = Input<LinkProtocol, "meet">;
+
+type Uses = {
+  database: GatewayDatabase;
+  fleet: Fleet;
+  members: Members;
+  roster: Roster;
+  replicaId: string;
+  /** The live replicas, in a steady order. */
+  replicas: () => Promise<Replicas>;
+  /** What the host must apply before it serves the fleet. */
+  missedBy: (hostId: string) => Promise<Missed>;
+  onResumed: (hostId: string, missed: Missed, answer: Output<LinkProtocol, "resume">) => Promise<unknown>;
+  loops: Loops;
+  onError: (error: unknown, about: string) => void;
+};
+
+/** The highest version that both speak. */
+function agreedVersion({ versions: theirs, release }: Hello): number {
+  const ours = linkProtocol.versions;
+  const version = Math.min(ours.max, theirs.max);
+  if (version >= Math.max(ours.min, theirs.min)) return version;
+  throw new SimhostError(
+    "version_skew",
+    `The gateway speaks link protocol ${ours.min} to ${ours.max}, and this host (${release}) ${theirs.min} to ${theirs.max}.`,
+    theirs.max < ours.min ? "Update this host with `simhost update`." : "Update the gateway first.",
+  );
+}
+
+/** This replica's links: it admits each, brings its host up to date, and only then lets the fleet use it. */
+export class Links extends Part<Uses> {
+  /** By host, with those that are not attached yet and those that are finishing their calls. The newest is last. */
+  readonly #open = new Map<string, Set<SocketLink>>();
+  #replicas: Replicas = { replicas: [] };
+
+  async start(): Promise<void> {
+    const { database, fleet, roster, loops } = this.uses;
+    this.#replicas = await this.uses.replicas();
+    fleet.onChange(({ id }) => {
+      if (!fleet.get(id)) for (const link of this.#open.get(id) ?? []) link.drop(REMOVED_CLOSE_CODE);
+    });
+    const job = "telling hosts of the replicas";
+    database.listen("replicas", () => void loops.watch(job, "", () => this.#followReplicas()));
+    loops.every(REPLICAS_EVERY_MS, job, () => this.#followReplicas());
+    // Other replicas cannot know that this one hears its hosts, and must be able to tell when their leases have ended.
+    loops.every(LOOK_EVERY_MS, "closing links without the database", () => {
+      if (roster.unraisedMs() > WITHOUT_DATABASE_MS) this.dropAll();
+    });
+  }
+
+  dropAll(): void {
+    for (const links of this.#open.values()) for (const link of links) link.drop();
+  }
+
+  /** Throws unless the host may have a link. */
+  async admit(hello: Hello, credential: string): Promise<{ replicaId: string; version: number }> {
+    const { members, roster, replicaId } = this.uses;
+    await members.authenticate(hello.hostId, credential);
+    const version = agreedVersion(hello);
+    if (hello.linkedTo.includes(replicaId))
+      throw new SimhostError("already_linked", "The host has a link to this replica.");
+    await roster.noteLink(hello.hostId, hello.release);
+    return { replicaId, version };
+  }
+
+  /** For the socket of a host that has been admitted. */
+  take(hostId: string, socket: WebSocket): void {
+    const host = this.uses.fleet.get(hostId);
+    if (!host) return void socket.on("error", () => undefined).terminate();
+    const [link, links] = [new SocketLink(socket, host.name), this.#open.get(hostId) ?? new Set()];
+    this.#open.set(hostId, links.add(link));
+    socket.once("close", () => links.delete(link) && links.size === 0 && this.#open.delete(hostId));
+    this.#bringUp(host, link, links).catch((error: unknown) => {
+      if (link.closed.aborted) return;
+      this.uses.onError(error, `linking ${host.name}`);
+      link.drop();
+    });
+  }
+
+  async #bringUp(host: HostView, link: SocketLink, links: Set<SocketLink>): Promise<void> {
+    const { fleet, missedBy, onResumed } = this.uses;
+    const resume = async (missed: Missed): Promise<unknown> =>
+      onResumed(host.id, missed, await link.call("resume", missed));
+    const missed = await missedBy(host.id);
+    await resume(missed);
+    await fleet.attach(host, link);
+    for (const older of [...links].slice(0, Math.max(0, [...links].indexOf(link)))) older.retire();
+    // A token that was revoked between the first look and `attach` found no link to tell.
+    const since = await missedBy(host.id);
+    if (JSON.stringify({ ...since, givenUp: [] }) !== JSON.stringify({ ...missed, givenUp: [] })) await resume(since);
+    await link.call("meet", this.#replicas);
+  }
+
+  async #followReplicas(): Promise<void> {
+    const replicas = await this.uses.replicas();
+    if (JSON.stringify(replicas) === JSON.stringify(this.#replicas)) return;
+    this.#replicas = replicas;
+    // A host that misses this has lost its link, and is told on the next.
+    for (const { link } of this.uses.fleet.all()) link?.call("meet", replicas).catch(() => undefined);
+  }
+}

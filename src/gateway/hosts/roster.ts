@@ -1,0 +1,93 @@
+import { sql } from "kysely";
+import { SimhostError } from "../../contract/errors.ts";
+import type { Clock } from "../../system/async/clock.ts";
+import type { Loops } from "../../system/async/loops.ts";
+import { Part } from "../../system/part.ts";
+import type { GatewayDatabase } from "../store/database.ts";
+import type { Fleet } from "./fleet.ts";
+import type { Silences } from "./silences.ts";
+
+/** How often `heard` is raised for the hosts that have a link. */
+export const HEARD_EVERY_MS = 10_000;
+
+type Uses = { database: GatewayDatabase; fleet: Fleet; silences: Silences; loops: Loops; clock: Clock };
+
+/** Keeps this replica's picture of the hosts in step with their table, and tells other replicas which it can hear. */
+export class Roster extends Part<Uses> {
+  #reading: Promise<unknown> = Promise.resolve();
+  #next: Promise<void> | undefined;
+  #raisedAt = this.uses.clock.monotonic();
+
+  start(): void {
+    const { database, loops } = this.uses;
+    database.listen("hosts", () => void loops.watch("reading the hosts", "", () => this.refresh()));
+    loops.every(HEARD_EVERY_MS, "keeping track of hosts", async () => {
+      const linked = this.uses.fleet.all().flatMap(({ id, link }) => (link ? id : []));
+      const began = this.uses.clock.monotonic();
+      if (linked.length > 0) await this.#orOutage(this.#raise(linked));
+      this.#raisedAt = began;
+      await loops.watch("reading the hosts", "", () => this.refresh());
+    });
+  }
+
+  /** For how long other replicas may have taken this replica's hosts to be silent. */
+  unraisedMs(): number {
+    return this.uses.clock.monotonic() - this.#raisedAt;
+  }
+
+  /** Reads the table as it is now. Reads go one at a time, so an older one never undoes a newer. */
+  refresh(): Promise<void> {
+    this.#next ??= this.#reading.then(() => {
+      this.#next = undefined;
+      const reading = this.#orOutage(this.#read());
+      this.#reading = reading.catch(() => undefined);
+      return reading;
+    });
+    return this.#next;
+  }
+
+  /** Call it before a new link is told what it has missed. From then on, nothing is taken from the host for its silence. */
+  async noteLink(hostId: string, release: string): Promise<void> {
+    const { database, fleet } = this.uses;
+    const isNews = fleet.get(hostId)?.release !== release;
+    await database.transaction(async ({ db, notify }) => {
+      await db
+        .updateTable("hosts")
+        .set({ heard: sql`heard + 1`, release })
+        .where("id", "=", hostId)
+        .execute();
+      if (isNews) await notify("hosts");
+    });
+    if (isNews) await this.refresh();
+    if (!fleet.get(hostId)) throw new SimhostError("not_found", "The host is not in the fleet.");
+  }
+
+  #raise(hostIds: string[]): Promise<unknown> {
+    return this.uses.database.transaction(async ({ db, lock }) => {
+      // Two replicas that updated the same rows in different orders would deadlock.
+      await lock("heard");
+      await db.updateTable("hosts").set({ heard: sql`heard + 1` }).where("id", "in", hostIds).execute();
+    });
+  }
+
+  async #read(): Promise<void> {
+    const { database, fleet, silences, clock } = this.uses;
+    const askedAt = clock.monotonic();
+    const rows = await database.query((db) =>
+      db
+        .selectFrom("hosts")
+        .select(["id", "name", "release", "isDraining", "heard"])
+        .where("state", "=", "joined")
+        .execute(),
+    );
+    silences.note(rows, askedAt);
+    fleet.agreeWith(rows);
+  }
+
+  #orOutage<T>(work: Promise<T>): Promise<T> {
+    return work.catch((error: unknown) => {
+      this.uses.silences.noteOutage();
+      throw error;
+    });
+  }
+}

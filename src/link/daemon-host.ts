@@ -1,0 +1,122 @@
+/** Answers a gateway from the daemon. These are all the admin calls that a gateway can cause, each on the fleet's names. */
+
+import type { Backend } from "../api/http/backend.ts";
+import type { Principal } from "../contract/api.ts";
+import { BOUNDED, type DaemonProtocol } from "../contract/daemon-protocol.ts";
+import { hasReason, SimhostError, toProblem } from "../contract/errors.ts";
+import type { LinkProtocol } from "../contract/link-protocol.ts";
+import { type Caller, done, type Handlers, type Input, type Output } from "../contract/protocol.ts";
+import { sleep, systemClock } from "../system/async/clock.ts";
+import { NoAnswerError } from "../system/rpc/client.ts";
+import { type Names, onHost } from "./names.ts";
+import { type Reading, reporting } from "./reports.ts";
+import type { LinkedHost } from "./served-link.ts";
+import { stockReplyForFleet } from "./stock-replies.ts";
+
+/** One lease makes several events in a row, and one report can tell of them all. */
+const SETTLE_MS = 25;
+/** No user of a fleet can have this name. */
+const GATEWAY = { tenantId: "", userId: "(gateway)", credentialId: "(gateway)" };
+
+type Uses = { backend: Backend; admin: Caller<DaemonProtocol>; names: Names };
+type Answers = LinkedHost["handlers"];
+/** The methods that the daemon has under the same name, for a user. */
+type ForUser = { [M in keyof Answers]: Input<LinkProtocol, M> extends { principal: Principal } ? M : never }[keyof Answers];
+
+function rotate({ admin }: Uses, rotation: Input<LinkProtocol, "transferControl">): Promise<unknown> {
+  const { userId, from, to } = rotation;
+  return admin.call("transferControl", { ...rotation, userId: onHost(userId), from: onHost(from), to: onHost(to) });
+}
+
+/**
+ * A rotation takes along every lease of its user's whose token is not revoked. So the tokens that no rotation names go
+ * first, and the others only once their leases have moved.
+ */
+async function catchUp(uses: Uses, { revoked, rotations }: Input<LinkProtocol, "resume">): Promise<void> {
+  const { admin } = uses;
+  const known = new Set(await admin.call("revokedCredentials", {}));
+  const rotated = new Set(rotations.flatMap(({ from, to }) => [from, to]));
+  const revoke = async (which: (id: string) => boolean): Promise<void> => {
+    for (const id of revoked.filter((one) => which(one) && !known.has(onHost(one))))
+      await admin.call("revokeCredential", { credentialId: onHost(id) });
+  };
+  await revoke((id) => !rotated.has(id));
+  for (const rotation of rotations)
+    await rotate(uses, rotation).catch((error: unknown) =>
+      hasReason(error, "authorization_revoked", "credential_inactive") ? undefined : Promise.reject(error),
+    );
+  await revoke((id) => rotated.has(id));
+}
+
+async function read({ backend, admin, names }: Uses, signal: AbortSignal): Promise<Reading> {
+  const [asGateway, options] = [{ principal: names.principalOnHost(GATEWAY) }, { ...BOUNDED, signal }];
+  const { capacity, leases, devices, external, maintenance, warnings, eventsAfter } = await backend.call(
+    "status",
+    asGateway,
+    options,
+  );
+  const [{ platforms }, limits] = await Promise.all([
+    backend.call("catalog", asGateway, options),
+    admin.call("timeLimits", {}, options),
+  ]);
+  const status = names.forFleet({ capacity, leases, devices, external, maintenance, warnings, ...limits });
+  return { status, catalog: platforms, eventsAfter };
+}
+
+export function daemonHost(uses: Uses): LinkedHost {
+  const { backend, admin, names } = uses;
+  const refusalForFleet = (error: unknown): Promise<never> => {
+    const isRefusal = error instanceof SimhostError && !(error instanceof NoAnswerError);
+    return Promise.reject(isRefusal ? SimhostError.from(names.forFleet(toProblem(error))) : error);
+  };
+  const forFleet = <T>(answer: Promise<T>): Promise<T> => answer.then((value) => names.forFleet(value), refusalForFleet);
+  const onHostAs = <T extends { principal: Principal }>(input: T): T => ({
+    ...input,
+    principal: names.principalOnHost(input.principal),
+  });
+  const forUser =
+    <M extends ForUser & keyof DaemonProtocol["methods"]>(method: M) =>
+    (input: Input<DaemonProtocol, M> & { principal: Principal }, signal: AbortSignal): Promise<Output<DaemonProtocol, M>> =>
+      forFleet(backend.call(method, onHostAs(input), { signal }));
+  const follow: Handlers<LinkProtocol>["follow"] = (query, signal) =>
+    backend.call("events", onHostAs({ ...query, principal: GATEWAY }), { signal });
+
+  const handlers: Answers = {
+    resume: async (missed) => {
+      await catchUp(uses, missed);
+      return { highestClosedPlacement: 0 };
+    },
+    report: reporting({
+      read: (signal) => read(uses, signal),
+      untilEvent: async (after, waitMs, signal) => {
+        const { cursor } = await follow({ after, waitMs }, signal);
+        if (cursor !== after) await sleep(systemClock, SETTLE_MS, signal);
+      },
+    }),
+    follow: async (query, signal) => names.forFleet(await follow(query, signal)),
+    vacate: () => Promise.reject(new SimhostError("unsupported", "This host cannot vacate a lane.")),
+
+    acquire: (input, signal) => forFleet(backend.acquire(onHostAs(input), { signal })),
+    acquireGroup: forUser("acquireGroup"),
+    lease: forUser("lease"),
+    renew: forUser("renew"),
+    release: forUser("release"),
+    cancel: forUser("cancel"),
+    screen: forUser("screen"),
+    checkLiveView: forUser("checkLiveView"),
+    artifacts: ({ userId, ...query }, signal) =>
+      forUser("artifacts")({ ...query, userId: userId && names.userOnHost(userId) }, signal),
+    keepEvidence: forUser("keepEvidence"),
+    pinArtifact: forUser("pinArtifact"),
+    deleteArtifact: forUser("deleteArtifact"),
+
+    revokeCredential: ({ credentialId }) => admin.call("revokeCredential", { credentialId: onHost(credentialId) }),
+    transferControl: (rotation) => forFleet(done(rotate(uses, rotation))),
+  };
+  return {
+    handlers,
+    relay: (request, signal) =>
+      backend.relay(onHostAs(request), signal).then((reply) => stockReplyForFleet(names, reply), refusalForFleet),
+    openStream: (input, key) => backend.openStream(onHostAs(input), key).catch(refusalForFleet),
+  };
+}

@@ -1,0 +1,30 @@
+import { Readable } from "node:stream";
+import type { StockReply } from "../api/http/backend.ts";
+import { tryParseJson } from "../contract/parse.ts";
+import { readBody } from "../system/net/http.ts";
+import { readLines } from "../system/net/lines.ts";
+import type { Names } from "./names.ts";
+
+/** More than the daemon takes from an engine. */
+const MAX_ANSWER_BYTES = 2 ** 27;
+const LINE_OF_AN_ERROR = '{"type":"response","response":{"error"';
+
+function renamed(names: Names, json: string): string {
+  const value = tryParseJson(json);
+  return value === undefined ? json : JSON.stringify(names.forFleet(value));
+}
+
+async function* renamedLines(names: Names, body: Readable): AsyncGenerator<string> {
+  for await (const line of readLines(body, MAX_ANSWER_BYTES))
+    yield `${line.startsWith(LINE_OF_AN_ERROR) ? renamed(names, line) : line}\n`;
+}
+
+/** Only an error names users, so every other reply passes unread. */
+export async function stockReplyForFleet(names: Names, reply: StockReply): Promise<StockReply> {
+  const { statusCode, body } = reply;
+  const hasLines = reply.headers["content-type"] === "application/x-ndjson";
+  if (statusCode < 400 && !hasLines) return reply;
+  const text = hasLines ? renamedLines(names, body) : [renamed(names, await readBody(body, MAX_ANSWER_BYTES))];
+  const headers = { ...reply.headers, "content-length": undefined };
+  return { statusCode, headers, body: Readable.from(text, { objectMode: false }) };
+}
