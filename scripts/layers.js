@@ -43,7 +43,8 @@ export const ARCHITECTURE = {
     only: { "agent-device/": ["engine/", "api/stock/", "main.ts"] },
   },
   api: { uses: [...GROUND, "agent-device/"], layers: ["tls/", "tokens/", "http/"] },
-  frontend: { uses: [...GROUND, "api/", "agent-device/patience.ts", ...doorsOf("daemon")] },
+  link: { uses: [...GROUND, "api/http/backend.ts"] },
+  frontend: { uses: [...GROUND, "api/", "link/", "agent-device/patience.ts", ...doorsOf("daemon")] },
   gateway: {
     uses: [...GROUND, "agent-device/", "api/"],
     layers: ["store/", "hosts/", "access/", "history/", "placement/", "files/", "watch/", "api/"],

@@ -1,3 +1,4 @@
+import { readMembership } from "../home/membership.ts";
 import { existsSync, mkdtempSync, readdirSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { SimhostError } from "../contract/errors.ts";
@@ -45,6 +46,7 @@ export async function backUp(
     const [path, daemonPath] = [join(scratch, "frontend.db"), join(scratch, "daemon.db")];
     await frontend.call("copyForBackup", { path, daemonPath }, { timeoutMs: COPY_MS });
     const [cert, key] = ["ca.pem", "ca.key"].map((name) => readIfPresent(join(home.tls, name)));
+    const membership = readMembership(home);
     const contents: Contents = {
       release: readManifest().version,
       madeAt: isoTime(Date.now()),
@@ -52,6 +54,7 @@ export async function backUp(
       settings: { host: readConfigFile(home.hostConfig), allocator: readConfigFile(home.allocatorConfig) },
       authority: cert && key ? { cert, key } : undefined,
       webhookSecret: readIfPresent(home.webhookSecret),
+      fleet: membership?.state === "joined" ? { url: membership.url, name: membership.name } : undefined,
       tokensBase64: readFileSync(path, "base64"),
     };
     await writeBackup(draft, contents, daemonPath);

@@ -21,6 +21,8 @@ const contentsSchema = z.object({
   settings: z.object({ host: settingsSchema, allocator: settingsSchema }),
   authority: z.object({ cert: z.string(), key: z.string() }).optional(),
   webhookSecret: z.string().optional(),
+  /** The fleet that the host was in. Its credential stays behind, so that two machines never link as one host. */
+  fleet: z.object({ url: z.string(), name: z.string() }).optional(),
   /** The front end's database. */
   tokensBase64: z.string(),
 });

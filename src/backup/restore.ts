@@ -72,6 +72,12 @@ function missingFiles(home: Home): string[] {
   );
 }
 
+function howToRejoin({ fleet }: Contents): string[] {
+  if (!fleet) return [];
+  const steps = `\`simhost gateway hosts remove ${fleet.name}\` and \`simhost gateway hosts invite ${fleet.name}\``;
+  return [`The old host was ${fleet.name} in the fleet at ${fleet.url}, and this one is in none. To take its place, run ${steps} on the gateway's machine, and then \`simhost join\` here.`];
+}
+
 /** The host's secrets, and the token of the owner's CLI, are made anew. */
 async function unpack(file: string, home: Home): Promise<Restored> {
   makePrivateDir(dirname(home.database("daemon")));
@@ -103,7 +109,7 @@ async function unpack(file: string, home: Home): Promise<Restored> {
     registry.suspendAll();
     return registry.list();
   });
-  return { madeAt, publicUrl, tokens, warnings: missingFiles(home) };
+  return { madeAt, publicUrl, tokens, warnings: [...missingFiles(home), ...howToRejoin(contents)] };
 }
 
 /** Builds the home in a folder inside it, and moves that into place only when all of it is ready. */

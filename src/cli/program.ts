@@ -1,3 +1,4 @@
+import { addFleetCommands } from "./commands/run-a-host/fleet.ts";
 import { Command } from "commander";
 import { readManifest } from "../home/release.ts";
 import { addLoginCommands } from "./commands/connect/login.ts";
@@ -54,6 +55,7 @@ const GROUPS: Record<string, ((program: Command) => void)[]> = {
     addAuditCommand,
     addConfigCommands,
     addBackupCommands,
+    addFleetCommands,
   ],
   "Look after a host (owner only):": [
     addDoctorCommand,

@@ -168,6 +168,15 @@ export const daemonProtocol = {
     ),
     /** The faults of the front end and the supervisor, which the daemon cannot ask for. */
     noteFaults: method("admin", z.object({ faults: z.array(faultSchema) }), nothing),
+    /** Unless the state is `joined`, it ends the fleet's leases. */
+    noteMembership: method("admin", z.object({ state: z.enum(["joined", "left", "removed"]) }), nothing),
+    /** `wantsNews` asks for a ping: a lease is past its idle limit, and ends once the gateway is heard. */
+    noteGatewayHeard: method(
+      "admin",
+      z.object({ heard: z.object({ agoMs: z.number().min(0), isAfterBreak: z.boolean() }).optional() }),
+      z.object({ wantsNews: z.boolean() }),
+    ),
+    timeLimits: method("client", nothing, z.object({ defaultTtlMs: z.number(), longestCommandMs: z.number() })),
     deviceAccess: method("admin", onLease, deviceAccessSchema),
     reloadConfig: method("admin", nothing, nothing),
     /** Takes no more leases and finishes pending releases, ahead of a stop. */

@@ -1,5 +1,6 @@
 /** What users and owners see of a fleet, and the times on which a gateway and its hosts agree. */
 
+import type { Problem } from "./errors.ts";
 import * as z from "zod";
 import { capacitySchema } from "./device.ts";
 
@@ -29,3 +30,8 @@ export const fleetHostSchema = z.object({
   release: z.string().describe("The version of simhost that the host runs."),
 });
 export type FleetHost = z.infer<typeof fleetHostSchema>;
+
+export function hostUnreachable(name: string): Problem {
+  const hint = "Try again shortly. Its leases are kept meanwhile.";
+  return { reason: "host_unreachable", message: `The gateway cannot reach the host ${name}.`, hint };
+}

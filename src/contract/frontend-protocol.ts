@@ -1,3 +1,4 @@
+import { problemSchema } from "./shape.ts";
 import * as z from "zod";
 import { userIdSchema } from "./api.ts";
 import { faultSchema } from "./faults.ts";
@@ -45,6 +46,19 @@ const askedExpiry = z.number().int().nullable().optional();
 
 const credentialQuerySchema = z.object({ credentialId: z.string().max(200) });
 
+/** A host's place in its fleet, as its owner sees it. */
+const fleetStandingSchema = z.object({
+  url: z.string(),
+  name: z.string(),
+  state: z.enum(["linked", "cut_off", "joining", "leaving", "removed"]),
+  /** To how many of the gateway's replicas the host has a link. */
+  linked: z.number(),
+  replicas: z.number(),
+  /** Why it has none. */
+  problem: problemSchema.optional(),
+});
+export type FleetStanding = z.infer<typeof fleetStandingSchema>;
+
 export const frontendProtocol = {
   name: "frontend",
   versions: { min: 1, max: 1 },
@@ -69,6 +83,19 @@ export const frontendProtocol = {
     retire: method("admin", nothing, nothing),
     /** Like `retire`, but goes on accepting connections until the caller gives up this call. */
     makeWay: method("admin", nothing, nothing),
+    fleet: method("admin", nothing, fleetStandingSchema.nullable()),
+    /** `token` is the invitation's. It returns once the host is linked. */
+    joinFleet: method(
+      "admin",
+      z.object({ url: z.string(), ca: z.string().optional(), name: z.string(), token: z.string() }),
+      fleetStandingSchema,
+    ),
+    /** `untold` says why the gateway does not know. */
+    leaveFleet: method(
+      "admin",
+      nothing,
+      z.object({ left: fleetStandingSchema.nullable(), untold: problemSchema.optional() }),
+    ),
     listTokens: method("admin", nothing, z.array(credentialSchema)),
   },
 } satisfies Protocol;

@@ -6,7 +6,7 @@ import { PLATFORMS } from "./shape.ts";
 type Users = string | string[];
 
 const NOT_USERS = 'must name users, such as ["ci", "agent-*"]';
-const NAME_OR_PATTERN = /^[\p{L}\p{N}*][\p{L}\p{M}\p{N}._@+*-]{0,63}$/u;
+const NAME_OR_PATTERN = /^(fleet:)?[\p{L}\p{N}*][\p{L}\p{M}\p{N}._@+*-]{0,63}$/u;
 
 function folded(name: string): string {
   return name.trim().normalize("NFC").toLowerCase();

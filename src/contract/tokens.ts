@@ -18,6 +18,8 @@ const invitationSchema = z.object({
   caFingerprint: z.string().optional(),
   /** A reverse proxy's private CA, as PEM. Proxies do not send their root in the handshake, so a fingerprint would not do. */
   proxyCa: z.string().optional(),
+  /** Set if it invites a host to a fleet, under this name. */
+  host: z.string().optional(),
 });
 export type Invitation = z.infer<typeof invitationSchema>;
 
@@ -28,7 +30,7 @@ export function encodeInvitation(invitation: Invitation): string {
 }
 
 /** Chat tools and terminals wrap and quote what is pasted, so white space and the text around it are ignored. */
-export function decodeInvitation(pasted: string): Invitation {
+export function decodeInvitation(pasted: string, madeBy = "simhost tokens create"): Invitation {
   const encoded = /^[\w-]+/.exec(pasted.replace(/\s+/g, "").split(INVITATION_PREFIX)[1] ?? "")?.[0] ?? "";
   try {
     return invitationSchema.parse(JSON.parse(Buffer.from(encoded, "base64url").toString()));
@@ -36,7 +38,7 @@ export function decodeInvitation(pasted: string): Invitation {
     throw new SimhostError(
       "invalid_request",
       "That is not a whole invitation.",
-      `Copy all of the string that starts with ${INVITATION_PREFIX}, as \`simhost tokens create\` printed it.`,
+      `Copy all of the string that starts with ${INVITATION_PREFIX}, as \`${madeBy}\` printed it.`,
     );
   }
 }

@@ -42,6 +42,10 @@ const REPEATABLE: MethodName<DaemonProtocol>[] = [
   "revokedCredentials",
   "revokeCredential",
   "undoTransfer",
+  "noteMembership",
+  "timeLimits",
+  "followUsage",
+  "followArtifacts",
 ];
 
 export function connectDaemon(home: Home, capability: Capability, connectWaitMs = 0): RpcClient<DaemonProtocol> {

@@ -1,5 +1,7 @@
 /** Wires the daemon's parts together, layer by layer. `api/handlers` says which part answers each call. */
 
+import { FleetContact } from "./leases/fleet-contact.ts";
+import { linkHandlers } from "./api/handlers/link.ts";
 import type { Server } from "node:http";
 import type { AllocatorCaller } from "../contract/allocator-protocol.ts";
 import type { Status } from "../contract/api.ts";
@@ -167,6 +169,7 @@ export function createDaemon(outside: Outside): Daemon {
   const losses = new Losses({ store, artifacts, noteNotice, clock, log });
   engines.keepCapturesWith(losses.keepCapture.bind(losses));
   const activity = new Activity({ clock, store });
+  const contact = new FleetContact({ store, audit, activity, clock });
   const commandLogs = new CommandLogs({ clock });
   const streams = new Streams({ commandLogs, store, audit, credentials, claims, processes: deviceProcesses, activity });
   const managedKind = new ManagedKind({
@@ -199,6 +202,7 @@ export function createDaemon(outside: Outside): Daemon {
     credentials,
     expiries,
     closures,
+    contact,
     waits,
     kindOf,
     runningHeavy: (): HeavyCommand[] => runningHeavy(store),
@@ -401,6 +405,7 @@ export function createDaemon(outside: Outside): Daemon {
       clock,
     }),
     ...credentialHandlers({ store, audit, credentials, journal, streams }),
+    ...linkHandlers({ store, contact, journal, streams, config }),
     ...seatHandlers({ credentials, seats, simulators, runCommands, heavy }),
     ...maintenanceHandlers({ store, closures, artifacts, uploads, engines, activity, drain, loops, noteFaults }),
     ...updateHandlers({

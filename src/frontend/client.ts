@@ -10,5 +10,5 @@ export function connectFrontend(home: Home, connectWaitMs = 0): RpcClient<Fronte
 }
 
 export function connectFrontendPatiently(home: Home): Caller<FrontendProtocol> {
-  return hidingRestarts(connectFrontend(home), ["endpoint", "leaseToken", "listTokens", "revokeToken", "confirmToken"]);
+  return hidingRestarts(connectFrontend(home), ["endpoint", "leaseToken", "listTokens", "revokeToken", "confirmToken", "fleet", "joinFleet"]);
 }

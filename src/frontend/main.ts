@@ -1,3 +1,4 @@
+import { FleetMembership } from "./fleet-membership.ts";
 import { once } from "node:events";
 import type { AddressInfo } from "node:net";
 import { createServer } from "../api/http/server.ts";
@@ -48,7 +49,8 @@ await runService("frontend", async ({ home, log, openDatabase, beforeStop, serve
       log.warn({ err }, "ended tokens were not marked");
     }
   };
-  const admin = new TokenAdmin(tokens, connectDaemonPatiently(home, "admin"), home.ownerToken, markEnded);
+  const daemon = connectDaemonPatiently(home, "admin");
+  const admin = new TokenAdmin(tokens, daemon, home.ownerToken, markEnded);
   markEnded();
   const leaseTokens = LeaseTokens.inFile(home.leaseTokenKey);
   let isRetired = false;
@@ -99,12 +101,14 @@ await runService("frontend", async ({ home, log, openDatabase, beforeStop, serve
     ...created,
     invitation: encodeInvitation({ url: endpoint.publicUrl, token: created.token, ...trust }),
   });
+  const fleet = new FleetMembership({ home, tenantId, backend, admin: daemon, loops, onError });
+  await fleet.ifJoined();
   const retire = async (acceptUntil?: AbortSignal): Promise<void> => {
     isRetired = true;
     void loops.watch("saving when tokens were used", "", () => tokens.saveUses());
     stepAside(home, "frontend");
     if (acceptUntil) await once(acceptUntil, "abort");
-    finishAndExit(app.server, home);
+    finishAndExit(app.server, home, fleet.makeWay());
   };
   await serve(frontendProtocol, {
     endpoint: () => endpoint,
@@ -112,6 +116,9 @@ await runService("frontend", async ({ home, log, openDatabase, beforeStop, serve
     retire: () => done(retire()),
     makeWay: (_input, signal) => done(retire(signal)),
     leaseToken: ({ leaseId }) => ({ token: leaseTokens.issue({ credentialId: admin.ownerCredentialId(), leaseId }) }),
+    fleet: async () => (await fleet.ifJoined())?.standing() ?? null,
+    joinFleet: async (invitation) => (await fleet.member()).join(invitation),
+    leaveFleet: async () => (await fleet.ifJoined())?.leave() ?? { left: null },
     listTokens: () => tokens.list(),
     createToken: async ({ userId, ...terms }) => invite(await admin.create(userId, terms)),
     confirmToken: ({ credentialId }) => admin.confirm(credentialId),

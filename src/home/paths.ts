@@ -18,6 +18,7 @@ export class Home {
   readonly endedTokens: string;
   readonly webhookSecret: string;
   readonly databaseUrl: string;
+  readonly membership: string;
   readonly pin: string;
   readonly releases: string;
   readonly launcher: string;
@@ -44,6 +45,7 @@ export class Home {
     this.endedTokens = this.path("ended-tokens");
     this.webhookSecret = this.path("secrets", "webhook.secret");
     this.databaseUrl = this.path("secrets", "database.url");
+    this.membership = this.path("secrets", "fleet.json");
     this.pin = this.path("release.json");
     this.releases = this.path("releases");
     this.launcher = this.path("launcher.mjs");

@@ -84,7 +84,7 @@ export function daemonHost(uses: Uses): LinkedHost {
   const handlers: Answers = {
     resume: async (missed) => {
       await catchUp(uses, missed);
-      return { highestClosedPlacement: 0 };
+      return backend.call("giveUp", { lanes: missed.givenUp.map((lane) => ({ ...lane, userId: onHost(lane.userId) })) });
     },
     report: reporting({
       read: (signal) => read(uses, signal),
@@ -94,7 +94,9 @@ export function daemonHost(uses: Uses): LinkedHost {
       },
     }),
     follow: async (query, signal) => names.forFleet(await follow(query, signal)),
-    vacate: () => Promise.reject(new SimhostError("unsupported", "This host cannot vacate a lane.")),
+    followUsage: (query, signal) => forFleet(backend.call("followUsage", query, { signal })),
+    followArtifacts: (query, signal) => forFleet(backend.call("followArtifacts", query, { signal })),
+    vacate: (lane, signal) => forFleet(backend.call("vacate", { ...lane, userId: onHost(lane.userId) }, { signal })),
 
     acquire: (input, signal) => forFleet(backend.acquire(onHostAs(input), { signal })),
     acquireGroup: forUser("acquireGroup"),

@@ -38,7 +38,7 @@ type Uses = {
 
 /** A host as a member of a fleet. `join` and `leave` record what is wanted, and one step carries that out. */
 export class Member extends Part<Uses> {
-  readonly #oneAtATime = new Mutex();
+  readonly #mutex = new Mutex();
   #membership = readMembership(this.uses.home);
   /** The record that has been carried out. */
   #applied: Membership | undefined;
@@ -48,7 +48,7 @@ export class Member extends Part<Uses> {
 
   start(): void {
     const { loops } = this.uses;
-    loops.every(TICK_MS, "joining or leaving the fleet", () => this.#oneAtATime.run(() => this.#carryOut()));
+    loops.every(TICK_MS, "joining or leaving the fleet", () => this.#inTurn(() => this.#carryOut()));
     loops.every(TICK_MS, "telling the daemon of the gateway", () => this.#tellWhatWasHeard());
   }
 
@@ -63,7 +63,7 @@ export class Member extends Part<Uses> {
 
   /** Returns once a replica uses the link. It is safe to repeat with the same invitation. */
   async join(invitation: Input<FrontendProtocol, "joinFleet">): Promise<FleetStanding> {
-    await this.#oneAtATime.run(async () => {
+    await this.#inTurn(async () => {
       await this.#carryOut();
       await this.#enrol(invitation);
       await this.#carryOut();
@@ -81,12 +81,12 @@ export class Member extends Part<Uses> {
 
   /** The host leaves even if the gateway cannot be told. */
   leave(): Promise<Output<FrontendProtocol, "leaveFleet">> {
-    return this.#oneAtATime.run(async () => {
+    return this.#inTurn(async () => {
       const left = this.standing();
       if (this.#membership && left?.state !== "removed") this.#record({ ...this.#membership, state: "leaving" });
       const untold = await this.#carryOut();
       this.#record(undefined);
-      return { left, untold: untold && toProblem(untold) };
+      return { left, untold: untold ? toProblem(untold) : undefined };
     });
   }
 
@@ -94,6 +94,10 @@ export class Member extends Part<Uses> {
   async makeWay(): Promise<void> {
     this.#isMakingWay = true;
     await this.#uplinks?.makeWay();
+  }
+
+  #inTurn<T>(work: () => Promise<T>): Promise<T> {
+    return this.#mutex.run("membership", new AbortController().signal, work);
   }
 
   async #enrol({ url, ca, name, token }: Input<FrontendProtocol, "joinFleet">): Promise<void> {

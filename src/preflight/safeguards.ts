@@ -83,6 +83,12 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     fix: "Try again when `simhost status` shows no lease as booting.",
   },
   {
+    name: "link to a gateway",
+    isNeededBy: ({ stores }) => stores.daemon.fleet.get()?.state === "joined",
+    otherwise: "cut this host off from its fleet, since it has no link to a gateway",
+    fix: "First run `simhost leave`, which ends the fleet's leases on this host.",
+  },
+  {
     name: "unreadable history",
     isNeededBy: ({ stores }) => Object.values(stores).some((store) => store.hasUnreadableHistory()),
     otherwise: "stop at a row of history that cannot be read",

@@ -1,3 +1,4 @@
+import type { Socket } from "node:net";
 import type { Server } from "node:https";
 import type {
   FastifyBaseLogger,
@@ -10,6 +11,14 @@ import type { Principal } from "../../contract/api.ts";
 import type { Turn } from "./shares.ts";
 
 declare module "fastify" {
+  interface FastifyInstance {
+    /** For a host's link, which is no user's connection. */
+    exemptFromLimits(socket: Socket): void;
+  }
+  interface FastifyContextConfig {
+    /** Set on a route for hosts, which takes no user's token. */
+    checksOwnCredential?: boolean;
+  }
   interface FastifyRequest {
     /** Set from the bearer token before any route but `/health` runs. */
     principal: Principal;

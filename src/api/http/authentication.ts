@@ -1,3 +1,4 @@
+import type { Socket } from "node:net";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { STOCK_ROUTES } from "../../agent-device/public-wire.ts";
 import type { Principal } from "../../contract/api.ts";
@@ -83,12 +84,13 @@ export function addAuthentication(app: App, authenticators: Authenticators, conn
       : (found ?? refuse(request, reply));
   }
 
+  app.decorate("exemptFromLimits", (socket: Socket) => connections.exempt(socket));
   app.decorateRequest("principal");
   app.decorateRequest("turn");
   app.addHook("onRequest", async (request, reply) => {
     const { method, routeOptions, raw } = request;
     if (!reply.raw.socket) await connections.untilFirstInLine(raw.socket, reply.raw);
-    if (ANONYMOUS_PATHS.has(routeOptions.url)) return connections.serveAnyone(raw.socket, reply.raw);
+    if (ANONYMOUS_PATHS.has(routeOptions.url) || routeOptions.config.checksOwnCredential) return connections.serveAnyone(raw.socket, reply.raw);
     const { tokens } = authenticators;
     const found = tokens.catchUp?.()?.then(() => authenticate(request, reply)) ?? authenticate(request, reply);
     const principal = tokens.underTerms(found instanceof Promise ? await found : found);

@@ -127,6 +127,11 @@ export class Connections {
     this.#makeKnown(this.#isProxy(connection.holder.name) ? PROXIES : userId, connection, reply);
   }
 
+  /** From now on the connection counts against nobody, and is never closed to make room. */
+  exempt(socket: Socket): void {
+    Holders.remove(this.#of(socket));
+  }
+
   /** Anything else that is written to such a socket would land inside the reply. */
   isMidReply(socket: object): boolean {
     const reply = this.#byTlsSocket.get(socket)?.reply;

@@ -1,3 +1,5 @@
+import type { FleetStanding } from "../../contract/frontend-protocol.ts";
+import { describeFleetHosts, describeStanding } from "./fleet.ts";
 import type { Processes } from "../../client/running-host.ts";
 import type { Lease, Status, Wait } from "../../contract/api.ts";
 import { isSeatSimulator } from "../../contract/lease-kind.ts";
@@ -8,6 +10,8 @@ import { formatDuration } from "../../contract/text.ts";
 import { describeWarnings, lines, table, timeUntil } from "./output.ts";
 
 type Device = Status["devices"][number];
+/** What only the owner sees. */
+type OfOwner = { processes?: Processes; version?: string; fleet?: FleetStanding };
 
 function bootState(lease: Lease): string | undefined {
   if (lease.state !== "booting") return undefined;
@@ -15,8 +19,9 @@ function bootState(lease: Lease): string | undefined {
 }
 
 function describeLeases(leases: Lease[]): string {
+  const hasHosts = leases.some(({ host }) => host);
   const views = leases.map((lease) => {
-    const { id, ownerUserId, seat, lane, label = "" } = lease;
+    const { id, ownerUserId, seat, lane, host, label = "" } = lease;
     const user = seat?.isManaged ? `seat ${seat.name}` : ownerUserId;
     const device = describeShape(lease.shape) + (isSeatSimulator(lease) && lease.device ? ` ${lease.device.id}` : "");
     const age = formatDuration(Date.now() - Date.parse(lease.createdAt));
@@ -24,12 +29,12 @@ function describeLeases(leases: Lease[]): string {
     const use = describeUse(lease, Date.now());
     const heading = `${id}  ${device}  ${label}`.trimEnd();
     return {
-      row: [id, user, lane, device, age, boot ?? left, use ?? "", label],
-      narrow: `${heading}\n  ${user}, lane ${lane}, for ${age}; ${boot ?? `ends in ${left} if idle`}${use ? `\n  ${use}` : ""}`,
+      row: [id, user, lane, ...(hasHosts ? [host ?? ""] : []), device, age, boot ?? left, use ?? "", label],
+      narrow: `${heading}\n  ${user}, lane ${lane}${host ? `, on ${host}` : ""}, for ${age}; ${boot ?? `ends in ${left} if idle`}${use ? `\n  ${use}` : ""}`,
     };
   });
   const rows = views.map(({ row }) => row);
-  const wide = table(["LEASE", "USER", "LANE", "DEVICE", "AGE", "ENDS IF IDLE", "USE", "LABEL"], rows, "No leases.");
+  const wide = table(["LEASE", "USER", "LANE", ...(hasHosts ? ["HOST"] : []), "DEVICE", "AGE", "ENDS IF IDLE", "USE", "LABEL"], rows, "No leases.");
   const columns = process.stdout.columns || Number.POSITIVE_INFINITY;
   // A table that wraps in the middle of a cell is harder to read than a few lines for each lease.
   return wide.split("\n").every((line) => line.length <= columns) ? wide : lines(views.map(({ narrow }) => narrow));
@@ -78,8 +83,7 @@ function heavyLine(command: HeavyCommand): string {
 
 function describeHost(
   { capacity, seats, heavy, maintenance }: Status,
-  processes?: Processes,
-  version?: string,
+  { processes, version, fleet }: OfOwner,
 ): string {
   const slots = Object.entries(capacity.platforms).map(
     ([
@@ -92,6 +96,7 @@ function describeHost(
   const pids = Object.entries(processes ?? {}).map(([name, process]) => `${name} ${process?.pid ?? "down"}`);
   return lines([
     processes && `Processes: ${pids.join(", ")}${version ? ` (release ${version})` : ""}`,
+    fleet && `Fleet:     ${describeStanding(fleet)}`,
     `Running:   ${capacity.running.used} of ${capacity.running.limit} (${slots.join(", ")})`,
     describeFree(capacity),
     seats.length > 0 && `Seats:     ${seats.map(({ name, pid }) => `${name} (pid ${pid})`).join(", ")}`,
@@ -100,7 +105,7 @@ function describeHost(
   ]);
 }
 
-export function describeStatus(status: Status, processes?: Processes, version?: string): string {
+export function describeStatus(status: Status, ofOwner: OfOwner = {}): string {
   const { leases, line = [], devices, external, warnings } = status;
   const unleased = devices
     .filter(({ leaseId }) => !leases.some(({ id }) => id === leaseId))
@@ -110,7 +115,8 @@ export function describeStatus(status: Status, processes?: Processes, version?: 
     unleased.push([udid, "external", name, `Booted by hand, outside simhost.${usedBy}`]);
   }
   const sections = [
-    describeHost(status, processes, version),
+    describeHost(status, ofOwner),
+    status.hosts && describeFleetHosts(status.hosts),
     describeLeases(leases),
     lines(
       leases
@@ -124,6 +130,7 @@ export function describeStatus(status: Status, processes?: Processes, version?: 
       .map(({ leaseId, problem }) => `The device of ${leaseId} is in maintenance. ${problem}`),
     devices.some(needsQuarantineCommand) &&
       "A quarantined device keeps its slot until the host manages to remove it. See `simhost quarantine --help`.",
+    status.isCut && "The fleet has more than fits here, so these lists are cut short. Your own leases come first.",
     describeWarnings(warnings),
   ];
   return lines(sections, "\n\n");

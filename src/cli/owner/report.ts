@@ -1,5 +1,6 @@
 /** The file that `doctor --report` writes, for its owner to attach to a bug report. */
 
+import { readMembership } from "../../home/membership.ts";
 import { existsSync, readdirSync, readFileSync, realpathSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { availableParallelism, cpus, homedir, hostname, loadavg, release, totalmem, type, userInfo } from "node:os";
 import { join } from "node:path";
@@ -71,8 +72,9 @@ function troubleLogged(home: Home, since: Date): object[] {
 
 async function privateHere(context: Context): Promise<Private> {
   const { listen, publicUrl, tls, webhooks } = readHostConfig(context.home);
-  const urls = [publicUrl ?? "", ...webhooks.urls, process.env.HTTPS_PROXY ?? process.env.https_proxy ?? ""];
-  const hosts = [hostname(), ...tls.names, ...urls.flatMap((url) => URL.parse(url)?.hostname ?? [])];
+  const fleet = readMembership(context.home);
+  const urls = [publicUrl ?? "", fleet?.url ?? "", ...webhooks.urls, process.env.HTTPS_PROXY ?? process.env.https_proxy ?? ""];
+  const hosts = [hostname(), fleet?.name ?? "", ...tls.names, ...urls.flatMap((url) => URL.parse(url)?.hostname ?? [])];
   // A Mac also has a name for people to read, and so has its user. Apple's tools print both.
   const [macName, fullName] = await Promise.all([ask("scutil", "--get", "ComputerName"), ask("id", "-F")]);
   const tokens = (await context.processes()).frontend ? await (await context.frontend()).call("listTokens", {}) : [];

@@ -106,6 +106,8 @@ export class Credentials extends Part<{ store: DaemonStore; audit: Audit; clock:
   transferControl({ userId, from, to, expiresAt, leavesLeases }: Transfer): void {
     const { credentials, leases } = this.uses.store;
     if (this.isRevoked(to)) throw this.#refusal(to);
+    // A repeat must not take along the leases that the user has made since, under other tokens.
+    if (credentials.get(from)?.successor === to) return;
     // Its undo came first.
     if (credentials.get(to)?.successor !== undefined)
       throw new SimhostError("credential_inactive", `The rotation to ${to} was abandoned.`);

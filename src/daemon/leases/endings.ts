@@ -17,6 +17,8 @@ const WHY = {
   host_stopped: "the host was stopped with `simhost stop --release`",
   host_restored: "the host was restored from a backup",
   host_lost: "its host was cut off from the gateway for longer than the lease could last",
+  host_left: "its host left the fleet",
+  host_removed: "its host was removed from the fleet",
   maintenance: "the host went into maintenance",
   seat_exited: "the process of its seat exited",
   allocation_lost: "the host lost its record of the lease's device",
@@ -34,7 +36,7 @@ export function endingOf(
   return { reason, message: `Lease ${id} has ended (${reason}): ${WHY[reason]}${rule}${said}.`, hint };
 }
 
-/** The next seat of that name has nothing to learn from the last one's exit. */
+/** The next seat of that name has nothing to learn from the last one's exit, and a gateway tells its users of a host that has gone. */
 export function isVoluntary(reason: string): boolean {
-  return ["released", "cancelled", "seat_exited"].includes(reason);
+  return ["released", "cancelled", "seat_exited", "host_left", "host_removed"].includes(reason);
 }

@@ -1,3 +1,4 @@
+import type { FleetContact } from "./fleet-contact.ts";
 import type { Refusal } from "../../contract/allocator-protocol.ts";
 import { type Lease, type RefusedOutcome, TETHER_MS } from "../../contract/api.ts";
 import type { HostConfig } from "../../contract/config.ts";
@@ -33,6 +34,7 @@ type Uses = {
   credentials: Credentials;
   expiries: Expiries;
   closures: Closures;
+  contact: FleetContact;
   waits: Waits;
   kindOf: KindOf;
   /** For a refusal to name, since a build may be the load. */
@@ -72,9 +74,12 @@ export class Journal extends Part<Uses> {
   current(lease: LeaseRecord): LeaseRecord {
     const current = this.uses.activity.applyTo(this.uses.store.reread(lease));
     if (this.uses.credentials.isRevoked(current.controlCredentialId)) return this.end(current, "authorization_revoked");
+    const withItsFleet = this.uses.contact.endingOf(current);
+    if (withItsFleet) return this.end(current, withItsFleet);
     if (this.uses.closures.isClosedForUpdate()) return current;
     if (this.uses.clock.now() > this.#endsByAgeAt(current)) return this.end(current, "max_age");
-    return !current.ended && current.expiresAt <= this.uses.clock.now() ? this.end(current, "expired") : current;
+    const isIdle = !current.ended && current.expiresAt <= this.uses.clock.now();
+    return isIdle && !this.uses.contact.spares(current) ? this.end(current, "expired") : current;
   }
 
   /** `alongside` runs in the same transaction. */

@@ -85,6 +85,8 @@ export class DaemonStore extends Store {
   /** When the host began to record the times at which it is full. */
   readonly fullTimesSince = this.fact("fullTimesSince", z.number());
   readonly highestClosedPlacement = this.fact("highestClosedPlacement", z.number());
+  /** Set once the host has joined a fleet. `heardAt` is about when it last heard the gateway, while the fleet has leases here. */
+  readonly fleet = this.fact("fleet", z.object({ state: z.enum(["joined", "left", "removed"]), heardAt: z.number() }));
   readonly epoch = this.fact("epoch", storedFenceSchema);
   /** The id of the update or rollback for which the host is closed. */
   readonly closedForDeploy = this.fact("heldForDeploy", z.string().nullable());

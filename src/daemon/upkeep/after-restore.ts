@@ -7,7 +7,7 @@ import { endingOf } from "../leases/endings.ts";
 import { Audit, OWNER } from "../state/audit.ts";
 import { DaemonStore } from "../state/store.ts";
 
-const FACTS_OF_THE_OLD_MACHINE = ["allocatorCursor", "epoch", "heldForDeploy", "runCommands", "toldLeads"];
+const FACTS_OF_THE_OLD_MACHINE = ["allocatorCursor", "epoch", "fleet", "heldForDeploy", "runCommands", "toldLeads"];
 /** Their records stand for devices, processes and files, none of which a backup holds. */
 const TABLES_OF_THE_OLD_MACHINE = ["attempt_keys", "claims", "seats", "heavy", "uploads", "artifacts"];
 

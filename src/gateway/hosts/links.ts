@@ -85,7 +85,7 @@ export class Links extends Part<Uses> {
   take(hostId: string, socket: WebSocket): void {
     const host = this.uses.fleet.get(hostId);
     if (!host) return void socket.on("error", () => undefined).terminate();
-    const [link, links] = [new SocketLink(socket, host.name), this.#open.get(hostId) ?? new Set()];
+    const [link, links] = [new SocketLink(socket, host.name), this.#open.get(hostId) ?? new Set<SocketLink>()];
     this.#open.set(hostId, links.add(link));
     socket.once("close", () => links.delete(link) && links.size === 0 && this.#open.delete(hostId));
     this.#bringUp(host, link, links).catch((error: unknown) => {

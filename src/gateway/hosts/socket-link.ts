@@ -28,7 +28,6 @@ const OPEN_STREAM_MS = BOUNDED.timeoutMs + 1000;
 
 type Reply = { stream: ClientHttp2Stream; headers: IncomingHttpHeaders & IncomingHttpStatusHeader };
 
-/** Node would keep a stream without a body open until somebody read it. */
 const NO_BODY = "";
 
 /** The gateway's end of a link: an HTTP/2 client, on a WebSocket that the host has dialled. */
@@ -65,7 +64,7 @@ export class SocketLink implements HostLink {
   drop(code?: number): void {
     this.#closing.abort(this.#unreachable());
     this.#socket.close(code);
-    this.#session.destroy();
+    this.#session.destroy(this.closed.reason);
   }
 
   async call<M extends MethodName<LinkProtocol>>(
@@ -128,11 +127,9 @@ export class SocketLink implements HostLink {
         signal.removeEventListener("abort", abandon);
         if (signal.aborted) reject(signal.reason);
         else if (stream.rstCode === constants.NGHTTP2_REFUSED_STREAM) reject(this.#unreachable());
-        else if (stream.readableEnded) resolve({});
         else reject(this.#unanswered("was cut off"));
       });
     });
-    if (headers[":status"] === undefined) throw this.#unanswered("was cut off");
     const failure = headers[LINK_HEADERS.failure];
     if (!failure) return { stream, headers };
     const { data: problem } = problemSchema.safeParse(tryParseJson(await this.#read(stream, MAX_PROBLEM_BYTES)));

@@ -172,6 +172,8 @@ export interface Tables {
   migrations: { name: string };
   facts: { name: string; value: string };
   hosts: HostRow;
+  /** One that was used stays, so that its host can ask again if the answer was lost. */
+  invitations: { hash: string; hostId: string; expiresAt: number };
   leases: LeaseRow;
   placements: PlacementRow;
   /** Placements that were taken from a host while it was cut off, until it has heard. */

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
-import { hasReason, SimhostError } from "../../contract/errors.ts";
+import { hasReason, type Problem, SimhostError } from "../../contract/errors.ts";
 import type { Caller, CallOptions, Input, MethodName, Output, Protocol } from "../../contract/protocol.ts";
 import { sleep, systemClock, withDeadline } from "../async/clock.ts";
 import { deferred } from "../async/deferred.ts";
@@ -31,8 +31,8 @@ export function serviceUnreachable(name: string): SimhostError {
 
 /** A service went away after it was sent a request, so it may have carried that request out. */
 export class NoAnswerError extends SimhostError {
-  constructor(name: string) {
-    const { reason, message, hint } = serviceUnreachable(name);
+  constructor(service: string | Problem) {
+    const { reason, message, hint } = typeof service === "string" ? serviceUnreachable(service) : service;
     super(reason, message, hint);
   }
 }

@@ -1,4 +1,4 @@
-import { createInterface } from "node:readline/promises";
+import { invitationFrom } from "../../options/invitation.ts";
 import type { Command } from "commander";
 import { stockClientPath } from "../../../agent-device/stock-client.ts";
 import { stockEnvironment } from "../../../client/device-environment.ts";
@@ -9,23 +9,17 @@ import { laneSchema } from "../../../contract/api.ts";
 import { SimhostError } from "../../../contract/errors.ts";
 import { parseInput } from "../../../contract/parse.ts";
 import { WHAT_A_ROLE_ALLOWS } from "../../../contract/roles.ts";
-import { decodeInvitation } from "../../../contract/tokens.ts";
-import { readBody } from "../../../system/net/http.ts";
 import { proxyFor } from "../../../system/net/proxy.ts";
 import { findOnPath } from "../../../system/process/exec.ts";
 import { addCommand, type Context } from "../../context.ts";
 import { exportsOf, lines } from "../../output/output.ts";
 
-async function askForInvitation(): Promise<string> {
-  if (!process.stdin.isTTY) return readBody(process.stdin, 2 ** 16);
-  using prompt = createInterface({ input: process.stdin, output: process.stderr });
-  return await prompt.question("Paste the invitation: ");
-}
-
 async function login(context: Context, pasted: string | undefined, options: { name?: string }): Promise<undefined> {
-  const { url, token, caFingerprint, proxyCa } = decodeInvitation(
-    pasted && pasted !== "-" ? pasted : await askForInvitation(),
-  );
+  const { url, token, caFingerprint, proxyCa, host } = await invitationFrom(pasted, "simhost tokens create");
+  if (host !== undefined) {
+    const hint = "Give it to `simhost join` on the machine that is to join.";
+    throw new SimhostError("invalid_request", `This invitation is for the host ${host}, and not for a user.`, hint);
+  }
   const byAddress = new URL(url).host.replace(/[^\w.]+/g, "-").replace(/^-/, "");
   const name = parseInput(loginNameSchema, options.name ?? context.hostName ?? byAddress, "login name");
   const proxy = proxyFor(url);

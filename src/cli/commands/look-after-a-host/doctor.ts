@@ -1,3 +1,4 @@
+import { checkFleet } from "../../owner/fleet.ts";
 import type { Command } from "commander";
 import { checkEnginePackages } from "../../../agent-device/packages.ts";
 import { connectAllocator, diagnoseWhileStopped } from "../../../allocator/client.ts";
@@ -54,7 +55,7 @@ async function rightsOfHost(context: Context): Promise<Check[]> {
 }
 
 async function checkHost(context: Context): Promise<Check[]> {
-  const checks = await Promise.all([checkService(context.home), rightsOfHost(context), checkUnattendedMac()]);
+  const checks = await Promise.all([checkService(context.home), rightsOfHost(context), checkUnattendedMac(), checkFleet(context)]);
   return [checkEnginePackages(), ...checks.flat()];
 }
 

@@ -1,3 +1,4 @@
+import { fleetStanding } from "../../owner/fleet.ts";
 import type { Command } from "commander";
 import { toProblem } from "../../../contract/errors.ts";
 import { sleep, systemClock } from "../../../system/async/clock.ts";
@@ -17,9 +18,9 @@ async function readStatus(context: Context): Promise<Report> {
     throw isOwner ? await explainOutage(context, error) : error;
   });
   if (!isOwner) return [current, describeStatus(current)];
-  const [processes, { release, warnings }] = await Promise.all([context.processes(), supervisorStatus(context)]);
+  const [processes, { release, warnings }, fleet] = await Promise.all([context.processes(), supervisorStatus(context), fleetStanding(context)]);
   const whole = { ...current, warnings: [...warnings, ...current.warnings] };
-  return [{ processes, release, ...whole }, describeStatus(whole, processes, release?.version)];
+  return [{ processes, release, fleet, ...whole }, describeStatus(whole, { processes, version: release?.version, fleet })];
 }
 
 function reportOutage(error: unknown): Report {

@@ -13,6 +13,7 @@ export const HOSTS = [
      "createdAt" BIGINT NOT NULL
    )`,
   `CREATE UNIQUE INDEX one_host_per_name ON hosts (name) WHERE state <> 'removed'`,
+  `CREATE TABLE invitations (hash TEXT PRIMARY KEY, "hostId" TEXT NOT NULL, "expiresAt" BIGINT NOT NULL)`,
   `CREATE TABLE leases (
      id TEXT PRIMARY KEY,
      "hostId" TEXT NOT NULL,
