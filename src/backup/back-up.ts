@@ -1,4 +1,3 @@
-import { readMembership } from "../home/membership.ts";
 import { existsSync, mkdtempSync, readdirSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { SimhostError } from "../contract/errors.ts";
@@ -6,6 +5,7 @@ import type { FrontendProtocol } from "../contract/frontend-protocol.ts";
 import type { Caller } from "../contract/protocol.ts";
 import { isoTime } from "../contract/text.ts";
 import { readConfigFile } from "../home/config-file.ts";
+import { readMembership } from "../home/membership.ts";
 import type { Home } from "../home/paths.ts";
 import { readManifest } from "../home/release.ts";
 import { makePrivateDir, readIfPresent } from "../system/fs/files.ts";

@@ -75,7 +75,9 @@ function missingFiles(home: Home): string[] {
 function howToRejoin({ fleet }: Contents): string[] {
   if (!fleet) return [];
   const steps = `\`simhost gateway hosts remove ${fleet.name}\` and \`simhost gateway hosts invite ${fleet.name}\``;
-  return [`The old host was ${fleet.name} in the fleet at ${fleet.url}, and this one is in none. To take its place, run ${steps} on the gateway's machine, and then \`simhost join\` here.`];
+  return [
+    `The old host was ${fleet.name} in the fleet at ${fleet.url}, and this one is in none. To take its place, run ${steps} on the gateway's machine, and then \`simhost join\` here.`,
+  ];
 }
 
 /** The host's secrets, and the token of the owner's CLI, are made anew. */

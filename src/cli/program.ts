@@ -1,4 +1,3 @@
-import { addFleetCommands } from "./commands/run-a-host/fleet.ts";
 import { Command } from "commander";
 import { readManifest } from "../home/release.ts";
 import { addLoginCommands } from "./commands/connect/login.ts";
@@ -17,6 +16,7 @@ import { addGatewayCommands } from "./commands/run-a-fleet/gateway.ts";
 import { addAuditCommand } from "./commands/run-a-host/audit.ts";
 import { addBackupCommands } from "./commands/run-a-host/backup.ts";
 import { addConfigCommands } from "./commands/run-a-host/config.ts";
+import { addFleetCommands } from "./commands/run-a-host/fleet.ts";
 import { addHostCommands } from "./commands/run-a-host/host.ts";
 import { addTokenCommands } from "./commands/run-a-host/tokens.ts";
 import { addArtifactCommands } from "./commands/use-devices/artifacts.ts";

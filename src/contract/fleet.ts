@@ -1,8 +1,8 @@
 /** What users and owners see of a fleet, and the times on which a gateway and its hosts agree. */
 
-import type { Problem } from "./errors.ts";
 import * as z from "zod";
 import { capacitySchema } from "./device.ts";
+import type { Problem } from "./errors.ts";
 
 /** On a host, the names of a fleet's users and tokens begin with this. None of the host's own can. */
 export const FLEET_PREFIX = "fleet:";

@@ -45,7 +45,10 @@ export const linkProtocol = {
     /** The gateway's live replicas, and the CA of their own addresses. It is sent once the link is in use, and at each change. */
     meet: method(
       "client",
-      z.object({ replicas: z.array(z.object({ id: z.string(), url: z.string().optional() })), ca: z.string().optional() }),
+      z.object({
+        replicas: z.array(z.object({ id: z.string(), url: z.string().optional() })),
+        ca: z.string().optional(),
+      }),
       nothing,
     ),
     /** Returns as soon as anything differs from `known`, so a gateway that keeps one such call open is told of every change. */

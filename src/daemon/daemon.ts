@@ -1,7 +1,5 @@
 /** Wires the daemon's parts together, layer by layer. `api/handlers` says which part answers each call. */
 
-import { FleetContact } from "./leases/fleet-contact.ts";
-import { linkHandlers } from "./api/handlers/link.ts";
 import type { Server } from "node:http";
 import type { AllocatorCaller } from "../contract/allocator-protocol.ts";
 import type { Status } from "../contract/api.ts";
@@ -25,6 +23,7 @@ import { Doorway } from "./access/doorway.ts";
 import { Expiries } from "./access/expiries.ts";
 import { credentialHandlers } from "./api/handlers/credentials.ts";
 import { leaseHandlers } from "./api/handlers/leases.ts";
+import { linkHandlers } from "./api/handlers/link.ts";
 import { maintenanceHandlers } from "./api/handlers/maintenance.ts";
 import { seatHandlers } from "./api/handlers/seats.ts";
 import { teamHandlers } from "./api/handlers/team.ts";
@@ -57,6 +56,7 @@ import { Commands } from "./leases/admission/commands.ts";
 import { Ownership } from "./leases/admission/ownership.ts";
 import { PlacementFence } from "./leases/admission/placement-fence.ts";
 import { CommandLogs } from "./leases/command-logs.ts";
+import { FleetContact } from "./leases/fleet-contact.ts";
 import { AllocatorFollower } from "./leases/follower.ts";
 import { Journal } from "./leases/journal.ts";
 import type { KindOf } from "./leases/kind.ts";

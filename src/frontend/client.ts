@@ -10,5 +10,13 @@ export function connectFrontend(home: Home, connectWaitMs = 0): RpcClient<Fronte
 }
 
 export function connectFrontendPatiently(home: Home): Caller<FrontendProtocol> {
-  return hidingRestarts(connectFrontend(home), ["endpoint", "leaseToken", "listTokens", "revokeToken", "confirmToken", "fleet", "joinFleet"]);
+  return hidingRestarts(connectFrontend(home), [
+    "endpoint",
+    "leaseToken",
+    "listTokens",
+    "revokeToken",
+    "confirmToken",
+    "fleet",
+    "joinFleet",
+  ]);
 }

@@ -1,4 +1,3 @@
-import { FleetMembership } from "./fleet-membership.ts";
 import { once } from "node:events";
 import type { AddressInfo } from "node:net";
 import { createServer } from "../api/http/server.ts";
@@ -25,6 +24,7 @@ import { Loops } from "../system/async/loops.ts";
 import { copyDatabase } from "../system/db/database.ts";
 import { collectSpentBuffers } from "../system/net/spent-buffers.ts";
 import { DaemonBackend } from "./daemon-backend.ts";
+import { FleetMembership } from "./fleet-membership.ts";
 import { finishAndExit } from "./retire.ts";
 
 /** Room for every connection that one user may open at once, and for other users' behind them. */

@@ -21,7 +21,9 @@ const GATEWAY = { tenantId: "", userId: "(gateway)", credentialId: "(gateway)" }
 type Uses = { backend: Backend; admin: Caller<DaemonProtocol>; names: Names };
 type Answers = LinkedHost["handlers"];
 /** The methods that the daemon has under the same name, for a user. */
-type ForUser = { [M in keyof Answers]: Input<LinkProtocol, M> extends { principal: Principal } ? M : never }[keyof Answers];
+type ForUser = {
+  [M in keyof Answers]: Input<LinkProtocol, M> extends { principal: Principal } ? M : never;
+}[keyof Answers];
 
 function rotate({ admin }: Uses, rotation: Input<LinkProtocol, "transferControl">): Promise<unknown> {
   const { userId, from, to } = rotation;
@@ -69,14 +71,18 @@ export function daemonHost(uses: Uses): LinkedHost {
     const isRefusal = error instanceof SimhostError && !(error instanceof NoAnswerError);
     return Promise.reject(isRefusal ? SimhostError.from(names.forFleet(toProblem(error))) : error);
   };
-  const forFleet = <T>(answer: Promise<T>): Promise<T> => answer.then((value) => names.forFleet(value), refusalForFleet);
+  const forFleet = <T>(answer: Promise<T>): Promise<T> =>
+    answer.then((value) => names.forFleet(value), refusalForFleet);
   const onHostAs = <T extends { principal: Principal }>(input: T): T => ({
     ...input,
     principal: names.principalOnHost(input.principal),
   });
   const forUser =
     <M extends ForUser & keyof DaemonProtocol["methods"]>(method: M) =>
-    (input: Input<DaemonProtocol, M> & { principal: Principal }, signal: AbortSignal): Promise<Output<DaemonProtocol, M>> =>
+    (
+      input: Input<DaemonProtocol, M> & { principal: Principal },
+      signal: AbortSignal,
+    ): Promise<Output<DaemonProtocol, M>> =>
       forFleet(backend.call(method, onHostAs(input), { signal }));
   const follow: Handlers<LinkProtocol>["follow"] = (query, signal) =>
     backend.call("events", onHostAs({ ...query, principal: GATEWAY }), { signal });
@@ -84,7 +90,9 @@ export function daemonHost(uses: Uses): LinkedHost {
   const handlers: Answers = {
     resume: async (missed) => {
       await catchUp(uses, missed);
-      return backend.call("giveUp", { lanes: missed.givenUp.map((lane) => ({ ...lane, userId: onHost(lane.userId) })) });
+      return backend.call("giveUp", {
+        lanes: missed.givenUp.map((lane) => ({ ...lane, userId: onHost(lane.userId) })),
+      });
     },
     report: reporting({
       read: (signal) => read(uses, signal),

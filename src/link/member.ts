@@ -116,7 +116,11 @@ export class Member extends Part<Uses> {
     } catch (error) {
       if (hasReason(error, ...REFUSALS)) this.#record(undefined);
       if (!(error instanceof SimhostError) || !this.#membership) throw error;
-      throw new SimhostError(error.reason, error.message, `${error.hint ?? ""} Then run the same \`simhost join\` again.`.trim());
+      throw new SimhostError(
+        error.reason,
+        error.message,
+        `${error.hint ?? ""} Then run the same \`simhost join\` again.`.trim(),
+      );
     }
   }
 

@@ -1,5 +1,5 @@
-import { type IncomingHttpHeaders, performServerHandshake, type ServerHttp2Session } from "node:http2";
 import type { OutgoingHttpHeaders, ServerHttp2Stream } from "node:http2";
+import { type IncomingHttpHeaders, performServerHandshake, type ServerHttp2Session } from "node:http2";
 import { pipeline, type Readable } from "node:stream";
 import type { WebSocket } from "ws";
 import type { Backend } from "../api/http/backend.ts";
@@ -134,7 +134,11 @@ export class ServedLink {
   }
 
   async #passStream(stream: ServerHttp2Stream, headers: IncomingHttpHeaders): Promise<void> {
-    const input = parseInput(daemonProtocol.methods.openStream.input, fromHeader(headers[LINK_HEADERS.stream]), "stream");
+    const input = parseInput(
+      daemonProtocol.methods.openStream.input,
+      fromHeader(headers[LINK_HEADERS.stream]),
+      "stream",
+    );
     const key = String(headers[LINK_HEADERS.webSocketKey]);
     const device = await this.#uses.host.openStream(input, key);
     if (this.#respond(stream, {}, device)) splice(stream, device);

@@ -110,7 +110,11 @@ export class Uplinks extends Part<Uses> {
     const failures = this.#failures.get(target) ?? 0;
     // The hosts of a replica that dies must not all come back at one instant.
     if (failures > 0)
-      await sleep(systemClock, backoffMs(failures, FIRST_PAUSE_MS, LAST_PAUSE_MS) * (0.5 + Math.random() / 2), this.#stopped.signal);
+      await sleep(
+        systemClock,
+        backoffMs(failures, FIRST_PAUSE_MS, LAST_PAUSE_MS) * (0.5 + Math.random() / 2),
+        this.#stopped.signal,
+      );
     const address = this.#wanted().get(target);
     if (!address) return;
     this.#failures.set(target, failures + 1);
@@ -124,7 +128,8 @@ export class Uplinks extends Part<Uses> {
       // A load balancer may pick the same replica many times in a row, which is no reason to wait for longer.
       if (hasReason(error, "already_linked")) return void this.#failures.set(target, Math.min(failures + 1, 4));
       const problem = toProblem(error);
-      if (target === SHARED ? problem.message !== this.problem?.message : failures <= 1) onError(error, "dialling the gateway");
+      if (target === SHARED ? problem.message !== this.problem?.message : failures <= 1)
+        onError(error, "dialling the gateway");
       if (target === SHARED) this.problem = problem;
     }
   }

@@ -134,6 +134,12 @@ test("an upload that is refused before it is read gets its answer", async () => 
   await expect.poll(() => reply.body.destroyed).toBe(true);
 });
 
+test("a reply keeps its status, even one that means something to HTTP/2, and may be empty", async () => {
+  const { link } = await linked({ relay: async () => ({ ...replyOf([]), statusCode: 421 }) });
+  const reply = await get(link, "/artifacts/a");
+  expect([reply.statusCode, await text(reply.body)]).toEqual([421, ""]);
+});
+
 test("the host hears of each caller who gives up, and many of those do not end the link", async () => {
   let [arrived, abandoned] = [0, 0];
   const { link } = await linked({

@@ -1,5 +1,5 @@
-import type { Socket } from "node:net";
 import type { Server } from "node:https";
+import type { Socket } from "node:net";
 import type {
   FastifyBaseLogger,
   FastifyInstance,

@@ -90,7 +90,8 @@ export function addAuthentication(app: App, authenticators: Authenticators, conn
   app.addHook("onRequest", async (request, reply) => {
     const { method, routeOptions, raw } = request;
     if (!reply.raw.socket) await connections.untilFirstInLine(raw.socket, reply.raw);
-    if (ANONYMOUS_PATHS.has(routeOptions.url) || routeOptions.config.checksOwnCredential) return connections.serveAnyone(raw.socket, reply.raw);
+    if (ANONYMOUS_PATHS.has(routeOptions.url) || routeOptions.config.checksOwnCredential)
+      return connections.serveAnyone(raw.socket, reply.raw);
     const { tokens } = authenticators;
     const found = tokens.catchUp?.()?.then(() => authenticate(request, reply)) ?? authenticate(request, reply);
     const principal = tokens.underTerms(found instanceof Promise ? await found : found);

@@ -1,12 +1,12 @@
-import type { FleetStanding } from "../../contract/frontend-protocol.ts";
-import { describeFleetHosts, describeStanding } from "./fleet.ts";
 import type { Processes } from "../../client/running-host.ts";
 import type { Lease, Status, Wait } from "../../contract/api.ts";
+import type { FleetStanding } from "../../contract/frontend-protocol.ts";
 import { isSeatSimulator } from "../../contract/lease-kind.ts";
 import { describeHeavy, describeProcesses, type HeavyCommand } from "../../contract/seats.ts";
 import { describeShape } from "../../contract/shape.ts";
 import { describeUse } from "../../contract/silence.ts";
 import { formatDuration } from "../../contract/text.ts";
+import { describeFleetHosts, describeStanding } from "./fleet.ts";
 import { describeWarnings, lines, table, timeUntil } from "./output.ts";
 
 type Device = Status["devices"][number];
@@ -34,7 +34,11 @@ function describeLeases(leases: Lease[]): string {
     };
   });
   const rows = views.map(({ row }) => row);
-  const wide = table(["LEASE", "USER", "LANE", ...(hasHosts ? ["HOST"] : []), "DEVICE", "AGE", "ENDS IF IDLE", "USE", "LABEL"], rows, "No leases.");
+  const wide = table(
+    ["LEASE", "USER", "LANE", ...(hasHosts ? ["HOST"] : []), "DEVICE", "AGE", "ENDS IF IDLE", "USE", "LABEL"],
+    rows,
+    "No leases.",
+  );
   const columns = process.stdout.columns || Number.POSITIVE_INFINITY;
   // A table that wraps in the middle of a cell is harder to read than a few lines for each lease.
   return wide.split("\n").every((line) => line.length <= columns) ? wide : lines(views.map(({ narrow }) => narrow));
@@ -81,10 +85,7 @@ function heavyLine(command: HeavyCommand): string {
   return lines([command.id, `${describeHeavy(command)} has been ${command.state} for ${age}`], "  ");
 }
 
-function describeHost(
-  { capacity, seats, heavy, maintenance }: Status,
-  { processes, version, fleet }: OfOwner,
-): string {
+function describeHost({ capacity, seats, heavy, maintenance }: Status, { processes, version, fleet }: OfOwner): string {
   const slots = Object.entries(capacity.platforms).map(
     ([
       name,

@@ -1,11 +1,11 @@
 /** The file that `doctor --report` writes, for its owner to attach to a bug report. */
 
-import { readMembership } from "../../home/membership.ts";
 import { existsSync, readdirSync, readFileSync, realpathSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { availableParallelism, cpus, homedir, hostname, loadavg, release, totalmem, type, userInfo } from "node:os";
 import { join } from "node:path";
 import { parseListenAddress } from "../../contract/config.ts";
 import { messageOf, SimhostError } from "../../contract/errors.ts";
+import { readMembership } from "../../home/membership.ts";
 import { type Home, SERVICES } from "../../home/paths.ts";
 import { readManifest } from "../../home/release.ts";
 import { readAllocatorConfig, readHostConfig } from "../../home/settings.ts";
@@ -73,7 +73,12 @@ function troubleLogged(home: Home, since: Date): object[] {
 async function privateHere(context: Context): Promise<Private> {
   const { listen, publicUrl, tls, webhooks } = readHostConfig(context.home);
   const fleet = readMembership(context.home);
-  const urls = [publicUrl ?? "", fleet?.url ?? "", ...webhooks.urls, process.env.HTTPS_PROXY ?? process.env.https_proxy ?? ""];
+  const urls = [
+    publicUrl ?? "",
+    fleet?.url ?? "",
+    ...webhooks.urls,
+    process.env.HTTPS_PROXY ?? process.env.https_proxy ?? "",
+  ];
   const hosts = [hostname(), fleet?.name ?? "", ...tls.names, ...urls.flatMap((url) => URL.parse(url)?.hostname ?? [])];
   // A Mac also has a name for people to read, and so has its user. Apple's tools print both.
   const [macName, fullName] = await Promise.all([ask("scutil", "--get", "ComputerName"), ask("id", "-F")]);

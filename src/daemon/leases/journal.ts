@@ -1,4 +1,3 @@
-import type { FleetContact } from "./fleet-contact.ts";
 import type { Refusal } from "../../contract/allocator-protocol.ts";
 import { type Lease, type RefusedOutcome, TETHER_MS } from "../../contract/api.ts";
 import type { HostConfig } from "../../contract/config.ts";
@@ -18,6 +17,7 @@ import type { LeaseRecord } from "../state/records.ts";
 import type { DaemonStore } from "../state/store.ts";
 import type { Activity } from "./activity.ts";
 import { type Ending, endingOf, isVoluntary } from "./endings.ts";
+import type { FleetContact } from "./fleet-contact.ts";
 import type { KindOf } from "./kind.ts";
 import type { Waits } from "./turns/waits.ts";
 import { leaseView } from "./views.ts";

@@ -1,5 +1,5 @@
 import { type Problem, SimhostError } from "../../contract/errors.ts";
-import { type Joined, type JoinRequest, hostRemoved } from "../../contract/link-wire.ts";
+import { hostRemoved, type Joined, type JoinRequest } from "../../contract/link-wire.ts";
 import { newToken } from "../../contract/tokens.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import { type NewId, sameSecret, sha256 } from "../../system/ids.ts";
@@ -92,9 +92,14 @@ export class Members extends Part<Uses> {
       if (!host) throw refusal(unknown);
       const joined = { hostId: host.id, name: host.name };
       if (host.credentialHash === credentialHash) return joined;
-      if (host.state !== "invited") throw refusal(`The invitation for ${host.name} has been used, and works only once.`);
+      if (host.state !== "invited")
+        throw refusal(`The invitation for ${host.name} has been used, and works only once.`);
       if (host.expiresAt <= this.uses.clock.now()) throw refusal(`The invitation for ${host.name} has expired.`);
-      await db.updateTable("hosts").set({ state: "joined", credentialHash, release }).where("id", "=", host.id).execute();
+      await db
+        .updateTable("hosts")
+        .set({ state: "joined", credentialHash, release })
+        .where("id", "=", host.id)
+        .execute();
       return joined;
     });
   }
@@ -106,7 +111,8 @@ export class Members extends Part<Uses> {
     );
     if (host?.state === "removed") throw hostRemoved();
     if (host?.credentialHash && sameSecret(host.credentialHash, sha256(credential))) return host;
-    const hint = "Check that the gateway uses the fleet's database. To start afresh, run `simhost leave` and join again.";
+    const hint =
+      "Check that the gateway uses the fleet's database. To start afresh, run `simhost leave` and join again.";
     throw new SimhostError("unauthorized", "The gateway does not know this host's credential.", hint);
   }
 

@@ -51,11 +51,7 @@ export class Roster extends Part<Uses> {
     const { database, fleet } = this.uses;
     const isNews = fleet.get(hostId)?.release !== release;
     await database.transaction(async ({ db, notify }) => {
-      await db
-        .updateTable("hosts")
-        .set({ heard: sql`heard + 1`, release })
-        .where("id", "=", hostId)
-        .execute();
+      await db.updateTable("hosts").set({ heard: sql`heard + 1`, release }).where("id", "=", hostId).execute();
       if (isNews) await notify("hosts");
     });
     if (isNews) await this.refresh();

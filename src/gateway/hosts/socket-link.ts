@@ -1,5 +1,6 @@
-import { type ClientHttp2Session, type ClientHttp2Stream, connect, constants } from "node:http2";
+import { ReplyStream } from "./reply-stream.ts";
 import type { IncomingHttpHeaders, IncomingHttpStatusHeader, OutgoingHttpHeaders } from "node:http2";
+import { type ClientHttp2Session, connect, constants } from "node:http2";
 import { type Duplex, pipeline } from "node:stream";
 import type { WebSocket } from "ws";
 import type { StockReply, StockRequest } from "../../api/http/backend.ts";
@@ -26,7 +27,7 @@ const FINISH_WITHIN_MS = 30 * 60_000;
 /** A phone's first stream starts its device's process. */
 const OPEN_STREAM_MS = BOUNDED.timeoutMs + 1000;
 
-type Reply = { stream: ClientHttp2Stream; headers: IncomingHttpHeaders & IncomingHttpStatusHeader };
+type Reply = { stream: ReplyStream; headers: IncomingHttpHeaders & IncomingHttpStatusHeader };
 
 const NO_BODY = "";
 
@@ -121,8 +122,11 @@ export class SocketLink implements HostLink {
     signal.addEventListener("abort", abandon);
     if (typeof body === "object") pipeline(body, stream, () => undefined);
     else if (body) stream.end(body);
-    const headers = await new Promise<Reply["headers"]>((resolve, reject) => {
-      stream.on("response", resolve).on("error", () => undefined);
+    const reply = await new Promise<Reply>((resolve, reject) => {
+      stream.on("error", () => undefined);
+      stream.on("response", (headers) =>
+        resolve({ headers, stream: new ReplyStream(stream, { writable: body === undefined }) }),
+      );
       stream.on("close", () => {
         signal.removeEventListener("abort", abandon);
         if (signal.aborted) reject(signal.reason);
@@ -130,14 +134,14 @@ export class SocketLink implements HostLink {
         else reject(this.#unanswered("was cut off"));
       });
     });
-    const failure = headers[LINK_HEADERS.failure];
-    if (!failure) return { stream, headers };
-    const { data: problem } = problemSchema.safeParse(tryParseJson(await this.#read(stream, MAX_PROBLEM_BYTES)));
+    const failure = reply.headers[LINK_HEADERS.failure];
+    if (!failure) return reply;
+    const { data: problem } = problemSchema.safeParse(tryParseJson(await this.#read(reply.stream, MAX_PROBLEM_BYTES)));
     if (!problem) throw this.#unanswered("sent a refusal that this gateway cannot read");
     throw failure === "refused" ? SimhostError.from(problem) : new NoAnswerError(problem);
   }
 
-  #read(stream: ClientHttp2Stream, maxBytes: number): Promise<string> {
+  #read(stream: ReplyStream, maxBytes: number): Promise<string> {
     return readBody(stream, maxBytes).catch((error: unknown) => {
       throw this.#unanswered(hasReason(error, "request_too_large") ? "sent too large an answer" : "was cut off");
     });

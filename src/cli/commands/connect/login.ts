@@ -1,4 +1,3 @@
-import { invitationFrom } from "../../options/invitation.ts";
 import type { Command } from "commander";
 import { stockClientPath } from "../../../agent-device/stock-client.ts";
 import { stockEnvironment } from "../../../client/device-environment.ts";
@@ -12,6 +11,7 @@ import { WHAT_A_ROLE_ALLOWS } from "../../../contract/roles.ts";
 import { proxyFor } from "../../../system/net/proxy.ts";
 import { findOnPath } from "../../../system/process/exec.ts";
 import { addCommand, type Context } from "../../context.ts";
+import { invitationFrom } from "../../options/invitation.ts";
 import { exportsOf, lines } from "../../output/output.ts";
 
 async function login(context: Context, pasted: string | undefined, options: { name?: string }): Promise<undefined> {

@@ -1,4 +1,3 @@
-import { checkFleet } from "../../owner/fleet.ts";
 import type { Command } from "commander";
 import { checkEnginePackages } from "../../../agent-device/packages.ts";
 import { connectAllocator, diagnoseWhileStopped } from "../../../allocator/client.ts";
@@ -16,6 +15,7 @@ import { describeWarnings, EXIT, lines } from "../../output/output.ts";
 import { needsQuarantineCommand } from "../../output/status.ts";
 import { type DiskReport, describeDisk, diskReport } from "../../owner/disk.ts";
 import { type ExerciseStep, exercise } from "../../owner/exercise.ts";
+import { checkFleet } from "../../owner/fleet.ts";
 import { supervisorStatus } from "../../owner/outage.ts";
 import { beginReport } from "../../owner/report.ts";
 import { catchSignals, exitCodeOfSignal } from "../../run/signals.ts";
@@ -55,7 +55,12 @@ async function rightsOfHost(context: Context): Promise<Check[]> {
 }
 
 async function checkHost(context: Context): Promise<Check[]> {
-  const checks = await Promise.all([checkService(context.home), rightsOfHost(context), checkUnattendedMac(), checkFleet(context)]);
+  const checks = await Promise.all([
+    checkService(context.home),
+    rightsOfHost(context),
+    checkUnattendedMac(),
+    checkFleet(context),
+  ]);
   return [checkEnginePackages(), ...checks.flat()];
 }
 

@@ -75,5 +75,7 @@ export function addFleetCommands(program: Command): void {
   addCommand(program, "join", join)
     .description("add this host to a gateway's fleet, starting the host if it is not running")
     .argument("[invitation]", "from `simhost gateway hosts invite`; omit it to be prompted");
-  addCommand(program, "leave", leave).description("take this host out of its fleet, which ends the fleet's leases on it");
+  addCommand(program, "leave", leave).description(
+    "take this host out of its fleet, which ends the fleet's leases on it",
+  );
 }

@@ -1,10 +1,10 @@
-import { fleetStanding } from "../../owner/fleet.ts";
 import type { Command } from "commander";
 import { toProblem } from "../../../contract/errors.ts";
 import { sleep, systemClock } from "../../../system/async/clock.ts";
 import { addCommand, type Context } from "../../context.ts";
 import { isTerminal } from "../../output/spinner.ts";
 import { describeStatus } from "../../output/status.ts";
+import { fleetStanding } from "../../owner/fleet.ts";
 import { explainOutage, supervisorStatus } from "../../owner/outage.ts";
 
 const WATCH_EVERY_MS = 1000;
@@ -18,9 +18,16 @@ async function readStatus(context: Context): Promise<Report> {
     throw isOwner ? await explainOutage(context, error) : error;
   });
   if (!isOwner) return [current, describeStatus(current)];
-  const [processes, { release, warnings }, fleet] = await Promise.all([context.processes(), supervisorStatus(context), fleetStanding(context)]);
+  const [processes, { release, warnings }, fleet] = await Promise.all([
+    context.processes(),
+    supervisorStatus(context),
+    fleetStanding(context),
+  ]);
   const whole = { ...current, warnings: [...warnings, ...current.warnings] };
-  return [{ processes, release, fleet, ...whole }, describeStatus(whole, { processes, version: release?.version, fleet })];
+  return [
+    { processes, release, fleet, ...whole },
+    describeStatus(whole, { processes, version: release?.version, fleet }),
+  ];
 }
 
 function reportOutage(error: unknown): Report {
