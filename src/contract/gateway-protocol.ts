@@ -1,5 +1,6 @@
 /** What a gateway's owner may ask of it, over its socket. None of it is served over HTTPS. */
 
+import { hostNameSchema } from "./fleet.ts";
 import * as z from "zod";
 import { daemonProtocol } from "./daemon-protocol.ts";
 import { frontendProtocol } from "./frontend-protocol.ts";
@@ -16,6 +17,8 @@ const unreachedSchema = z.object({
 });
 export type Unreached = z.infer<typeof unreachedSchema>;
 
+const onHost = z.object({ name: hostNameSchema });
+
 export const gatewayProtocol = {
   name: "gateway",
   versions: { min: 1, max: 1 },
@@ -27,6 +30,9 @@ export const gatewayProtocol = {
     deliveries: supervisorProtocol.methods.deliveries,
     testWebhooks: supervisorProtocol.methods.testWebhooks,
     webhookSecret: method("admin", nothing, z.object({ secret: z.string() })),
+    inviteHost: method("admin", onHost, z.object({ invitation: z.string(), expiresAt: z.string(), url: z.string() })),
+    drainHost: method("admin", onHost.extend({ isDraining: z.boolean() }), nothing),
+    removeHost: method("admin", onHost, nothing),
     listTokens,
     createToken,
     rotateToken: method("admin", rotateToken.input, rotateToken.output.extend(unreachedSchema.shape)),

@@ -1,5 +1,9 @@
 /** One replica as a process: its database, its certificate, its port, its owner's socket, and its stop. */
 
+import { readFileSync } from "node:fs";
+import { addHostRoutes } from "./hosts/routes.ts";
+import { isoTime } from "../contract/text.ts";
+import { certificatesIn } from "../system/net/certificates.ts";
 import { once } from "node:events";
 import type { AddressInfo } from "node:net";
 import type { App } from "../api/http/app.ts";
@@ -68,6 +72,7 @@ export async function serveGateway({ home, log, serve }: ServiceContext): Promis
     newId: randomId,
     log,
     fleetId,
+    ca: certificatesIn(readFileSync(tls.caFile, "utf8")).join(""),
     config: () => config,
   });
   const { credentials, browserSecrets, tokens, audit, replicas, loops } = gateway;
@@ -86,6 +91,7 @@ export async function serveGateway({ home, log, serve }: ServiceContext): Promis
       credentials.contact.requireKept();
     },
   });
+  addHostRoutes(app, gateway);
   const requests = new RequestsInFlight(app.server);
   const port = await listen(app, served).catch((error: unknown) => replicas.leave().then(() => Promise.reject(error)));
   loops.every(CHECK_CERTIFICATE_EVERY_MS, "renewing the certificate", async () => {
@@ -134,6 +140,12 @@ export async function serveGateway({ home, log, serve }: ServiceContext): Promis
         ),
       ),
     webhookSecret: async () => ({ secret: await gateway.outbox.secret() }),
+    inviteHost: async ({ name }) => {
+      const [{ token, expiresAt }, url] = [await gateway.members.invite(name), endpoint.publicUrl];
+      return { invitation: encodeInvitation({ url, token, host: name, ...trust }), expiresAt: isoTime(expiresAt), url };
+    },
+    drainHost: ({ name, isDraining }) => done(gateway.members.setDraining(name, isDraining)),
+    removeHost: ({ name }) => done(gateway.members.remove(name)),
     listTokens: () => tokens.list(),
     createToken: async ({ userId, ...terms }) => invite(await tokens.create(userId, terms)),
     rotateToken: async ({ credentialId, expiresAt }, signal) =>

@@ -25,9 +25,14 @@ type ForUser = {
   [M in keyof Answers]: Input<LinkProtocol, M> extends { principal: Principal } ? M : never;
 }[keyof Answers];
 
+/** A rotation to a token that has ended since has nothing left to do. */
 function rotate({ admin }: Uses, rotation: Input<LinkProtocol, "transferControl">): Promise<unknown> {
   const { userId, from, to } = rotation;
-  return admin.call("transferControl", { ...rotation, userId: onHost(userId), from: onHost(from), to: onHost(to) });
+  return admin
+    .call("transferControl", { ...rotation, userId: onHost(userId), from: onHost(from), to: onHost(to) })
+    .catch((error: unknown) =>
+      hasReason(error, "authorization_revoked", "credential_inactive") ? undefined : Promise.reject(error),
+    );
 }
 
 /**
@@ -43,10 +48,7 @@ async function catchUp(uses: Uses, { revoked, rotations }: Input<LinkProtocol, "
       await admin.call("revokeCredential", { credentialId: onHost(id) });
   };
   await revoke((id) => !rotated.has(id));
-  for (const rotation of rotations)
-    await rotate(uses, rotation).catch((error: unknown) =>
-      hasReason(error, "authorization_revoked", "credential_inactive") ? undefined : Promise.reject(error),
-    );
+  for (const rotation of rotations) await rotate(uses, rotation);
   await revoke((id) => rotated.has(id));
 }
 

@@ -1,6 +1,10 @@
+import { freePort } from "../../src/drivers/android/ports.ts";
+import { readFileSync } from "node:fs";
+import { decodeInvitation } from "../../src/contract/tokens.ts";
+import { InstantHost } from "./host.ts";
 import { once } from "node:events";
 import { join } from "node:path";
-import { afterAll, expect, onTestFinished } from "vitest";
+import { afterAll, expect, onTestFinished, vi } from "vitest";
 import { connectGateway, gatewayHomeIn, gatewaySettings, installGateway } from "../../src/home/gateway-home.ts";
 import { Home } from "../../src/home/paths.ts";
 import { programPath } from "../../src/home/release.ts";
@@ -109,6 +113,8 @@ export class TestReplica {
 /** A fleet, which is also its own first replica. */
 export class TestGateway extends TestReplica {
   replicas = [this];
+  /** Each has its `name` in the fleet: host-1, host-2 and so on. */
+  hosts = [];
   /** Set if it started a server of its own. */
   postgres;
   databaseUrl;
@@ -135,21 +141,60 @@ export class TestGateway extends TestReplica {
     return gateway.startFleet(options);
   }
 
-  /** `database` is "sqlite", "postgres" for a server of its own, or a database's address. */
-  async startFleet({ settings = {}, replicas = 1, database = replicas > 1 ? "postgres" : "sqlite", env = {} } = {}) {
+  /**
+   * `database` is "sqlite", "postgres" for a server of its own, or a database's address. `hosts` is a number, or a list
+   * with the settings of each. `Host` is `TestHost` for real browsers.
+   */
+  async startFleet({
+    settings = {},
+    replicas = 1,
+    database = replicas > 1 ? "postgres" : "sqlite",
+    env = {},
+    hosts = 0,
+    Host = InstantHost,
+  } = {}) {
     if (database === "postgres") this.postgres = new TestPostgres();
     if (database !== "sqlite") this.databaseUrl = (await (await this.postgres?.start())?.newDatabase()) ?? database;
     const shared = { ...env, ...(this.databaseUrl && { SIMHOST_DATABASE_URL: this.databaseUrl }) };
     Object.assign(this.env, shared);
     for (let number = 2; number <= replicas; number++)
       this.replicas.push(new TestReplica(this.scratch, `gateway-${number}`, shared));
-    await Promise.all(this.replicas.map((replica) => replica.configure(settings).start()));
+    for (const replica of this.replicas) replica.configure(settings);
+    // With no load balancer in front of them, hosts find several replicas only at their own addresses.
+    for (const replica of replicas > 1 && !settings.listen ? this.replicas : []) {
+      const listen = `127.0.0.1:${await freePort(0)}`;
+      replica.configure({ advertise: `https://${listen}`, ...settings, listen });
+    }
+    await Promise.all(this.replicas.map((replica) => replica.start()));
+    const each = Array.isArray(hosts) ? hosts : Array.from({ length: hosts }, () => ({}));
+    await Promise.all(each.map(async (own) => this.join(await this.newHost(own, Host).start())));
     return this;
   }
 
+  /** A host that the fleet disposes of. It is not running, and has not joined. */
+  newHost(settings = {}, Host = InstantHost) {
+    const host = Object.assign(new Host().configure(settings), { name: `host-${this.hosts.length + 1}` });
+    this.hosts.push(host);
+    return host;
+  }
+
+  /** As `gateway hosts invite` and `join`, without the CLI's start-up time. It returns once every replica has a link. */
+  async join(host, name = host.name) {
+    const { url, token } = decodeInvitation((await this.ask("inviteHost", { name })).invitation);
+    await host.askFrontend("joinFleet", { url, token, name, ca: readFileSync(this.caFile, "utf8") });
+    await this.untilLinked(host);
+    return host;
+  }
+
+  untilLinked(host, replicas = this.replicas.length) {
+    return vi.waitUntil(async () => (await host.askFrontend("fleet"))?.linked >= replicas, 60_000);
+  }
+
   async dispose() {
+    const hosts = await Promise.allSettled(this.hosts.map((host) => host.dispose()));
     await Promise.all(this.replicas.map((replica) => replica.kill()));
     await this.postgres?.dispose();
     expect(clearScratch(this.scratch)).toEqual([]);
+    expect(hosts.filter(({ status }) => status === "rejected")).toEqual([]);
   }
 }

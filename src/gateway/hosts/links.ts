@@ -1,3 +1,4 @@
+import type { HostLink } from "./host-link.ts";
 import type { WebSocket } from "ws";
 import { SimhostError } from "../../contract/errors.ts";
 import { WITHOUT_DATABASE_MS } from "../../contract/fleet.ts";
@@ -6,26 +7,23 @@ import { type Hello, REMOVED_CLOSE_CODE } from "../../contract/link-wire.ts";
 import type { Input, Output } from "../../contract/protocol.ts";
 import type { Loops } from "../../system/async/loops.ts";
 import { Part } from "../../system/part.ts";
-import type { GatewayDatabase } from "../store/database.ts";
 import type { Fleet, HostView } from "./fleet.ts";
 import type { Members } from "./members.ts";
 import type { Roster } from "./roster.ts";
 import { SocketLink } from "./socket-link.ts";
 
 const LOOK_EVERY_MS = 1000;
-const REPLICAS_EVERY_MS = 10_000;
 
 type Missed = Input<LinkProtocol, "resume">;
-type Replicas = Input<LinkProtocol, "meet">;
 
-type Uses = {
-  database: GatewayDatabase;
+export type LinksUses = {
   fleet: Fleet;
   members: Members;
   roster: Roster;
   replicaId: string;
-  /** The live replicas, in a steady order. */
-  replicas: () => Promise<Replicas>;
+  replicas: { list: () => { id: string; advertise?: string }[]; onChange: (listener: () => void) => void };
+  /** The CA of the replicas' own certificates, as PEM. */
+  ca?: string;
   /** What the host must apply before it serves the fleet. */
   missedBy: (hostId: string) => Promise<Missed>;
   onResumed: (hostId: string, missed: Missed, answer: Output<LinkProtocol, "resume">) => Promise<unknown>;
@@ -46,27 +44,26 @@ function agreedVersion({ versions: theirs, release }: Hello): number {
 }
 
 /** This replica's links: it admits each, brings its host up to date, and only then lets the fleet use it. */
-export class Links extends Part<Uses> {
+export class Links extends Part<LinksUses> {
   /** By host, with those that are not attached yet and those that are finishing their calls. The newest is last. */
   readonly #open = new Map<string, Set<SocketLink>>();
-  #replicas: Replicas = { replicas: [] };
 
-  async start(): Promise<void> {
-    const { database, fleet, roster, loops } = this.uses;
-    this.#replicas = await this.uses.replicas();
+  start(): void {
+    const { fleet, roster, replicas, loops } = this.uses;
     fleet.onChange(({ id }) => {
       if (!fleet.get(id)) for (const link of this.#open.get(id) ?? []) link.drop(REMOVED_CLOSE_CODE);
     });
-    const job = "telling hosts of the replicas";
-    database.listen("replicas", () => void loops.watch(job, "", () => this.#followReplicas()));
-    loops.every(REPLICAS_EVERY_MS, job, () => this.#followReplicas());
+    replicas.onChange(() => {
+      // A host that misses this has lost its link, and is told on the next.
+      for (const { link } of fleet.all()) if (link) this.#introduce(link).catch(() => undefined);
+    });
     // Other replicas cannot know that this one hears its hosts, and must be able to tell when their leases have ended.
     loops.every(LOOK_EVERY_MS, "closing links without the database", () => {
-      if (roster.unraisedMs() > WITHOUT_DATABASE_MS) this.dropAll();
+      if (roster.unraisedMs() > WITHOUT_DATABASE_MS) this.#dropAll();
     });
   }
 
-  dropAll(): void {
+  #dropAll(): void {
     for (const links of this.#open.values()) for (const link of links) link.drop();
   }
 
@@ -97,23 +94,15 @@ export class Links extends Part<Uses> {
 
   async #bringUp(host: HostView, link: SocketLink, links: Set<SocketLink>): Promise<void> {
     const { fleet, missedBy, onResumed } = this.uses;
-    const resume = async (missed: Missed): Promise<unknown> =>
-      onResumed(host.id, missed, await link.call("resume", missed));
     const missed = await missedBy(host.id);
-    await resume(missed);
+    await onResumed(host.id, missed, await link.call("resume", missed));
     await fleet.attach(host, link);
     for (const older of [...links].slice(0, Math.max(0, [...links].indexOf(link)))) older.retire();
-    // A token that was revoked between the first look and `attach` found no link to tell.
-    const since = await missedBy(host.id);
-    if (JSON.stringify({ ...since, givenUp: [] }) !== JSON.stringify({ ...missed, givenUp: [] })) await resume(since);
-    await link.call("meet", this.#replicas);
+    await this.#introduce(link);
   }
 
-  async #followReplicas(): Promise<void> {
-    const replicas = await this.uses.replicas();
-    if (JSON.stringify(replicas) === JSON.stringify(this.#replicas)) return;
-    this.#replicas = replicas;
-    // A host that misses this has lost its link, and is told on the next.
-    for (const { link } of this.uses.fleet.all()) link?.call("meet", replicas).catch(() => undefined);
+  #introduce(link: HostLink): Promise<unknown> {
+    const { replicas, ca } = this.uses;
+    return link.call("meet", { replicas: replicas.list().map(({ id, advertise: url }) => ({ id, url })), ca });
   }
 }

@@ -11,13 +11,13 @@ import type { Roster } from "./roster.ts";
 const INVITATION_LIFE_MS = 24 * 3_600_000;
 const INVITE_AGAIN = "Run `simhost gateway hosts invite NAME` on the gateway's machine for a new one.";
 
-type Uses = {
+export type MembersUses = {
   database: GatewayDatabase;
   roster: Roster;
   /** Ends what the fleet has on a host that goes, in the transaction that removes it. */
   onRemoved: (transaction: Transaction, hostId: string, why: Problem) => Promise<unknown>;
   /** Audits what was done to a host, by the gateway's owner or by that host. */
-  record: (by: "owner" | "host", action: string, hostName: string) => Promise<unknown>;
+  record: (by: "owner" | "host", action: string, hostName: string, inside: Queries) => Promise<unknown>;
   clock: Clock;
   newId: NewId;
 };
@@ -33,7 +33,7 @@ async function named(db: Queries, name: string): Promise<HostRow> {
 }
 
 /** Which hosts belong to the fleet: invited, joined, drained and removed. */
-export class Members extends Part<Uses> {
+export class Members extends Part<MembersUses> {
   /** A host's earlier invitation stops working. */
   async invite(name: string): Promise<{ token: string; expiresAt: number }> {
     const { clock, newId } = this.uses;
@@ -158,10 +158,11 @@ export class Members extends Part<Uses> {
     const host = await database.transaction(async (transaction) => {
       await transaction.lock("hosts");
       const changed = await work(transaction);
+      await record(by, action, changed.name, transaction.db);
       await transaction.notify("hosts");
       return changed;
     });
-    await Promise.all([roster.refresh(), record(by, action, host.name)]);
+    await roster.refresh();
     return host;
   }
 }

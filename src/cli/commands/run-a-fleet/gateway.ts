@@ -1,3 +1,4 @@
+import { addFleetHostCommands } from "./hosts.ts";
 import type { Command } from "commander";
 import { messageOf, SimhostError } from "../../../contract/errors.ts";
 import { databaseUrlFromEnvironment, gatewaySettings, readGatewayConfig } from "../../../home/gateway-home.ts";
@@ -80,6 +81,7 @@ export function addGatewayCommands(program: Command): void {
     .option("--advertise <url>", "where hosts reach this one replica; saved for later starts")
     .option("--detach", "run the gateway in the background, and return when it is ready");
   addCommand(gateway, "stop", stop).description("let running requests finish, and stop this replica");
+  addFleetHostCommands(gateway);
   addTokenCommandsOf(gateway, "gateway");
   addConfigCommandsOf(gateway, "gateway", {
     settings: (context) => gatewaySettings(context.installedGatewayHome()),
