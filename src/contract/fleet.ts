@@ -32,6 +32,6 @@ export const fleetHostSchema = z.object({
 export type FleetHost = z.infer<typeof fleetHostSchema>;
 
 export function hostUnreachable(name: string): Problem {
-  const hint = "Try again shortly. Its leases are kept meanwhile.";
+  const hint = "Try again shortly. `simhost status` shows the hosts.";
   return { reason: "host_unreachable", message: `The gateway cannot reach the host ${name}.`, hint };
 }

@@ -1,8 +1,8 @@
 /** What a gateway's owner may ask of it, over its socket. None of it is served over HTTPS. */
 
-import { hostNameSchema } from "./fleet.ts";
 import * as z from "zod";
 import { daemonProtocol } from "./daemon-protocol.ts";
+import { fleetHostSchema, hostNameSchema } from "./fleet.ts";
 import { frontendProtocol } from "./frontend-protocol.ts";
 import { method, nothing, type Protocol } from "./protocol.ts";
 import { supervisorProtocol } from "./supervisor-protocol.ts";
@@ -31,6 +31,15 @@ export const gatewayProtocol = {
     testWebhooks: supervisorProtocol.methods.testWebhooks,
     webhookSecret: method("admin", nothing, z.object({ secret: z.string() })),
     inviteHost: method("admin", onHost, z.object({ invitation: z.string(), expiresAt: z.string(), url: z.string() })),
+    listHosts: method(
+      "admin",
+      nothing,
+      z.object({
+        hosts: z.array(fleetHostSchema),
+        /** Those that have not joined yet. */
+        invited: z.array(z.object({ name: z.string(), expiresAt: z.string() })),
+      }),
+    ),
     drainHost: method("admin", onHost.extend({ isDraining: z.boolean() }), nothing),
     removeHost: method("admin", onHost, nothing),
     listTokens,

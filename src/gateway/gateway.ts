@@ -1,5 +1,8 @@
 /** Wires one replica over a database and a clock. It opens no port and no file: `serve.ts` does. */
 
+import { OWNER } from "./access/audit.ts";
+import { type Hosts, startHosts } from "./hosts/hosts.ts";
+import { Silences } from "./hosts/silences.ts";
 import type { Backend } from "../api/http/backend.ts";
 import type { Wait } from "../contract/api.ts";
 import type { GatewayConfig } from "../contract/config.ts";
@@ -26,15 +29,18 @@ type Uses = {
   newId: NewId;
   log: Log;
   fleetId: string;
+  /** The CA of this replica's certificate, as PEM. */
+  ca?: string;
   config: () => GatewayConfig;
 };
 
-export type Gateway = Access & { loops: Loops; fleet: Fleet; outbox: Outbox; backend: Backend };
+export type Gateway = Access & Hosts & { loops: Loops; fleet: Fleet; outbox: Outbox; backend: Backend };
 
-export async function createGateway({ database, clock, newId, log, fleetId, config }: Uses): Promise<Gateway> {
+export async function createGateway({ database, clock, newId, log, fleetId, ca, config }: Uses): Promise<Gateway> {
   const onError = (err: unknown, about: string): void => log.warn({ err, about }, "a step failed and will be retried");
   const loops = new Loops({ clock, onError });
   const fleet = new Fleet({ clock, onError });
+  const silences = new Silences({ clock });
 
   const own = { id: newId("replica"), advertise: config().advertise?.replace(/\/+$/, "") };
   const line = (): Promise<Wait[]> => placement.line();
@@ -43,7 +49,7 @@ export async function createGateway({ database, clock, newId, log, fleetId, conf
   const { events, leases, usage } = history;
   const placement = createPlacement({
     ...{ database, fleet, events, leases, usage, loops, clock, newId },
-    silenceOf: () => undefined,
+    silenceOf: (hostId) => silences.of(hostId),
     settings: config,
     random: Math.random,
   });
@@ -57,7 +63,26 @@ export async function createGateway({ database, clock, newId, log, fleetId, conf
   const reads = readHandlers({ fleet, history, files, loops, credentials: access.credentials, line });
   for (const part of [history, placement, files, outbox]) part.start();
 
+  const { sweeper } = placement;
+  const hosts = await startHosts({
+    database,
+    fleet,
+    silences,
+    replicaId: own.id,
+    replicas: access.replicas,
+    ca,
+    missedBy: async (hostId) => ({ givenUp: await sweeper.givenUpOn(hostId), ...(await access.fences.forResume()) }),
+    onResumed: (hostId, { givenUp }, answer) => sweeper.noteResumed(hostId, givenUp, answer.highestClosedPlacement),
+    onRemoved: (transaction, hostId, why) => sweeper.dropHost(transaction, hostId, why),
+    record: (by, action, name, inside) =>
+      access.audit.record(by === "owner" ? OWNER : { userId: `(host ${name})` }, action, name, inside),
+    loops,
+    clock,
+    newId,
+    onError,
+  });
+
   const backend = new FleetBackend({ fleet, placement, reads, files, clock });
 
-  return { ...access, loops, fleet, outbox, backend: withTokenWarnings(backend, access.expiries) };
+  return { ...access, ...hosts, loops, fleet, outbox, backend: withTokenWarnings(backend, access.expiries) };
 }

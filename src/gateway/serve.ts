@@ -1,10 +1,8 @@
 /** One replica as a process: its database, its certificate, its port, its owner's socket, and its stop. */
 
-import { readFileSync } from "node:fs";
-import { addHostRoutes } from "./hosts/routes.ts";
-import { isoTime } from "../contract/text.ts";
-import { certificatesIn } from "../system/net/certificates.ts";
+import { allHosts } from "./watch/status.ts";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import type { AddressInfo } from "node:net";
 import type { App } from "../api/http/app.ts";
 import { createServer } from "../api/http/server.ts";
@@ -17,16 +15,19 @@ import { messageOf, SimhostError } from "../contract/errors.ts";
 import type { Endpoint } from "../contract/frontend-protocol.ts";
 import { gatewayProtocol } from "../contract/gateway-protocol.ts";
 import { done } from "../contract/protocol.ts";
+import { isoTime } from "../contract/text.ts";
 import { encodeInvitation } from "../contract/tokens.ts";
 import { gatewaySettings, readGatewayConfig } from "../home/gateway-home.ts";
 import type { ServiceContext } from "../home/service.ts";
 import { setIn } from "../home/settings.ts";
 import { sleep, systemClock } from "../system/async/clock.ts";
 import { randomId } from "../system/ids.ts";
+import { certificatesIn } from "../system/net/certificates.ts";
 import { OWNER } from "./access/audit.ts";
 import { identityIn } from "./access/identity.ts";
 import { RequestsInFlight } from "./api/requests-in-flight.ts";
 import { createGateway } from "./gateway.ts";
+import { addHostRoutes } from "./hosts/routes.ts";
 import { openDatabase } from "./open-database.ts";
 
 /** Room for every host to dial at once. */
@@ -143,6 +144,13 @@ export async function serveGateway({ home, log, serve }: ServiceContext): Promis
     inviteHost: async ({ name }) => {
       const [{ token, expiresAt }, url] = [await gateway.members.invite(name), endpoint.publicUrl];
       return { invitation: encodeInvitation({ url, token, host: name, ...trust }), expiresAt: isoTime(expiresAt), url };
+    },
+    listHosts: async () => {
+      const [invited] = await Promise.all([gateway.members.invited(), gateway.fleet.refreshChanged()]);
+      return {
+        hosts: allHosts(gateway.fleet.all()),
+        invited: invited.map(({ name, expiresAt }) => ({ name, expiresAt: isoTime(expiresAt) })),
+      };
     },
     drainHost: ({ name, isDraining }) => done(gateway.members.setDraining(name, isDraining)),
     removeHost: ({ name }) => done(gateway.members.remove(name)),

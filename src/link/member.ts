@@ -19,6 +19,7 @@ import { Part } from "../system/part.ts";
 import { daemonHost } from "./daemon-host.ts";
 import { post } from "./dial.ts";
 import { Names } from "./names.ts";
+import type { LinkedHost } from "./served-link.ts";
 import { Uplinks } from "./uplinks.ts";
 
 const TICK_MS = 500;
@@ -168,7 +169,7 @@ export class Member extends Part<Uses> {
       hostId,
       credential: membership.credential,
       release: readManifest().version,
-      serve: () => daemonHost({ backend, admin, names }),
+      serve: (): LinkedHost => daemonHost({ backend, admin, names }),
       onHeard: (isAfterBreak): void => {
         this.#heard = { at: performance.now(), isAfterBreak: isAfterBreak || this.#heard?.isAfterBreak === true };
       },

@@ -143,7 +143,7 @@ export class Uplinks extends Part<Uses> {
       this.#dialMissing();
     };
     onHeard?.(this.#open.size === 0);
-    const link = new ServedLink(socket, { host: serve(), onMet, onHeard: () => onHeard?.(false), onError });
+    const link = new ServedLink(socket, { host: serve(), onMet, onHeard: (): void => onHeard?.(false), onError });
     const open: Open = { link, replicaId, isInUse: false, isSpent: false };
     const cancel = systemClock.after(STEADY_AFTER_MS, () => this.#failures.delete(target));
     this.#open.add(open);

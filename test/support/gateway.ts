@@ -1,10 +1,9 @@
-import { freePort } from "../../src/drivers/android/ports.ts";
-import { readFileSync } from "node:fs";
-import { decodeInvitation } from "../../src/contract/tokens.ts";
-import { InstantHost } from "./host.ts";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, expect, onTestFinished, vi } from "vitest";
+import { decodeInvitation } from "../../src/contract/tokens.ts";
+import { freePort } from "../../src/drivers/android/ports.ts";
 import { connectGateway, gatewayHomeIn, gatewaySettings, installGateway } from "../../src/home/gateway-home.ts";
 import { Home } from "../../src/home/paths.ts";
 import { programPath } from "../../src/home/release.ts";
@@ -13,6 +12,7 @@ import { setIn } from "../../src/home/settings.ts";
 import { spawnDetached } from "../../src/system/process/exec.ts";
 import { signalIfAlive, waitForExit } from "../../src/system/process/processes.ts";
 import { BASE_ENV, clearScratch, launch, SIMHOST, scratchDir } from "./commands.ts";
+import { InstantHost } from "./host.ts";
 import { TestPostgres } from "./postgres.ts";
 import { TestUser } from "./user.ts";
 

@@ -3,14 +3,15 @@ import type { FleetStanding } from "../../contract/frontend-protocol.ts";
 import { lines, table } from "./output.ts";
 
 export function describeFleetHosts(hosts: FleetHost[]): string {
-  const rows = hosts.map(({ name, state, capacity: { running, free }, release }) => [
+  const rows = hosts.map(({ name, state, capacity: { running, free }, leases, release }) => [
     name,
     state,
     `${running.used} of ${running.limit}`,
-    state === "online" ? String(free ?? "") : "",
+    String(free ?? ""),
+    String(leases ?? ""),
     release,
   ]);
-  return table(["HOST", "STATE", "RUNNING", "AVAILABLE", "RELEASE"], rows, "The fleet has no hosts.");
+  return table(["HOST", "STATE", "RUNNING", "AVAILABLE", "LEASES", "RELEASE"], rows, "The fleet has no hosts.");
 }
 
 export function describeStanding({ url, name, state, linked, replicas, problem }: FleetStanding): string {

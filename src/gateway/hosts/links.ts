@@ -1,4 +1,3 @@
-import type { HostLink } from "./host-link.ts";
 import type { WebSocket } from "ws";
 import { SimhostError } from "../../contract/errors.ts";
 import { WITHOUT_DATABASE_MS } from "../../contract/fleet.ts";
@@ -8,6 +7,7 @@ import type { Input, Output } from "../../contract/protocol.ts";
 import type { Loops } from "../../system/async/loops.ts";
 import { Part } from "../../system/part.ts";
 import type { Fleet, HostView } from "./fleet.ts";
+import type { HostLink } from "./host-link.ts";
 import type { Members } from "./members.ts";
 import type { Roster } from "./roster.ts";
 import { SocketLink } from "./socket-link.ts";

@@ -17,7 +17,7 @@ export class ReplyStream extends Duplex {
     this.on("error", () => undefined);
     stream.on("data", (chunk) => this.push(chunk) || stream.pause());
     stream.on("end", () => {
-      this.#isWhole = !stream.destroyed && !stream.rstCode;
+      this.#isWhole = !stream.rstCode;
       if (this.#isWhole) this.push(null);
     });
     stream.on("close", () => this.#isWhole || this.destroy(new Error("The host's reply was cut short.")));

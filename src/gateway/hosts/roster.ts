@@ -8,7 +8,7 @@ import type { Fleet } from "./fleet.ts";
 import type { Silences } from "./silences.ts";
 
 /** How often `heard` is raised for the hosts that have a link. */
-export const HEARD_EVERY_MS = 10_000;
+const HEARD_EVERY_MS = 10_000;
 
 type Uses = { database: GatewayDatabase; fleet: Fleet; silences: Silences; loops: Loops; clock: Clock };
 

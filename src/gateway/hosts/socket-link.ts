@@ -1,4 +1,3 @@
-import { ReplyStream } from "./reply-stream.ts";
 import type { IncomingHttpHeaders, IncomingHttpStatusHeader, OutgoingHttpHeaders } from "node:http2";
 import { type ClientHttp2Session, connect, constants } from "node:http2";
 import { type Duplex, pipeline } from "node:stream";
@@ -17,6 +16,7 @@ import { readBody } from "../../system/net/http.ts";
 import { LINK_SESSION_OPTIONS, LinkSocket } from "../../system/net/link-socket.ts";
 import { DEFAULT_TIMEOUT_MS, NoAnswerError, UnreachableError } from "../../system/rpc/client.ts";
 import type { HostLink } from "./host-link.ts";
+import { ReplyStream } from "./reply-stream.ts";
 
 const MAX_PROBLEM_BYTES = 2 ** 16;
 const MAX_ANSWER_BYTES = 2 ** 22;

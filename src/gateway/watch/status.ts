@@ -60,6 +60,13 @@ function inOrder(hosts: HostView[]): HostView[] {
   return hosts.toSorted((a, b) => rank(b) - rank(a) || NATURALLY.compare(a.name, b.name));
 }
 
+/** For the gateway's owner, so none is left out. */
+export function allHosts(hosts: HostView[]): FleetHost[] {
+  const ofFleet = ({ status }: HostView): number | undefined =>
+    status?.leases.filter(({ ownerUserId }) => !ownerUserId.includes(":")).length;
+  return hosts.toSorted((a, b) => NATURALLY.compare(a.name, b.name)).map((host) => hostView(host, ofFleet(host)));
+}
+
 function warningsOf(hosts: HostView[]): string[] {
   const away = hosts.flatMap(({ link, name }) => (link ? [] : name));
   const names =

@@ -1,4 +1,3 @@
-import { addFleetHostCommands } from "./hosts.ts";
 import type { Command } from "commander";
 import { messageOf, SimhostError } from "../../../contract/errors.ts";
 import { databaseUrlFromEnvironment, gatewaySettings, readGatewayConfig } from "../../../home/gateway-home.ts";
@@ -12,6 +11,7 @@ import { addWebhookCommandsOf } from "../look-after-a-host/webhooks.ts";
 import { addAuditCommandOf } from "../run-a-host/audit.ts";
 import { addConfigCommandsOf, READ_AT_START } from "../run-a-host/config.ts";
 import { addTokenCommandsOf } from "../run-a-host/tokens.ts";
+import { addFleetHostCommands } from "./hosts.ts";
 
 async function start(context: Context, { detach, ...addresses }: Addresses & { detach?: boolean }): Promise<undefined> {
   const { url, caFile } = await startGateway(context.installedGatewayHome(), addresses, Boolean(detach));

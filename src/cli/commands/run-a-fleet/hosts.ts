@@ -1,3 +1,4 @@
+import { describeFleetHosts } from "../../output/fleet.ts";
 import type { Command } from "commander";
 import { hostNameSchema } from "../../../contract/fleet.ts";
 import { parseInput } from "../../../contract/parse.ts";
@@ -20,6 +21,16 @@ async function invite(context: Context, typed: string): Promise<undefined> {
       `It names ${url}, which only this machine can reach. For another, restart the gateway with \`--listen 0.0.0.0:PORT\`.`,
   ]);
   context.out.result({ ...asked, invitation, expiresAt }, readable);
+}
+
+async function list(context: Context): Promise<undefined> {
+  const { hosts, invited } = await (await context.gateway()).call("listHosts", {});
+  const notes = invited.map(({ name, expiresAt }) =>
+    Date.parse(expiresAt) > Date.now()
+      ? `${name} has not joined yet. Its invitation expires in ${timeUntil(expiresAt)}.`
+      : `${name} has not joined, and its invitation has expired. Invite it again, or remove it.`,
+  );
+  context.out.result({ hosts, invited }, lines([describeFleetHosts(hosts), lines(notes)], "\n\n"));
 }
 
 async function drain(context: Context, typed: string): Promise<undefined> {
@@ -47,6 +58,7 @@ export function addFleetHostCommands(gateway: Command): void {
   addCommand(hosts, "invite", invite)
     .description("make the invitation with which a host joins")
     .argument("<name>", "the host's name in the fleet, such as mini-2");
+  addCommand(hosts, "list", list).description("list the hosts, with their state, their leases and their release");
   addCommand(hosts, "drain", drain)
     .description("give a host no new leases, and let it finish those that it has")
     .argument("<name>", "the host's name");

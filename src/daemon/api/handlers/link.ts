@@ -13,7 +13,7 @@ type Answers = Pick<Handlers<DaemonProtocol>, "noteMembership" | "noteGatewayHea
 
 /** What the front end tells of the host's link to a gateway. */
 export function linkHandlers({ store, contact, journal, streams, config }: Uses): Answers {
-  return {
+  const handlers: Answers = {
     noteMembership: async ({ state }) => {
       contact.noteMembership(state);
       // This ends the leases of a fleet that the host is no longer in. After a crash, the next tick does it.
@@ -30,4 +30,5 @@ export function linkHandlers({ store, contact, journal, streams, config }: Uses)
       longestCommandMs: Math.max(LONGEST_COMMAND_MS, config().commands.maxScriptSeconds * 1000),
     }),
   };
+  return handlers;
 }
