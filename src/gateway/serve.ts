@@ -1,6 +1,5 @@
 /** One replica as a process: its database, its certificate, its port, its owner's socket, and its stop. */
 
-import { allHosts } from "./watch/status.ts";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import type { AddressInfo } from "node:net";
@@ -29,6 +28,7 @@ import { RequestsInFlight } from "./api/requests-in-flight.ts";
 import { createGateway } from "./gateway.ts";
 import { addHostRoutes } from "./hosts/routes.ts";
 import { openDatabase } from "./open-database.ts";
+import { allHosts } from "./watch/status.ts";
 
 /** Room for every host to dial at once. */
 const BACKLOG = 4096;

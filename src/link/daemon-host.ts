@@ -110,6 +110,7 @@ export function daemonHost(uses: Uses): LinkedHost {
 
     acquire: (input, signal) => forFleet(backend.acquire(onHostAs(input), { signal })),
     acquireGroup: forUser("acquireGroup"),
+    plan: forUser("plan"),
     lease: forUser("lease"),
     renew: forUser("renew"),
     release: forUser("release"),

@@ -1,8 +1,8 @@
-import { describeFleetHosts } from "../../output/fleet.ts";
 import type { Command } from "commander";
 import { hostNameSchema } from "../../../contract/fleet.ts";
 import { parseInput } from "../../../contract/parse.ts";
 import { addCommand, type Context } from "../../context.ts";
+import { describeFleetHosts } from "../../output/fleet.ts";
 import { lines, timeUntil } from "../../output/output.ts";
 
 function named(typed: string): { name: string } {
