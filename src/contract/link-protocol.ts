@@ -36,7 +36,8 @@ export const linkProtocol = {
       "client",
       z.object({
         revoked: z.array(z.string()),
-        rotations: z.array(ofDaemon.transferControl.input),
+        /** Both lists are oldest first. `after` is how many of the revocations came before the rotation. */
+        rotations: z.array(ofDaemon.transferControl.input.extend({ after: z.number() })),
         /** Lanes that the gateway took from this host while it was cut off. Whatever is left in them ends. */
         givenUp: z.array(placedLaneSchema),
       }),

@@ -35,21 +35,21 @@ function rotate({ admin }: Uses, rotation: Input<LinkProtocol, "transferControl"
     );
 }
 
-/**
- * A rotation takes along every lease of its user's whose token is not revoked. So the tokens that no rotation names go
- * first, and the others only once their leases have moved.
- */
+/** A rotation takes along every lease of its user's whose token is not revoked, so the order matters. */
 async function catchUp(uses: Uses, { revoked, rotations }: Input<LinkProtocol, "resume">): Promise<void> {
   const { admin } = uses;
   const known = new Set(await admin.call("revokedCredentials", {}));
-  const rotated = new Set(rotations.flatMap(({ from, to }) => [from, to]));
-  const revoke = async (which: (id: string) => boolean): Promise<void> => {
-    for (const id of revoked.filter((one) => which(one) && !known.has(onHost(one))))
+  let applied = 0;
+  const revokeUpTo = async (count: number): Promise<void> => {
+    for (const id of revoked.slice(applied, count).filter((one) => !known.has(onHost(one))))
       await admin.call("revokeCredential", { credentialId: onHost(id) });
+    applied = count;
   };
-  await revoke((id) => !rotated.has(id));
-  for (const rotation of rotations) await rotate(uses, rotation);
-  await revoke((id) => rotated.has(id));
+  for (const { after, ...rotation } of rotations) {
+    await revokeUpTo(after);
+    await rotate(uses, rotation);
+  }
+  await revokeUpTo(revoked.length);
 }
 
 async function read({ backend, admin, names }: Uses, signal: AbortSignal): Promise<Reading> {

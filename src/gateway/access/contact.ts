@@ -10,24 +10,14 @@ const CATCH_UP_MS = 1000;
 
 /** How old this replica's copy of the credentials is. `read` brings that copy up to date. */
 export class Contact extends Part<{ clock: Clock; read: () => Promise<void> }> {
-  readonly #lossListeners = new Set<() => void>();
   #readAt = Number.NEGATIVE_INFINITY;
   #isFailing = false;
   #running: Promise<unknown> = Promise.resolve();
   #queued: Promise<void> | undefined;
-  #cancelAlarm: (() => void) | undefined;
 
-  /** True once the replica has been without its database for too long to serve anybody. */
-  get isLost(): boolean {
-    return this.#ageMs() >= WITHOUT_DATABASE_MS;
-  }
-
-  onLost(listener: () => void): void {
-    this.#lossListeners.add(listener);
-  }
-
+  /** Throws once the replica has been without its database for too long to serve anybody. */
   requireKept(): void {
-    if (this.isLost) throw databaseUnavailable();
+    if (this.#ageMs() >= WITHOUT_DATABASE_MS) throw databaseUnavailable();
   }
 
   /** Resolves after a read that began after this call. Callers share that read. */
@@ -55,10 +45,6 @@ export class Contact extends Part<{ clock: Clock; read: () => Promise<void> }> {
       throw error;
     });
     [this.#readAt, this.#isFailing] = [began, false];
-    this.#cancelAlarm?.();
-    this.#cancelAlarm = clock.after(WITHOUT_DATABASE_MS - this.#ageMs(), () => {
-      for (const listener of this.#lossListeners) listener();
-    });
   }
 
   #ageMs(): number {

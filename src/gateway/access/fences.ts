@@ -45,9 +45,9 @@ export class Fences extends Part<{ credentials: Credentials; fleet: Fleet; clock
     await credentials.catchUp();
     for (const [version, at] of this.#resumed) if (clock.monotonic() - at > RESUME_MS) this.#resumed.delete(version);
     this.#resumed.set(credentials.version, clock.monotonic());
-    const [revoked, rotations]: [string[], Rotation[]] = [[], []];
+    const [revoked, rotations]: [string[], (Rotation & { after: number })[]] = [[], []];
     for (const { credentialId, rotation } of this.#changes())
-      if (rotation) rotations.push(rotation);
+      if (rotation) rotations.push({ ...rotation, after: revoked.length });
       else revoked.push(credentialId);
     return { revoked, rotations };
   }
