@@ -1,14 +1,16 @@
 import { expect, test } from "vitest";
 import { TestGateway } from "../support/gateway.ts";
+import { TestHost } from "../support/host.ts";
 import { TestPostgres } from "../support/postgres.ts";
 import { PIXEL, TestUser } from "../support/user.ts";
 
 const leasesOn = (host) => host.records("daemon", "leases").filter(({ state }) => state === "active");
 const renew = async (user, { id }) => (await user.http("POST", `/v1/leases/${id}/renew`)).status;
-const rotated = async (replica, { credentialId }) => new TestUser(replica, await replica.ask("rotateToken", { credentialId }));
+const rotated = async (replica, { credentialId }) =>
+  new TestUser(replica, await replica.ask("rotateToken", { credentialId }));
 
 test("through any replica, a rotation keeps a lease and its lease token, and a revocation ends both @slow", async () => {
-  const gateway = await TestGateway.start({ replicas: 2, hosts: 1 });
+  const gateway = await TestGateway.start({ replicas: 2, hosts: 1, Host: TestHost });
   const [one, two] = gateway.replicas;
   const alice = await one.user("alice");
   const { lease } = await alice.acquire();
