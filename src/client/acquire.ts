@@ -14,7 +14,7 @@ import { withNewerFields } from "../contract/protocol.ts";
 import { describeShape } from "../contract/shape.ts";
 import { systemClock } from "../system/async/clock.ts";
 import { randomId } from "../system/ids.ts";
-import { CLOSED_FOR_NOW, type HostApi, patiently, TRANSIENT, waitForEvent } from "./host-api.ts";
+import { CLOSED_FOR_NOW, type HostApi, patiently, refusalFrom, TRANSIENT, waitForEvent } from "./host-api.ts";
 import { Place } from "./place.ts";
 
 /** For how long a request is repeated, with the same attempt key, after its answer was lost. */
@@ -104,11 +104,14 @@ function isUpdating({ reason, retryAfterMs = Number.POSITIVE_INFINITY }: Refused
   return reason === "service_restarting" && retryAfterMs <= BRIEF_RETRY_MS;
 }
 
-/** A `service_restarting` with no retry time is no decision: the daemon did not answer. So it is an error here. */
+/**
+ * A `service_restarting` with no retry time is no decision: the daemon did not answer. So it is an error here. So is a
+ * gateway's `host_unreachable`, to a caller who waits.
+ */
 async function decisionOn(
   asking: Asking,
   { turn, ...request }: AcquireRequest,
-  signal?: AbortSignal,
+  { signal, throughBoot, waitMs }: AcquireOptions,
 ): Promise<Outcome> {
   const ask = (newer: Pick<AcquireRequest, "turn">): Promise<Outcome> =>
     asking.acquire({ ...request, ...newer }, signal);
@@ -116,6 +119,10 @@ async function decisionOn(
   const outcome = await (turn ? withNewerFields<Pick<AcquireRequest, "turn">, Outcome>({ turn }, ask) : ask({}));
   if (outcome.outcome === "rejected" && CLOSED_FOR_NOW.includes(outcome.reason) && outcome.retryAfterMs === undefined)
     throw SimhostError.from(outcome);
+  if (outcome.outcome === "rejected" && outcome.reason === "host_unreachable" && outcome.retryAfterMs === undefined) {
+    if (throughBoot) throw refusalFrom(outcome);
+    if (waitMs) throw SimhostError.from(outcome);
+  }
   return outcome;
 }
 
@@ -160,7 +167,7 @@ async function keepAsking(
     const turn = place.ticket ?? asked.turn ?? waitMs > 0;
     let outcome: Outcome;
     try {
-      outcome = await patiently(() => decisionOn(asking, { ...request, turn }, signal), patience).finally(cancelLook);
+      outcome = await patiently(() => decisionOn(asking, { ...request, turn }, options), patience).finally(cancelLook);
     } catch (error) {
       if (signal?.aborted || !hasReason(error, ...TRANSIENT)) throw error;
       if (waitMs > 0) return waitingFor(error, BRIEF_RETRY_MS);

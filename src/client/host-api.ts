@@ -10,7 +10,8 @@ import type {
   Plan,
   Status,
 } from "../contract/api.ts";
-import { hasReason, type SimhostError } from "../contract/errors.ts";
+import { hasReason, type Problem, SimhostError } from "../contract/errors.ts";
+import { CUT_OFF_GRACE_MS } from "../contract/fleet.ts";
 import type { ShapeRequest } from "../contract/shape.ts";
 import type { UsageQuery, UsageReport } from "../contract/usage.ts";
 import { sleep, systemClock } from "../system/async/clock.ts";
@@ -47,7 +48,16 @@ export const TRANSIENT = [
   "timeout",
 ];
 
+/** A gateway has answered that it cannot reach the lease's host. The lease is kept meanwhile. */
+export class CutOffError extends SimhostError {}
+
+/** For a problem that a host or a gateway has sent. */
+export function refusalFrom({ reason, message, hint }: Problem): SimhostError {
+  return new (reason === "host_unreachable" ? CutOffError : SimhostError)(reason, message, hint);
+}
+
 const REPEAT_EVERY_MS = 250;
+const REPEAT_WHILE_CUT_OFF_MS = 1000;
 
 type Patience = {
   forMs: number;
@@ -60,13 +70,14 @@ type Patience = {
 
 /**
  * Repeats the call while the host is away, for `forMs` from the first failure. If nothing shows that a host was ever
- * there, that failure is final.
+ * there, that failure is final. A host that is cut off from its gateway is waited for as long as it keeps its leases.
  */
 export async function patiently<T>(
   call: () => Promise<T>,
   { forMs, ifBegunMs = 0, hostWasUp, signal, onAway }: Patience,
 ): Promise<T> {
   let giveUpAt: number | undefined;
+  let wasCutOff = false;
   for (;;) {
     try {
       return await call();
@@ -74,9 +85,11 @@ export async function patiently<T>(
       if (hasReason(error, "connection_lost", ...CLOSED_FOR_NOW, "too_many_requests"))
         giveUpAt ??= performance.now() + Math.max(forMs, ifBegunMs);
       if (hostWasUp) giveUpAt ??= performance.now() + forMs;
+      if (error instanceof CutOffError && !wasCutOff)
+        [wasCutOff, giveUpAt] = [true, Math.max(giveUpAt ?? 0, performance.now() + CUT_OFF_GRACE_MS)];
       if (!hasReason(error, ...TRANSIENT) || signal?.aborted || performance.now() >= (giveUpAt ?? 0)) throw error;
       onAway?.(error);
-      await sleep(systemClock, REPEAT_EVERY_MS, signal);
+      await sleep(systemClock, error instanceof CutOffError ? REPEAT_WHILE_CUT_OFF_MS : REPEAT_EVERY_MS, signal);
     }
   }
 }

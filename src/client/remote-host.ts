@@ -46,7 +46,7 @@ import { readBody } from "../system/net/http.ts";
 import { readLines } from "../system/net/lines.ts";
 import { type HttpProxy, sendThrough } from "../system/net/proxy.ts";
 import { resuming } from "../system/net/resuming.ts";
-import { type HostApi, patiently } from "./host-api.ts";
+import { type HostApi, patiently, refusalFrom } from "./host-api.ts";
 
 const CALL_TIMEOUT_MS = 25_000;
 /** A download that brings nothing for this long is cut, and asked for again from where it stands. */
@@ -311,7 +311,7 @@ export class RemoteHost implements HostApi {
 
   #failure({ statusCode }: IncomingMessage, value: unknown): SimhostError {
     const rejected = rejectedSchema.safeParse(value);
-    if (rejected.success) return SimhostError.from(rejected.data);
+    if (rejected.success) return refusalFrom(rejected.data);
     const message = `${this.#connection.url} answered HTTP ${statusCode}, but the answer is not from a simhost host.`;
     return (
       gatewayProblem(this.#connection.url, statusCode) ??

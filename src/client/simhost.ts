@@ -55,7 +55,7 @@ export type Connected = {
 
 export type DeviceOptions = TakeOptions &
   ToolOptions &
-  Pick<AcquireRequest, "lane" | "attemptKey" | "label" | "ttlMs" | "web">;
+  Pick<AcquireRequest, "lane" | "attemptKey" | "label" | "ttlMs" | "web" | "on">;
 
 export type SimulatorWanted = Pick<ShapeRequest, "deviceType" | "osVersion" | "udid"> & { exact?: boolean };
 
@@ -120,11 +120,11 @@ export class Simhost {
   /** Like `acquire`, but returns a refusal instead of throwing it. A lost answer never leads to two leases. */
   async tryAcquire(
     shape: ShapeRequest,
-    { lane, attemptKey, label, ttlMs, web, ...options }: DeviceOptions = {},
+    { lane, attemptKey, label, ttlMs, web, on, ...options }: DeviceOptions = {},
   ): Promise<Taken> {
     const connection = this.#connection;
     const request = withLane(
-      parseInput(acquireRequestSchema, { shape, lane, attemptKey, label, ttlMs, web }, "request"),
+      parseInput(acquireRequestSchema, { shape, lane, attemptKey, label, ttlMs, web, on }, "request"),
       options.place,
     );
     const tools = toolRequestOf(options);
@@ -149,10 +149,10 @@ export class Simhost {
   /** Like `acquireAll`, but returns a refusal instead of throwing it. */
   async tryAcquireAll(
     shapes: ShapeRequest[],
-    { lane, attemptKey, label, ttlMs, web, ...options }: DeviceOptions = {},
+    { lane, attemptKey, label, ttlMs, web, on, ...options }: DeviceOptions = {},
   ): Promise<TakenGroup> {
     const connection = this.#connection;
-    const asked = parseInput(groupRequestSchema, { shapes, lane, attemptKey, label, ttlMs, web }, "request");
+    const asked = parseInput(groupRequestSchema, { shapes, lane, attemptKey, label, ttlMs, web, on }, "request");
     const [ofFirst, ofOthers] = [toolRequestOf(options), toolRequestOf({ adb: options.adb })];
     const deviceOf = async (lease: Lease, index: number): Promise<Device> => {
       const { host, tokenOf } = await connection.hostForJob(options);

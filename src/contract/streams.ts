@@ -95,6 +95,8 @@ export const deviceProtocol = {
         forMs: z.number(),
         rules: phoneRulesSchema.optional(),
         viewer: viewerSchema.optional(),
+        /** For how much longer than usual the stream outlives a break. */
+        graceMs: z.number().optional(),
         commands,
       }),
       z.object({ ticket: z.string() }),

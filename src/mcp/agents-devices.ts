@@ -64,7 +64,7 @@ export class AgentsDevices {
   }
 
   #ask({ label, waitSeconds, ...wanted }: Asked): Held {
-    const { reverse, seat } = wanted;
+    const { reverse, seat, on } = wanted;
     const notices: string[] = [];
     const [place = new Place()] = [...this.#places].find(([, other]) => isDeepStrictEqual(other, wanted)) ?? [];
     this.#places.delete(place);
@@ -79,7 +79,7 @@ export class AgentsDevices {
       };
       return seat
         ? this.#host.tryAcquireSimulator(simulatorOf(wanted), options)
-        : this.#host.tryAcquire(shapeOf(wanted), { ...options, reverse });
+        : this.#host.tryAcquire(shapeOf(wanted), { ...options, reverse, on });
     });
     const held = { request, wanted, place, notices, isAwaited: true };
     this.#requests.add(held);

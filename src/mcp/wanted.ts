@@ -32,6 +32,7 @@ export const acquireSchema = wantedSchema.extend({
     .describe(
       'Ports of your machine that the device may reach. With [3000], its localhost:3000 is your dev server. "3000:5173" sends its 3000 to your 5173.',
     ),
+  on: z.string().optional().describe("Through a gateway: the name of the one host to use. Default: any host."),
   label: z.string().optional().describe("What the device is for, shown to anyone who is waiting for one."),
   waitSeconds: z
     .number()
@@ -58,7 +59,10 @@ export function simulatorOf({
   udid,
   exact,
   reverse,
-}: Wanted & Pick<Asked, "reverse">): SimulatorWanted {
+  on,
+}: Wanted & Pick<Asked, "reverse" | "on">): SimulatorWanted {
+  if (on !== undefined)
+    throw new SimhostError("invalid_request", "With seat, the simulator is always on this machine.", "Leave out on.");
   if (reverse?.length)
     throw new SimhostError(
       "invalid_request",

@@ -13,6 +13,8 @@ export type DeviceWanted = {
   waitMs?: number;
   /** The name of a login, or `local`, as for `--host`. */
   host?: string;
+  /** Through a gateway: the one host that may give the device, as for `--on`. */
+  on?: string;
 };
 
 const wantedSchema = z.strictObject({
@@ -23,6 +25,7 @@ const wantedSchema = z.strictObject({
     .min(0)
     .default(30 * 60_000),
   host: z.string().optional(),
+  on: z.string().optional(),
 });
 type Wanted = z.infer<typeof wantedSchema>;
 

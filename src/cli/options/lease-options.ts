@@ -19,7 +19,7 @@ export type ShapeOptions = {
 };
 /** `ttl` and `wait` are in milliseconds once parsed. */
 export type LeaseTerms = { label?: string; ttl?: number; wait?: number };
-export type AcquireFlags = ShapeOptions & LeaseTerms & WebPreferences & { lane?: string; key?: string };
+export type AcquireFlags = ShapeOptions & LeaseTerms & WebPreferences & { lane?: string; key?: string; on?: string };
 
 const WHAT_CLEAN_MEANS = `
 What you get:
@@ -62,8 +62,12 @@ export function withLeaseTerms(command: Command, waitHelp: string): Command {
     .option("--wait <duration>", waitHelp, durationFrom(0));
 }
 
+export function withOnOption(command: Command): Command {
+  return command.option("--on <name>", "through a gateway: use only this one of its hosts");
+}
+
 export function withAcquireOptions(command: Command): Command {
-  withShapeOptions(command)
+  withOnOption(withShapeOptions(command))
     .option("--lane <name>", "a name for the lease; asking again on the same lane returns the same lease")
     .option("--key <key>", "a name for this request; repeating it with the same key returns the first answer")
     .addHelpText("after", WHAT_CLEAN_MEANS);
@@ -100,10 +104,10 @@ export function shapeFrom({ platform, device, os, imageTag, udid, serial }: Shap
 }
 
 export function requestFrom(flags: AcquireFlags): AcquireRequest {
-  const { lane, key: attemptKey, label, ttl: ttlMs } = flags;
+  const { lane, key: attemptKey, label, ttl: ttlMs, on } = flags;
   return parseInput(
     acquireRequestSchema,
-    { shape: shapeFrom(flags), lane, attemptKey, label, ttlMs, web: preferencesFrom(flags) },
+    { shape: shapeFrom(flags), lane, attemptKey, label, ttlMs, on, web: preferencesFrom(flags) },
     "request",
   );
 }

@@ -5,7 +5,7 @@ import { resolve } from "node:path";
 import { type Command, InvalidArgumentError } from "commander";
 import { PLATFORMS } from "../../contract/shape.ts";
 import type { WebPreferences } from "../../contract/web-preferences.ts";
-import { durationFrom, platformName, withArtifactsOption } from "./lease-options.ts";
+import { durationFrom, platformName, withArtifactsOption, withOnOption } from "./lease-options.ts";
 import { withReverseOption } from "./tool-options.ts";
 import { withWebOptions } from "./web-options.ts";
 
@@ -25,6 +25,7 @@ export type SuiteFlags = WebPreferences & {
   retries?: number;
   newDevice?: boolean;
   label?: string;
+  on?: string;
   wait?: number;
   timeout?: number;
   scriptTimeout?: number;
@@ -69,5 +70,5 @@ export function withSuiteOptions(command: Command): Command {
     .option("--wait <duration>", "how long to wait for a free slot whenever the suite has no device", durationFrom(0))
     .option("--timeout <duration>", "stop the suite this long after it got a device, and exit 124", durationFrom(1))
     .option("--script-timeout <duration>", "fail a script that takes longer than this", durationFrom(1));
-  return withWebOptions(withReverseOption(withArtifactsOption(command)));
+  return withWebOptions(withReverseOption(withArtifactsOption(withOnOption(command))));
 }

@@ -5,10 +5,17 @@ import { formatDuration, shellQuote } from "../../contract/text.ts";
 import { EXIT, lines, type Output, timeUntil } from "./output.ts";
 import { startSpinner } from "./spinner.ts";
 
+function onHost({ host }: Lease): string {
+  return host ? ` on ${host}` : "";
+}
+
 function describeOutcome(outcome: Exclude<Outcome, Rejected>, pageUrl?: string): string {
-  if (outcome.outcome === "waiting") return `No device yet.${describeTurn(outcome)} ${outcome.hint}`;
+  if (outcome.outcome === "waiting") {
+    const more = outcome.blockers.isCut ? " Only some of the fleet's holders are named." : "";
+    return `No device yet.${describeTurn(outcome)} ${outcome.hint}${more}`;
+  }
   const { lease } = outcome;
-  const [device, lane] = [describeShape(lease.shape), shellQuote(lease.lane)];
+  const [device, lane] = [describeShape(lease.shape) + onHost(lease), shellQuote(lease.lane)];
   if (outcome.outcome === "booting") {
     return `Booting ${device} as lease ${lease.id}.\nTo get the device, repeat the command with --lane ${lane}. To give it up, run \`simhost cancel --lane ${lane}\`.`;
   }
@@ -22,7 +29,7 @@ function describeOutcome(outcome: Exclude<Outcome, Rejected>, pageUrl?: string):
 
 /** Prints the outcome, and returns its exit code. */
 export function reportOutcome(out: Output, outcome: Outcome, pageUrl?: string): number {
-  if (outcome.outcome === "rejected") return out.failure(outcome, ["service_restarting"]);
+  if (outcome.outcome === "rejected") return out.failure(outcome, ["service_restarting", "host_unreachable"]);
   const notice = "lease" in outcome && outcome.lease.notice;
   out.result({ ...outcome, pageUrl }, lines([describeOutcome(outcome, pageUrl), notice]));
   return outcome.outcome === "acquired" ? EXIT.done : EXIT.tryAgain;
@@ -34,7 +41,7 @@ export function reportGroup(out: Output, outcome: GroupOutcome, groupLane: strin
   const text = lines([
     isReady ? "Acquired:" : "Booting:",
     ...outcome.leases.map((one) =>
-      lines([`  ${one.id}  ${describeShape(one.shape)}, on lane ${one.lane}`, one.notice], "  "),
+      lines([`  ${one.id}  ${describeShape(one.shape)}${onHost(one)}, on lane ${one.lane}`, one.notice], "  "),
     ),
     isReady
       ? "Drive one with `simhost connect LEASE_ID -- COMMAND`."

@@ -10,7 +10,7 @@ import { randomId } from "../../system/ids.ts";
 import { readBody } from "../../system/net/http.ts";
 import { MAX_PIECE_BYTES, ResumableStream } from "../../system/net/resumable.ts";
 import { TUNNEL_OPTIONS, widenWindow } from "../../system/net/tunnel.ts";
-import { patiently, TRANSIENT } from "../host-api.ts";
+import { patiently, refusalFrom, TRANSIENT } from "../host-api.ts";
 import { connectionProblem, type RemoteConnection } from "../remote-host.ts";
 
 /** A try may have begun in a network that drops packets, so it must not take all of the time. */
@@ -21,7 +21,7 @@ const RESUME_WITHIN_MS = LONGEST_BREAK_MS + 2 * HANDSHAKE_MS;
 
 async function refusalIn(body: AsyncIterable<Buffer>, status: unknown): Promise<SimhostError> {
   const { data: problem } = problemSchema.safeParse(tryParseJson(await readBody(body, 2 ** 16)));
-  if (problem) return SimhostError.from(problem);
+  if (problem) return refusalFrom(problem);
   const hint = "If there is a proxy in front of the host, it must pass WebSockets on.";
   return new SimhostError("host_unreachable", `The stream was answered with HTTP ${status}, and not by simhost.`, hint);
 }

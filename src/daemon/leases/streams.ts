@@ -1,3 +1,4 @@
+import { CUT_OFF_GRACE_MS, FLEET_PREFIX } from "../../contract/fleet.ts";
 import type { Principal } from "../../contract/api.ts";
 import { type Problem, SimhostError } from "../../contract/errors.ts";
 import type { LiveCommand } from "../../contract/live.ts";
@@ -69,11 +70,15 @@ export class Streams extends Part<Uses> {
         `${lease.ownerUserId}'s lease ${lease.id}`,
       );
       this.#record(admit(), principal, request);
+      const isOfFleet = [principal.userId, lease.ownerUserId].every((name) => name.startsWith(FLEET_PREFIX));
+      // The gateway cannot rename the viewers inside a live view.
+      const userId = isOfFleet ? principal.userId.slice(FLEET_PREFIX.length) : principal.userId;
       const admission = {
         ...request,
         forMs: DEADLINE_MS,
         rules: processes.rulesFor(lease),
-        viewer: { userId: principal.userId, isHolder: actsFor(principal, lease.ownerUserId) },
+        graceMs: isOfFleet && request.kind === "relay" ? CUT_OFF_GRACE_MS : undefined,
+        viewer: { userId, isHolder: actsFor(principal, lease.ownerUserId) },
         commands: this.#commandsFor(lease, [request]),
       };
       const { ticket } = await device.client.call("admit", admission, CALL);

@@ -47,6 +47,7 @@ type Stream = {
   viewer?: ViewerIdentity;
   ticket?: string;
   deadline?: NodeJS.Timeout;
+  graceMs: number;
   /** Runs while the stream has no socket. */
   away?: NodeJS.Timeout;
   relay?: RelaySession;
@@ -80,12 +81,13 @@ export class AdmittedStreams extends Part<Uses> {
     isResume,
     forMs,
     viewer,
+    graceMs = 0,
   }: Input<DeviceProtocol, "admit">): Output<DeviceProtocol, "admit"> {
     const known = this.#streams.get(id);
     if (isResume && !known) throw SimhostError.from(ABANDONED);
     if (kind === "cdp" && !this.uses.serveCdp)
       throw new SimhostError("unsupported", "Only a web device speaks CDP.", "Lease one with --platform web.");
-    const stream = known ?? { id, kind, viewer };
+    const stream = known ?? { id, kind, viewer, graceMs };
     this.#streams.set(id, stream);
     if (!known) this.#awaitSocket(stream);
     this.#extend(stream, forMs);
@@ -163,7 +165,7 @@ export class AdmittedStreams extends Part<Uses> {
 
   #awaitSocket(stream: Stream): void {
     clearTimeout(stream.away);
-    stream.away = setTimeout(() => this.#end(stream, ABANDONED), AWAY_MS);
+    stream.away = setTimeout(() => this.#end(stream, ABANDONED), AWAY_MS + stream.graceMs);
   }
 
   #end(stream: Stream, why: Problem): void {

@@ -65,7 +65,7 @@ async function test(context: Context, paths: string[], flags: SuiteFlags): Promi
   if (apps.length > 0 && flags.platform === "web")
     throw new SimhostError("invalid_request", "A web device takes no --app.", "Have each script `open` a URL.");
   toolRequestOf({ reverse });
-  const { label = "simhost test", web } = requestFrom({ ...flags, device: flags.device[0], os: undefined });
+  const { label = "simhost test", web, on } = requestFrom({ ...flags, device: flags.device[0], os: undefined });
   const cases = await casesOf(context, paths, flags);
   const evidence = new JobEvidence(context, artifactsDir);
   // If this process is killed, no earlier run's report is left to speak for it.
@@ -75,7 +75,7 @@ async function test(context: Context, paths: string[], flags: SuiteFlags): Promi
   const exitCode = await new Suite({
     context,
     cases,
-    terms: { label, web, reverse, adb: false, waitMs: flags.wait },
+    terms: { label, web, on, reverse, adb: false, waitMs: flags.wait },
     settings: {
       apps,
       newDevice: flags.newDevice === true,

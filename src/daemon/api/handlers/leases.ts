@@ -1,3 +1,4 @@
+import { SimhostError } from "../../../contract/errors.ts";
 import type { Principal } from "../../../contract/api.ts";
 import { BOUNDED, type DaemonProtocol } from "../../../contract/daemon-protocol.ts";
 import { done, type Handlers, type Input } from "../../../contract/protocol.ts";
@@ -8,7 +9,7 @@ import type { EvidenceKeeper } from "../../evidence/keeper.ts";
 import type { Artifacts } from "../../files/artifacts.ts";
 import type { Acquisitions } from "../../leases/admission/acquisitions.ts";
 import type { Ownership } from "../../leases/admission/ownership.ts";
-import type { PlacementFence } from "../../leases/admission/placement-fence.ts";
+import { isOfFleet, type PlacementFence } from "../../leases/admission/placement-fence.ts";
 import type { Journal } from "../../leases/journal.ts";
 import type { Leases } from "../../leases/leases.ts";
 import type { Streams } from "../../leases/streams.ts";
@@ -63,7 +64,7 @@ export function leaseHandlers(uses: Uses): Answers {
   const { fence, attendance, leases, streams, seats, evidence, clock } = uses;
 
   /** Finding the caller's seat counts against the time in which the call must answer. */
-  function acquiring<Request extends FromGateway, Outcome>(
+  function acquiring<Request extends FromGateway & { on?: string }, Outcome>(
     { principal, caller, request }: Omit<Input<DaemonProtocol, "acquire">, "request"> & { request: Request },
     signal: AbortSignal,
     acquire: (
@@ -73,6 +74,10 @@ export function leaseHandlers(uses: Uses): Answers {
       signal: AbortSignal,
     ) => Promise<Outcome>,
   ): Promise<Outcome> {
+    if (request.on !== undefined && !isOfFleet(principal)) {
+      const message = `The request asks for the host ${request.on}, but went to a single host, and not to a gateway.`;
+      throw new SimhostError("invalid_request", message, "Leave out `--on`, or log in to the fleet's gateway.");
+    }
     return credentials.watching(principal, signal, async (watched) => {
       const giveUpAt = clock.monotonic() + Math.min(BOUNDED.timeoutMs, request.answerWithinMs ?? BOUNDED.timeoutMs);
       const inSeat = caller && (await seats.around(caller));
