@@ -1,8 +1,5 @@
 /** Wires one replica over a database and a clock. It opens no port and no file: `serve.ts` does. */
 
-import { OWNER } from "./access/audit.ts";
-import { type Hosts, startHosts } from "./hosts/hosts.ts";
-import { Silences } from "./hosts/silences.ts";
 import type { Backend } from "../api/http/backend.ts";
 import type { Wait } from "../contract/api.ts";
 import type { GatewayConfig } from "../contract/config.ts";
@@ -12,6 +9,7 @@ import type { Log } from "../system/fs/log.ts";
 import type { NewId } from "../system/ids.ts";
 import { tokenAlert } from "../system/net/webhooks.ts";
 import { type Access, startAccess } from "./access/access.ts";
+import { OWNER } from "./access/audit.ts";
 import type { Announce } from "./access/expiries.ts";
 import { FleetBackend } from "./api/backend.ts";
 import { readHandlers } from "./api/reads.ts";
@@ -19,6 +17,8 @@ import { withTokenWarnings } from "./api/token-warnings.ts";
 import { Files } from "./files/files.ts";
 import { History } from "./history/history.ts";
 import { Fleet } from "./hosts/fleet.ts";
+import { type Hosts, startHosts } from "./hosts/hosts.ts";
+import { Silences } from "./hosts/silences.ts";
 import { createPlacement } from "./placement/placement.ts";
 import type { GatewayDatabase } from "./store/database.ts";
 import { Outbox } from "./watch/outbox.ts";

@@ -1,6 +1,6 @@
-import { CUT_OFF_GRACE_MS, FLEET_PREFIX } from "../../contract/fleet.ts";
 import type { Principal } from "../../contract/api.ts";
 import { type Problem, SimhostError } from "../../contract/errors.ts";
+import { CUT_OFF_GRACE_MS, FLEET_PREFIX } from "../../contract/fleet.ts";
 import type { LiveCommand } from "../../contract/live.ts";
 import type { Output } from "../../contract/protocol.ts";
 import { actsFor } from "../../contract/roles.ts";

@@ -15,7 +15,8 @@ async function joinedHost(terms = {}) {
   const stayLinked = async (ms) => {
     for (let passed = 0; passed < ms; passed += 5000) await host.run(4900).then(() => hear());
   };
-  const endOf = async ({ id } = lease) => (await host.request("lease", { principal: ALICE, leaseId: id })).ended?.reason;
+  const endOf = async ({ id } = lease) =>
+    (await host.request("lease", { principal: ALICE, leaseId: id })).ended?.reason;
   return { host, ttlMs, hear, stayLinked, endOf };
 }
 

@@ -6,7 +6,16 @@ import { table } from "../../output/output.ts";
 
 function rowOf({ id, ownerUserId, shape, createdAt, state, ended, exitCode, host, label = "" }: Lease): string[] {
   const began = createdAt.replace(/\.\d+/, "");
-  return [id, ownerUserId, ...(host ? [host] : []), describeShape(shape), began, ended?.reason ?? state, String(exitCode ?? ""), label];
+  return [
+    id,
+    ownerUserId,
+    ...(host ? [host] : []),
+    describeShape(shape),
+    began,
+    ended?.reason ?? state,
+    String(exitCode ?? ""),
+    label,
+  ];
 }
 
 async function leases(
@@ -15,7 +24,16 @@ async function leases(
 ): Promise<undefined> {
   const found = await simhost.leases({ ended: true, label, limit: Number(limit) });
   const none = `No lease of the last 7 days${label === undefined ? " has had a device" : " has that label. Give the whole label"}.`;
-  const header = ["LEASE", "USER", ...(found.some(({ host }) => host) ? ["HOST"] : []), "DEVICE", "BEGAN", "STATE", "EXIT", "LABEL"];
+  const header = [
+    "LEASE",
+    "USER",
+    ...(found.some(({ host }) => host) ? ["HOST"] : []),
+    "DEVICE",
+    "BEGAN",
+    "STATE",
+    "EXIT",
+    "LABEL",
+  ];
   out.result({ leases: found }, table(header, found.map(rowOf), none));
 }
 

@@ -1,6 +1,6 @@
-import { SimhostError } from "../../../contract/errors.ts";
 import type { Principal } from "../../../contract/api.ts";
 import { BOUNDED, type DaemonProtocol } from "../../../contract/daemon-protocol.ts";
+import { SimhostError } from "../../../contract/errors.ts";
 import { done, type Handlers, type Input } from "../../../contract/protocol.ts";
 import type { Clock } from "../../../system/async/clock.ts";
 import type { Credentials } from "../../access/credentials.ts";
