@@ -1,14 +1,16 @@
 /** `npm run simulate -- --seeds N [--from S]` runs many seeds; `--seed S` replays one, step by step.
- * With `--host` the daemon runs too, and with `--sharing` its users compete for slots. */
+ * With `--host` the daemon runs too, and with `--sharing` its users compete for slots.
+ * With `--fleet` two gateway replicas place leases on three hosts. */
 
 import { parseArgs } from "node:util";
+import { simulateFleet } from "./fleet-scenario.ts";
 import { simulateHost } from "./host-scenario.ts";
 import { simulate } from "./scenario.ts";
 import { simulateSharing } from "./sharing-scenario.ts";
 
-const number = { type: "string" };
+const [number, flag] = [{ type: "string" }, { type: "boolean" }];
 const { values } = parseArgs({
-  options: { seeds: number, from: number, seed: number, host: { type: "boolean" }, sharing: { type: "boolean" } },
+  options: { seeds: number, from: number, seed: number, host: flag, sharing: flag, fleet: flag },
 });
 const [first, count] = values.seed
   ? [Number(values.seed), 1]
@@ -25,10 +27,13 @@ function printStep(step, rig) {
   console.log(JSON.stringify(step), devices?.join(" ") ?? "");
 }
 
+const SCENARIOS = { fleet: simulateFleet, sharing: simulateSharing, host: simulateHost };
+const [, scenario = simulate] = Object.entries(SCENARIOS).find(([name]) => values[name]) ?? [];
+
 const totals = {};
 let failures = 0;
 for (let seed = first; seed < first + count; seed++) {
-  const { violations, seen } = await (values.sharing ? simulateSharing : values.host ? simulateHost : simulate)(
+  const { violations, seen } = await scenario(
     seed,
     values.seed ? printStep : undefined,
   );
