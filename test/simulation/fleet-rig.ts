@@ -244,6 +244,8 @@ export class FleetRig {
   ask(method, input) {
     const replica = this.random.pick(this.replicas);
     const askedAt = this.time.elapsed;
+    // A gateway opens its port only once it has read its hosts.
+    if (replica.fleet.all().length === 0) return Promise.resolve(undefined);
     return new Promise((resolve) => {
       const cancel = this.time.after(20_000, () => {
         this.require(!replica.alive || replica.frozenUntil > askedAt, "Every request is answered within 20 seconds", method);

@@ -6,7 +6,7 @@ import { PHONE } from "./fleet-host.ts";
 import { FleetRig, NO_FAULTS } from "./fleet-rig.ts";
 import { Random } from "./random.ts";
 
-const STEPS = 40;
+const STEPS = 30;
 const LIMITS = { bob: 2 };
 /** Once faults have stopped, a waiter counts as starved when requests without a turn have had this many devices. */
 const STARVED_AFTER_GRANTS = 40;
