@@ -64,7 +64,10 @@ export class ModelHost {
       this.rig.require(false, "A lane is given up only once its lease has ended", lease.id);
       this.end(lease, reason);
     };
-    this.fence = new PlacementFence({ store, journal: { current: (lease) => lease, end, tell: (lease) => this.#tell(lease) } });
+    this.fence = new PlacementFence({
+      store,
+      journal: { current: (lease) => lease, end, tell: (lease) => this.#tell(lease) },
+    });
     this.rig.bugs.inFence?.(this.fence);
   }
 
@@ -96,7 +99,12 @@ export class ModelHost {
     report: async ({ known, waitMs }) => {
       await this.changes.until(() => known?.status !== String(this.#version), waitMs);
       const status = this.#status();
-      return { serial: ++this.#serial, digests: { status: String(this.#version), catalog: "" }, status, catalog: known ? undefined : CATALOG };
+      return {
+        serial: ++this.#serial,
+        digests: { status: String(this.#version), catalog: "" },
+        status,
+        catalog: known ? undefined : CATALOG,
+      };
     },
     vacate: (lane) => this.fence.vacate({ ...lane, userId: onHost(lane.userId) }),
     acquire: ({ principal, request }) => {
@@ -104,7 +112,11 @@ export class ModelHost {
       return leases ? { ...outcome, lease: leases[0] } : outcome;
     },
     acquireGroup: ({ principal, request }) =>
-      this.#acquire(principal, request, request.shapes.map((_, index) => memberLaneOf(request.lane, index))),
+      this.#acquire(
+        principal,
+        request,
+        request.shapes.map((_, index) => memberLaneOf(request.lane, index)),
+      ),
     lease: ({ leaseId }) => this.#view(this.leases.get(leaseId)),
     renew: ({ leaseId, ttlMs }) => {
       const lease = this.live().find(({ id }) => id === leaseId);
@@ -140,16 +152,31 @@ export class ModelHost {
     };
     const held = this.#heldIn(principal.userId, [request.lane, ...lanes]);
     const untold = held.length === 0 && lanes.map((lane) => this.#untoldIn(principal.userId, lane)).find(Boolean);
-    if (untold) return refuse({ outcome: "rejected", ...this.#tell(untold), message: "The lane's last lease has ended." });
+    if (untold)
+      return refuse({ outcome: "rejected", ...this.#tell(untold), message: "The lane's last lease has ended." });
     this.fence.requireOpenTo(principal, held[0], request.findsOnly);
     if (held.length > 0 && held.map(({ lane }) => lane).join() !== lanes.join())
       return refuse({ outcome: "rejected", reason: "lane_conflict", message: "The lane holds something else." });
     if (held.length > 0) return remember(held.map((lease) => this.#touch(lease, request.ttlMs))[0]);
-    if (this.isPaused) return refuse({ outcome: "rejected", reason: "service_restarting", message: "Paused.", retryAfterMs: 5000 });
+    if (this.isPaused)
+      return refuse({ outcome: "rejected", reason: "service_restarting", message: "Paused.", retryAfterMs: 5000 });
     if (this.#live.length + lanes.length > this.slots)
-      return refuse({ outcome: "waiting", reason: "simulator_capacity", hint: "Full.", retryAfterMs: 5000, blockers: NO_BLOCKERS, eventsAfter: 0 });
+      return refuse({
+        outcome: "waiting",
+        reason: "simulator_capacity",
+        hint: "Full.",
+        retryAfterMs: 5000,
+        blockers: NO_BLOCKERS,
+        eventsAfter: 0,
+      });
 
-    const members = lanes.map((lane) => ({ id: this.rig.newId("lease"), lane, ownerUserId: principal.userId, placement: principal.placement, ttlMs: 0 }));
+    const members = lanes.map((lane) => ({
+      id: this.rig.newId("lease"),
+      lane,
+      ownerUserId: principal.userId,
+      placement: principal.placement,
+      ttlMs: 0,
+    }));
     for (const lease of members) {
       Object.assign(lease, { deviceId: lease.id, members, group: request.shapes && { lane: request.lane } });
       this.leases.set(lease.id, this.#touch(lease, request.ttlMs ?? DEFAULT_TTL_MS));
@@ -166,7 +193,9 @@ export class ModelHost {
   }
 
   #heldIn(userId, lanes) {
-    return this.live().filter((one) => one.ownerUserId === userId && (lanes.includes(one.lane) || one.group?.lane === lanes[0]));
+    return this.live().filter(
+      (one) => one.ownerUserId === userId && (lanes.includes(one.lane) || one.group?.lane === lanes[0]),
+    );
   }
 
   #untoldIn(userId, lane) {
@@ -187,15 +216,41 @@ export class ModelHost {
   #view({ id, lane, ownerUserId, ttlMs, ended }) {
     const times = { createdAt: "2030-01-01T00:00:00Z", lastActiveAt: "", expiresAt: "" };
     const [userId, state] = [ownerUserId.slice(FLEET_PREFIX.length), ended ? "ended" : "active"];
-    return { id, lane, ownerUserId: userId, shape: PHONE, device: { id }, state, ttlMs, tethered: false, ...times, ended };
+    return {
+      id,
+      lane,
+      ownerUserId: userId,
+      shape: PHONE,
+      device: { id },
+      state,
+      ttlMs,
+      tethered: false,
+      ...times,
+      ended,
+    };
   }
 
   #status() {
     const running = { used: this.live().length, limit: this.slots };
-    const offer = this.isPaused ? { free: 0, unavailable: { reason: "service_restarting", message: "Paused." } } : { free: this.slots - running.used };
+    const offer = this.isPaused
+      ? { free: 0, unavailable: { reason: "service_restarting", message: "Paused." } }
+      : { free: this.slots - running.used };
     const none = { running: { used: 0, limit: 0 }, managed: { used: 0, limit: 0 }, free: 0 };
-    const capacity = { running, ...offer, platforms: { ios: { running, managed: running, ...offer }, android: none, web: none } };
+    const capacity = {
+      running,
+      ...offer,
+      platforms: { ios: { running, managed: running, ...offer }, android: none, web: none },
+    };
     const leases = this.#live.map((lease) => this.#view(lease));
-    return { capacity, leases, devices: [], external: [], maintenance: null, warnings: [], defaultTtlMs: DEFAULT_TTL_MS, longestCommandMs: 0 };
+    return {
+      capacity,
+      leases,
+      devices: [],
+      external: [],
+      maintenance: null,
+      warnings: [],
+      defaultTtlMs: DEFAULT_TTL_MS,
+      longestCommandMs: 0,
+    };
   }
 }

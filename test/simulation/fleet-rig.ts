@@ -81,7 +81,11 @@ class Replica {
     const clock = rig.driftingClock(this);
     const database = this.#databaseOver(rig, clock);
     const onError = (error) => error instanceof SimhostError || rig.unexpected(error);
-    const [loops, fleet, silences] = [new Loops({ clock, onError }), new Fleet({ clock, onError }), new Silences({ clock })];
+    const [loops, fleet, silences] = [
+      new Loops({ clock, onError }),
+      new Fleet({ clock, onError }),
+      new Silences({ clock }),
+    ];
     const events = new Events({ database, loops, clock });
     const leases = new Leases({ database, fleet, events, clock });
     const outside = {
@@ -112,13 +116,19 @@ class Replica {
       const link = links.get(host);
       if (link && (isCutFromDatabase || !fleet.get(host.id))) link.drop();
       if (link?.closed.aborted) links.delete(host);
-      if (!links.has(host) && !host.isRemoved && !isCutFromDatabase && rig.canReach(this, host)) void this.#bringUp(host);
+      if (!links.has(host) && !host.isRemoved && !isCutFromDatabase && rig.canReach(this, host))
+        void this.#bringUp(host);
     }
   }
 
   /** The steps of `Links`, which needs a real socket. */
   async #bringUp(host) {
-    const { rig, fleet, roster, placement: { sweeper } } = this;
+    const {
+      rig,
+      fleet,
+      roster,
+      placement: { sweeper },
+    } = this;
     const link = new Link(rig, this, host);
     this.links.set(host, link);
     try {
@@ -168,7 +178,12 @@ export class FleetRig {
   newId = (prefix) => `${prefix}-${++this.#ids}`;
 
   static async start(seed, slots, limits, bugs = {}) {
-    const rig = Object.assign(new FleetRig(), { random: new Random(seed), bugs, limits, database: await openSqlite(":memory:") });
+    const rig = Object.assign(new FleetRig(), {
+      random: new Random(seed),
+      bugs,
+      limits,
+      database: await openSqlite(":memory:"),
+    });
     rig.settings.leases.limits = Object.entries(limits).map(([users, maxLeases]) => ({ users, maxLeases }));
     rig.hosts = slots.map((count, index) => new ModelHost(rig, `host-${index + 1}`, count));
     const rest = { state: "joined", isDraining: 0, release: "1", heard: 0, lastPlacement: 0, createdAt: 0 };
@@ -181,7 +196,11 @@ export class FleetRig {
   /** It runs up to 4% fast or slow, is set to any time of day, and keeps running while its process is frozen. */
   driftingClock(process) {
     const { time, random } = this;
-    const [rate, bornAt, offset] = [random.between(960, 1040) / 1000, time.elapsed, random.between(-3_600_000, 3_600_000)];
+    const [rate, bornAt, offset] = [
+      random.between(960, 1040) / 1000,
+      time.elapsed,
+      random.between(-3_600_000, 3_600_000),
+    ];
     const monotonic = () => (time.elapsed - bornAt) * rate;
     const whenAwake = (callback) => {
       if (!process.alive) return;
@@ -200,7 +219,9 @@ export class FleetRig {
   }
 
   canReach(replica, host) {
-    return !this.partitions.some((cut) => cut.host === host && [undefined, this.replicas.indexOf(replica)].includes(cut.place));
+    return !this.partitions.some(
+      (cut) => cut.host === host && [undefined, this.replicas.indexOf(replica)].includes(cut.place),
+    );
   }
 
   partition(host, place, forMs) {
@@ -208,7 +229,8 @@ export class FleetRig {
     this.partitions.push(cut);
     this.time.after(forMs, () => (this.partitions = this.partitions.filter((other) => other !== cut)));
     for (const replica of this.replicas)
-      if (!this.canReach(replica, host)) replica.links.get(host)?.drop(this.random.between(0, 30_000), this.random.between(0, 30_000));
+      if (!this.canReach(replica, host))
+        replica.links.get(host)?.drop(this.random.between(0, 30_000), this.random.between(0, 30_000));
   }
 
   restartReplica(place) {
@@ -248,7 +270,11 @@ export class FleetRig {
     if (replica.fleet.all().length === 0) return Promise.resolve(undefined);
     return new Promise((resolve) => {
       const cancel = this.time.after(20_000, () => {
-        this.require(!replica.alive || replica.frozenUntil > askedAt, "Every request is answered within 20 seconds", method);
+        this.require(
+          !replica.alive || replica.frozenUntil > askedAt,
+          "Every request is answered within 20 seconds",
+          method,
+        );
         resolve(undefined);
       });
       const hear = (answer) => {

@@ -22,15 +22,21 @@ export const PLANTED_BUGS = {
   },
   "a host's silence is taken to mean that the lane is vacant": {
     breaks: /No (lane|key) has two|more leases/,
-    inAnswer: (method, answer) => (method === "vacate" ? answer.catch(() => ({ state: "vacant", hasKeyLease: false })) : answer),
+    inAnswer: (method, answer) =>
+      method === "vacate" ? answer.catch(() => ({ state: "vacant", hasKeyLease: false })) : answer,
   },
   "a lost answer is taken for a refusal": {
     breaks: /No (lane|key) has two|more leases/,
-    inAnswer: (_method, answer) => answer.catch((error) => Promise.reject(error instanceof NoAnswerError ? new UnreachableError(error.reason, "") : error)),
+    inAnswer: (_method, answer) =>
+      answer.catch((error) =>
+        Promise.reject(error instanceof NoAnswerError ? new UnreachableError(error.reason, "") : error),
+      ),
   },
   "a lane is given up too soon": {
     breaks: /given up only once|No lane has two|more leases/,
-    inOutside: ({ silenceOf }) => ({ silenceOf: (id) => silenceOf(id) && { ...silenceOf(id), ms: silenceOf(id).ms * 5 } }),
+    inOutside: ({ silenceOf }) => ({
+      silenceOf: (id) => silenceOf(id) && { ...silenceOf(id), ms: silenceOf(id).ms * 5 },
+    }),
   },
   "a renewal's longer idle limit is not recorded": {
     breaks: /given up only once|No lane has two|more leases/,
@@ -91,19 +97,22 @@ class Client {
   async #use({ id: leaseId, lane }) {
     const { random } = this.rig;
     this.grants++;
-    if (!this.isCalm && random.chance(0.3)) await this.#ask("renew", { leaseId, ttlMs: random.pick([undefined, 400_000]) });
+    if (!this.isCalm && random.chance(0.3))
+      await this.#ask("renew", { leaseId, ttlMs: random.pick([undefined, 400_000]) });
     await this.#pause(500, 6000);
     if (this.isStopped) return;
     const how = this.isCalm ? "cancel" : random.weighted({ release: 5, cancel: 4, abandon: 1 });
     if (how === "release") await this.#ask("release", { leaseId });
-    if (how === "cancel" || (how === "release" && this.count > 1)) await this.#ask("cancel", { lane: this.lane ?? lane });
+    if (how === "cancel" || (how === "release" && this.count > 1))
+      await this.#ask("cancel", { lane: this.lane ?? lane });
     if (!this.isCalm) await this.#pause(0, 6000);
   }
 }
 
 const FAULTS = {
   nothing: () => {},
-  partition: (rig, { host, place }) => rig.partition(host, rig.random.pick([place, undefined]), rig.random.between(1000, 60_000)),
+  partition: (rig, { host, place }) =>
+    rig.partition(host, rig.random.pick([place, undefined]), rig.random.between(1000, 60_000)),
   restartReplica: (rig, { place }) => rig.restartReplica(place),
   freezeReplica: (rig, { place }) => rig.freezeReplica(place, rig.random.between(500, 45_000)),
   restartHost: (rig, { host }) => rig.restartHost(host),
@@ -112,12 +121,26 @@ const FAULTS = {
   drainHost: (rig, { host }) => rig.changeHost(host, { isDraining: Number(!rig.drainedAt.has(host)) }),
   removeHost: (rig) => rig.changeHost(rig.hosts[2], { state: "removed" }),
   stopDatabase: (rig, { place }) => {
-    const [holder, flag] = rig.random.pick([[rig, "isDatabaseDown"], [rig.replicas[place], "isWithoutDatabase"]]);
+    const [holder, flag] = rig.random.pick([
+      [rig, "isDatabaseDown"],
+      [rig.replicas[place], "isWithoutDatabase"],
+    ]);
     holder[flag] = true;
     rig.time.after(rig.random.pick([2000, 10_000, 80_000]), () => (holder[flag] = false));
   },
 };
-const WEIGHTS = { nothing: 30, partition: 3, restartReplica: 2, freezeReplica: 2, restartHost: 2, killDevice: 2, pauseHost: 1, drainHost: 1, removeHost: 0.3, stopDatabase: 1 };
+const WEIGHTS = {
+  nothing: 30,
+  partition: 3,
+  restartReplica: 2,
+  freezeReplica: 2,
+  restartHost: 2,
+  killDevice: 2,
+  pauseHost: 1,
+  drainHost: 1,
+  removeHost: 0.3,
+  stopDatabase: 1,
+};
 
 async function heal(rig) {
   Object.assign(rig, { faults: { ...NO_FAULTS }, partitions: [], isDatabaseDown: false });
@@ -131,7 +154,12 @@ async function heal(rig) {
 async function leftovers(rig) {
   const rows = (table) => rig.database.query((db) => db.selectFrom(table).selectAll().execute());
   const waits = (await rows("waits")).filter(({ isLapsed }) => !isLapsed);
-  return [...rig.liveLeases().map(({ id }) => id), ...(await rows("placements")), ...(await rows("given_up")), ...waits];
+  return [
+    ...rig.liveLeases().map(({ id }) => id),
+    ...(await rows("placements")),
+    ...(await rows("given_up")),
+    ...waits,
+  ];
 }
 
 export async function simulateFleet(seed, trace = () => {}, bugs = {}) {
@@ -162,7 +190,9 @@ export async function simulateFleet(seed, trace = () => {}, bugs = {}) {
     const [fault, at] = [random.weighted(WEIGHTS), { host: random.pick(rig.hosts), place: random.between(0, 1) }];
     await FAULTS[fault](rig, at);
     await time.advance(1500);
-    const leases = rig.hosts.map((host) => host.live().map(({ id, ownerUserId, lane }) => `${id} ${ownerUserId}/${lane}`));
+    const leases = rig.hosts.map((host) =>
+      host.live().map(({ id, ownerUserId, lane }) => `${id} ${ownerUserId}/${lane}`),
+    );
     trace({ at: time.elapsed, fault, host: at.host.id, place: at.place, leases });
   }
   if (setup.chance(0.4)) {
@@ -177,10 +207,16 @@ export async function simulateFleet(seed, trace = () => {}, bugs = {}) {
   for (const client of clients) Object.assign(client, { isCalm: true, slowness: 1, isStopped: true });
   const isClean = async () => (await leftovers(rig)).length === 0;
   await time.advance(45_000);
-  rig.require((await rig.runUntil(isClean, 15 * 60_000, 20_000)) || violations.length > 0, "Nothing is left", await leftovers(rig));
+  rig.require(
+    (await rig.runUntil(isClean, 15 * 60_000, 20_000)) || violations.length > 0,
+    "Nothing is left",
+    await leftovers(rig),
+  );
 
   const calm = (userId, terms) => new Client(rig, userId, { ...terms, isCalm: true });
-  const again = waiters.map(({ principal, lane, count, keys }) => calm(principal.userId, { lane, count, keys: keys && `${keys}-again`, takesTurns: true }));
+  const again = waiters.map(({ principal, lane, count, keys }) =>
+    calm(principal.userId, { lane, count, keys: keys && `${keys}-again`, takesTurns: true }),
+  );
   const slots = rig.hosts.reduce((sum, host) => sum + (host.isRemoved ? 0 : host.slots), 0);
   const jumpers = Array.from({ length: slots + 1 }, (_, index) => calm("eve", { lane: `jump-${index}` }));
   for (const client of jumpers) void client.run();

@@ -5,6 +5,7 @@ import type { LimitSettings } from "../../contract/limits.ts";
 import type { CallOptions } from "../../contract/protocol.ts";
 import { ONLY_FOR_WEB, RETRY_AFTER_MS, rejection } from "../../contract/refusals.ts";
 import { limitOn } from "../../contract/sharing.ts";
+import { shellQuote } from "../../contract/text.ts";
 import { type Clock, sleep, withDeadline } from "../../system/async/clock.ts";
 import type { NewId } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
@@ -70,6 +71,15 @@ type Uses = {
 type Budget = { signal: AbortSignal; leftMs: () => number };
 type Granted = Exclude<GroupOutcome, RefusedOutcome> & { leases: [Lease, ...Lease[]] };
 type Answer = Granted | RefusedOutcome;
+
+function onAnotherHost({ lane, terms }: Asked, { name }: HostView): RefusedOutcome {
+  const hint = `Use another lane, or run \`simhost cancel --lane ${shellQuote(lane)}\` first.`;
+  return rejection({
+    reason: "lane_conflict",
+    message: `Lane ${lane} holds a device on ${name}, not on ${terms.on}.`,
+    hint,
+  });
+}
 
 function withEachLease({ leases: [first, ...others], ...outcome }: Granted, shown: (lease: Lease) => Lease): Granted {
   return { ...outcome, leases: [shown(first), ...others.map(shown)] };
@@ -159,8 +169,9 @@ export class Acquisitions extends Part<Uses> {
       const lanes = lanesOf(asked).map((lane) => laneKeyOf({ ...placed, lane }));
       using _sending = survey.sending({ host, lanes, shapes });
       const outcome = await this.#call(host, asked, route, budget).finally(() => fleet.markChanged(host));
-      if ("leases" in outcome) return await this.#granted(route, host, outcome);
-      refusal = asFleets(outcome, host, learned.eventsAfter);
+      if (!("leases" in outcome)) refusal = asFleets(outcome, host, learned.eventsAfter);
+      else if ((asked.terms.on ?? host.name) !== host.name) refusal = onAnotherHost(asked, host);
+      else return await this.#granted(route, host, outcome);
     } catch (error) {
       if (error instanceof UnreachableError) return this.#unsent(route, host, learned);
       if (isLinkFailure(error) || hasReason(error, "timeout", "service_restarting")) return this.#unknown(route, host);

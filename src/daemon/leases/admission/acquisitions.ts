@@ -66,6 +66,12 @@ function unavailable(message: string, { hints }: LeaseKind): Refusal {
   return { reason: "service_restarting", message, hint: hints.askAgain, retryAfterMs: 5000 };
 }
 
+const NOT_A_GATEWAY: Refusal = {
+  reason: "invalid_request",
+  message: "This is a single host, and only a gateway can choose among hosts.",
+  hint: "Leave out --on, or ask the fleet's gateway.",
+};
+
 const SEAT_GONE: Refusal = {
   reason: "owner_unavailable",
   message: "The process of the seat that asked has exited.",
@@ -79,6 +85,7 @@ export class Acquisitions extends Part<Uses> {
     const { clock } = this.uses;
     if (request.web && !(request.shapes ?? [request.shape]).some(({ platform }) => platform === "web"))
       return rejection(ONLY_FOR_WEB);
+    if (request.on !== undefined) return rejection(NOT_A_GATEWAY);
     const giveUpAt = clock.monotonic() + waitMs;
     const entered = await this.#admit(principal, request, signal);
     if ("outcome" in entered) return entered;
