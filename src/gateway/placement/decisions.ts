@@ -17,7 +17,7 @@ import { isOnlyFull, noRoom } from "./choice/no-room.ts";
 import { type Barred, Paper } from "./choice/paper.ts";
 import type { Survey } from "./choice/survey.ts";
 import type { Refusals } from "./refusals.ts";
-import { findKey, putKey, storedRefusal } from "./tables/attempt-keys.ts";
+import { findKey, forgetKeysAt, putKey, storedRefusal } from "./tables/attempt-keys.ts";
 import {
   dropUnsent,
   isSameSpot,
@@ -120,8 +120,7 @@ export class Decisions extends Part<Uses> {
     const [{ db }, { userId }, { attempt }] = [transaction, request.principal, request];
     await transaction.lock(userLock(userId));
     await vacancies.record(db, learned.vacancies);
-    const freeOfKey: Spot[] = learned.vacancies.filter(({ isKeyFree }) => isKeyFree);
-    for (const spot of learned.unsent) if (await dropUnsent(db, spot)) freeOfKey.push(spot);
+    for (const spot of learned.unsent) if (await dropUnsent(db, spot)) await forgetKeysAt(db, userId, spot);
 
     const key = attempt && (await findKey(db, userId, attempt.key));
     const known = key ?? (attempt && (await waits.answerTo(db, userId, attempt.key)));
@@ -136,7 +135,7 @@ export class Decisions extends Part<Uses> {
     const scene = { transaction, asked, learned, wait: wait?.lane === asked.lane ? wait : undefined, limits, untold };
 
     const [placed] = placements;
-    const isKeyAway = key && !freeOfKey.some((spot) => isSameSpot(key, spot));
+    const isKeyAway = key && !learned.vacancies.some((spot) => spot.isKeyFree && isSameSpot(key, spot));
     if (isKeyAway && !isSameSpot(key, placed)) return this.#followKey(scene, key);
     if (placed) return { ...(await this.#followLane(scene, placed, placements)), isReplay: Boolean(isKeyAway) };
     return this.#place(scene);

@@ -5,6 +5,7 @@ import { rejection } from "../../../contract/refusals.ts";
 import { readStored } from "../../../system/db/stored-json.ts";
 import type { Queries } from "../../store/database.ts";
 import type { AttemptKeyRow } from "../../store/tables.ts";
+import type { Spot } from "./placements.ts";
 
 export function findKey(db: Queries, userId: string, key: string): Promise<AttemptKeyRow | undefined> {
   return db
@@ -25,6 +26,16 @@ export async function putKey(db: Queries, row: AttemptKeyRow): Promise<void> {
 
 export async function forgetKey(db: Queries, userId: string, key: string): Promise<void> {
   await db.deleteFrom("attempt_keys").where("userId", "=", userId).where("key", "=", key).execute();
+}
+
+/** For a placement that can never have had a lease. */
+export async function forgetKeysAt(db: Queries, userId: string, { hostId, number }: Spot): Promise<void> {
+  await db
+    .deleteFrom("attempt_keys")
+    .where("userId", "=", userId)
+    .where("hostId", "=", hostId)
+    .where("number", "=", number)
+    .execute();
 }
 
 export function storedRefusal(key: string, json: string): RefusedOutcome {
