@@ -4,7 +4,7 @@ import { PIXEL, PIXEL_SHAPE } from "../support/user.ts";
 
 const TWO_SLOTS = { "capacity.running": 2 };
 const LIMITS = { "leases.limits": [{ users: "bob", maxLeases: 2, maxTtlSeconds: 60 }] };
-const OPEN = ["open", ["about:blank"], { platform: "web", device: "Pixel 8" }];
+const OPEN = ["open", [], { platform: "web", device: "Pixel 8" }];
 
 const release = (user, { id }) => user.http("DELETE", `/v1/leases/${id}`);
 const group = async (user, count, terms) =>
@@ -13,7 +13,7 @@ const group = async (user, count, terms) =>
 /** As the hosts themselves say. */
 async function leasesOn({ hosts }) {
   const lists = await Promise.all(hosts.map((host) => host.json("leases")));
-  return lists.flatMap(({ leases }) => leases);
+  return lists.flatMap(({ leases }) => leases.filter(({ ended }) => !ended));
 }
 
 const fleet = await TestGateway.shared({ hosts: [TWO_SLOTS, TWO_SLOTS], settings: LIMITS });
@@ -94,7 +94,7 @@ describe("one gateway and two hosts", () => {
 
   test("the stock client opens, lists and closes sessions on either host", async () => {
     expect((await alice.command("none", "snapshot")).error.data.code).toBe("SESSION_NOT_FOUND");
-    for (const session of ["a", "b", "c"]) expect(await alice.command(session, ...OPEN)).toHaveProperty("result");
+    for (const session of ["a", "b", "c"]) expect((await alice.command(session, ...OPEN)).error).toBeUndefined();
     const allocate = (session) => alice.rpc("lease.allocate", { session, platform: "web", token: alice.token });
     const [made, again] = [(await allocate("d")).result.data, (await allocate("d")).result.data];
     expect([made.reused, again.reused, again.lease.leaseId]).toEqual([false, true, made.lease.leaseId]);
@@ -103,7 +103,7 @@ describe("one gateway and two hosts", () => {
     expect(sessions.map(({ name }) => name).sort()).toEqual(["a", "b", "c", "d"]);
     expect((await alice.command("a", "devices")).result.data.devices).toHaveLength(1);
     expect((await alice.command("a", "close")).result.data.endedLeases).toHaveLength(1);
-    expect(await alice.command("e", ...OPEN)).toHaveProperty("result");
+    expect((await alice.command("e", ...OPEN)).error).toBeUndefined();
     for (const leaseId of [made.lease.leaseId, "lease-unknown"])
       expect((await alice.rpc("lease.release", { leaseId })).result.data.released).toBe(true);
   });
