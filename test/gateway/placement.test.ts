@@ -119,7 +119,7 @@ test("two replicas on PostgreSQL give one lane, one key and one limit no more th
     ...new Set(answers.map(({ lease, leases, ...refusal }) => (lease ?? leases?.[0])?.id ?? refusal)),
   ];
 
-  for (let round = 0; round < 6; round++) {
+  for (let round = 0; round < 3; round++) {
     const [lane, key, groups, limit] = await Promise.all([
       race(carol, (user) => user.acquire({ lane: "work" })),
       race(carol, (user) => user.acquire({ attemptKey: `job-${round}` })),

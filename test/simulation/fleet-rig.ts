@@ -17,7 +17,7 @@ import { Random } from "./random.ts";
 import { Time } from "./time.ts";
 
 export const NO_FAULTS = { lose: 0, late: 0, failQuery: 0, loseCommit: 0 };
-export const LATEST_MS = 40_000;
+const LATEST_MS = 40_000;
 const TEND_MS = 3000;
 const UNCOUNTED = { noteRefusal: async () => {}, noteWait: async () => {} };
 

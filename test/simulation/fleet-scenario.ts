@@ -142,6 +142,19 @@ const WEIGHTS = {
   stopDatabase: 1,
 };
 
+/** Takes a lease and raises its idle limit. Returns its host, if there was a device to be had. */
+async function hostOfALongLease(rig) {
+  const principal = { tenantId: "team", userId: "dave", credentialId: "dave-0" };
+  const take = async () => {
+    const answer = await rig.ask("acquire", { principal, request: { shape: PHONE, lane: "long", ttlMs: 20_000 } });
+    if (answer?.lease) await rig.ask("renew", { principal, leaseId: answer.lease.id, ttlMs: 400_000 });
+    return rig.hosts.find(({ id }) => id === answer?.lease?.host);
+  };
+  const taken = take();
+  await rig.time.advance(2000);
+  return Promise.race([taken, undefined]);
+}
+
 async function heal(rig) {
   Object.assign(rig, { faults: { ...NO_FAULTS }, partitions: [], isDatabaseDown: false });
   for (const replica of rig.replicas) replica.isWithoutDatabase = false;
@@ -199,7 +212,7 @@ export async function simulateFleet(seed, trace = () => {}, bugs = {}) {
     // Long enough for some lanes to be given up, and too short for others.
     const forMs = setup.between(300_000, 600_000);
     for (const client of clients) client.slowness = 40;
-    rig.partition(random.pick(rig.hosts), undefined, forMs);
+    rig.partition((await hostOfALongLease(rig)) ?? random.pick(rig.hosts), undefined, forMs);
     await rig.runUntil(() => false, forMs + 10_000, 10_000);
   }
 

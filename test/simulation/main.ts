@@ -33,10 +33,7 @@ const [, scenario = simulate] = Object.entries(SCENARIOS).find(([name]) => value
 const totals = {};
 let failures = 0;
 for (let seed = first; seed < first + count; seed++) {
-  const { violations, seen } = await scenario(
-    seed,
-    values.seed ? printStep : undefined,
-  );
+  const { violations, seen } = await scenario(seed, values.seed ? printStep : undefined);
   for (const name of seen) totals[name] = (totals[name] ?? 0) + 1;
   if (violations.length === 0) continue;
   failures++;

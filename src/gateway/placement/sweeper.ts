@@ -46,7 +46,7 @@ type Uses = {
 };
 
 /** The silence of a host after which any lease of the placement must have expired, whatever its user has done. */
-export function outlivedAfterMs({ ttlMs, commandMs }: Pick<PlacementRow, "ttlMs" | "commandMs">): number {
+function outlivedAfterMs({ ttlMs, commandMs }: Pick<PlacementRow, "ttlMs" | "commandMs">): number {
   const beforeIdleMs = Math.max(commandMs, Math.min(ttlMs, LONGEST_BOOT_MS));
   return (WITHOUT_DATABASE_MS + LATE_MS + CUT_OFF_GRACE_MS + beforeIdleMs + ttlMs) * DRIFT;
 }
