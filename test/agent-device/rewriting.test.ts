@@ -25,17 +25,17 @@ const meta = foreignFields(
 const access = fc.constantFrom(...["ios", "android", "web"].map((platform) => ({ platform, id: "ours" })));
 const OPTIONS = { seed: 1, numRuns: 500 };
 
-test("no request carries a foreign identity, selector or folder through to the engine", () => {
+test("no request carries a foreign identity, selector or folder through to the engine", async () => {
   const holds = (asked, declared, device) => {
     const confined = confine({ ...asked, session: FOREIGN, meta: declared }, device);
     expect(JSON.stringify(confined)).not.toContain(FOREIGN);
     for (const { flags } of [confined, ...(confined.flags.batchSteps ?? [])])
       expect(flags.udid ?? flags.serial ?? flags.platform).toBe(device.platform === "web" ? "web" : device.id);
   };
-  fc.assert(fc.property(fc.oneof(step, batchOf(step)), meta, access, holds), OPTIONS);
+  await fc.assert(fc.property(fc.oneof(step, batchOf(step)), meta, access, holds), OPTIONS);
 });
 
-test("no spelling of a file: URL is opened, in any place where a URL may stand", () => {
+test("no spelling of a file: URL is opened, in any place where a URL may stand", async () => {
   const url = fc
     .tuple(
       fc.constantFrom("", " ", "\t"),
@@ -54,7 +54,7 @@ test("no spelling of a file: URL is opened, in any place where a URL may stand",
     .tuple(step, url, fc.constantFrom(...places))
     .map(([base, target, place]) => ({ ...base, command: "open", ...place(target) }));
   const holds = (asked, device) => void expect(() => confine({ ...asked, meta: {} }, device)).toThrow(/passwd/);
-  fc.assert(fc.property(fc.oneof(opening, batchOf(opening)), access, holds), OPTIONS);
+  await fc.assert(fc.property(fc.oneof(opening, batchOf(opening)), access, holds), OPTIONS);
 });
 
 test("a command may take as long as its client waits for it, within what the horizon covers", () => {

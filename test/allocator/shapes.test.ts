@@ -70,7 +70,7 @@ test("a runtime with an API level answers to that and to its version", () => {
   expect(levels).toEqual(["34", "34", "34", "36"]);
 });
 
-test("whatever a request resolves to satisfies it, and is a runtime of that model", () => {
+test("whatever a request resolves to satisfies it, and is a runtime of that model", async () => {
   const version = fc
     .array(fc.constantFrom(0, 1, 2, 4, 10, 17, 18, 26), { minLength: 1, maxLength: 3 })
     .map((parts) => parts.join("."));
@@ -82,5 +82,5 @@ test("whatever a request resolves to satisfies it, and is a runtime of that mode
       satisfies({ platform: "ios", deviceType: model.name, modelId: model.id, osVersion: candidate }, request);
     return shape ? fits(shape.osVersion) && model.runtimeIds.includes(shape.runtimeId) : !model.runtimeIds.some(fits);
   };
-  fc.assert(fc.property(fc.constantFrom(...IOS.models), query, holds), { seed: 1, numRuns: 1000 });
+  await fc.assert(fc.property(fc.constantFrom(...IOS.models), query, holds), { seed: 1, numRuns: 1000 });
 });

@@ -245,7 +245,7 @@ test("`apply` changes no device for a slip in the files, unless they also show a
   expect([subject(twice({ responsive: false }))(), subject(survival({ after: IPAD }))()]).toEqual([UDID, UDID]);
 });
 
-test("spoiling any required evidence never leaves a proven verdict", () => {
+test("spoiling any required evidence never leaves a proven verdict", async () => {
   const notText = fc.constantFrom(undefined, null, "", " \t", 7, true, [], {});
   const badTime = fc.oneof(notText, fc.string(), fc.constantFrom("2027-02-30T06:15:00Z", "2027-02-01T06:15:00"));
   const sides = fc.constantFrom("before", "after");
@@ -283,7 +283,7 @@ test("spoiling any required evidence never leaves a proven verdict", () => {
       expect(judged(files).result).toMatchObject({ proven: false, recommendedState: "maintenance" });
     },
   );
-  fc.assert(property, { seed: 7, numRuns: 1000 });
+  await fc.assert(property, { seed: 7, numRuns: 1000 });
 });
 
 describe("redaction", () => {
@@ -305,7 +305,7 @@ describe("redaction", () => {
     expect(other.before.udid).not.toBe(before.udid);
   });
 
-  test("no secret survives in any field, whatever text surrounds it", () => {
+  test("no secret survives in any field, whatever text surrounds it", async () => {
     const secrets = [
       HOST,
       "LARCH-STUDIO-7",
@@ -352,7 +352,7 @@ describe("redaction", () => {
         );
       },
     );
-    fc.assert(property, { seed: 7, numRuns: 1000 });
+    await fc.assert(property, { seed: 7, numRuns: 1000 });
   });
 });
 

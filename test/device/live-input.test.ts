@@ -23,8 +23,8 @@ const valid = fc.oneof(
 );
 const parse = (value) => parseLiveInput(JSON.stringify(value), 7);
 
-test("a valid input arrives as it was sent, in any script, without the fields that the host does not know", () => {
-  fc.assert(
+test("a valid input arrives as it was sent, in any script, without the fields that the host does not know", async () => {
+  await fc.assert(
     fc.property(valid, fc.jsonValue(), (input, extra) => {
       expect(parse({ ...input, extra, at: extra })).toEqual({ input: { ...input, at: 7 } });
     }),
@@ -32,14 +32,14 @@ test("a valid input arrives as it was sent, in any script, without the fields th
   );
 });
 
-test("a damaged input is either safe to act on, or gets a short refusal with its id", () => {
+test("a damaged input is either safe to act on, or gets a short refusal with its id", async () => {
   const junk = fc.oneof(
     fc.jsonValue(),
     fc.double(),
     fc.constantFrom(-0.001, 1.001, "0.5", "\ud83d", "x".repeat(LIVE_LIMITS.textLength + 1), undefined),
   );
   const outcomes = new Set();
-  fc.assert(
+  await fc.assert(
     fc.property(valid, fc.nat(), junk, (whole, which, value) => {
       const names = Object.keys(whole).filter((name) => name !== "id");
       const { input, id, problem } = parse({ ...whole, [names[which % names.length]]: value });
@@ -58,8 +58,8 @@ test("a damaged input is either safe to act on, or gets a short refusal with its
   expect(outcomes).toEqual(new Set([undefined, "invalid_request"]));
 });
 
-test("anything that is no input is refused", () => {
-  fc.assert(
+test("anything that is no input is refused", async () => {
+  await fc.assert(
     fc.property(fc.oneof(anyText, fc.json()), (text) => parseLiveInput(text, 0).problem.reason === "invalid_request"),
     SEEDED,
   );
