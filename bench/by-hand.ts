@@ -20,15 +20,15 @@ function soon<T>(look: () => Promise<T | undefined>): Promise<T> {
 
 export class ByHand implements AsyncDisposable {
   readonly #family = new ProcessFamily(randomId("bench"));
-  readonly #dir: string;
+  readonly dir: string;
 
   constructor(scratch: string) {
-    this.#dir = mkdtempSync(join(scratch, "hand-"));
+    this.dir = mkdtempSync(join(scratch, "hand-"));
   }
 
   spawn(file: string, args: string[], env: NodeJS.ProcessEnv = {}): ChildProcess {
     return spawn(file, args, {
-      env: { PATH: process.env.PATH, HOME: this.#dir, ...env, ...this.#family.env },
+      env: { PATH: process.env.PATH, HOME: this.dir, ...env, ...this.#family.env },
       detached: true,
       stdio: ["ignore", "pipe", "ignore"],
     });
@@ -43,7 +43,7 @@ export class ByHand implements AsyncDisposable {
 
   /** With the host's own flags, which are faster than Chromium's defaults. Returns its address once it has a page. */
   async chromium(): Promise<string> {
-    const [profileDir, model] = [join(this.#dir, "profile"), WEB_MODELS.find(({ name }) => name === PIXEL.deviceType)];
+    const [profileDir, model] = [join(this.dir, "profile"), WEB_MODELS.find(({ name }) => name === PIXEL.deviceType)];
     if (!model) throw new Error("There is no such model");
     const args = browserArguments({ model, version: "1", profileDir, asRoot: process.getuid?.() === 0 });
     this.spawn(findBrowser(null), [...args, "--remote-debugging-port=0", this.#family.flag, "about:blank"]);
@@ -58,13 +58,13 @@ export class ByHand implements AsyncDisposable {
 
   /** With the host's own settings, its compile cache among them. Returns once it listens. */
   async engine(cdpUrl: string): Promise<void> {
-    const dir = mkdtempSync(join(this.#dir, "engine-"));
+    const dir = mkdtempSync(join(this.dir, "engine-"));
     this.spawn(process.execPath, engineArguments(), prepareEngine(dir, { platform: "web", id: "by-hand", cdpUrl }));
     await soon(async () => readRecord(join(dir, "state", "daemon.json"), announcementSchema));
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
     await this.#family.kill(AbortSignal.timeout(30_000));
-    rmSync(this.#dir, { recursive: true, force: true });
+    rmSync(this.dir, { recursive: true, force: true });
   }
 }

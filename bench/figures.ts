@@ -9,6 +9,8 @@ export type Figure = {
   target?: number;
   /** In place of a target: a bound on the median in the unit, although there is a baseline. */
   limit?: { least: number } | { most: number };
+  /** The baseline is a rival, and less is better. The result then says who won, whatever the target. */
+  isContest?: boolean;
 };
 
 /** `scale` is 1 for a full run. A short one checks that the rows still run, and its figures mean little. */
@@ -66,16 +68,24 @@ function verdictOf({ unit, ours, baseline, target, limit }: Figure, ratio: numbe
   return target === undefined ? ["", ""] : [`${target}${baseline ? "x" : ` ${unit}`}`, result(ratio <= target)];
 }
 
+function winnerOf({ ours, baseline, isContest }: Figure): string {
+  if (!isContest || !baseline) return "";
+  const lead = median(baseline) - median(ours);
+  return lead === 0 ? "tied" : lead > 0 ? "won" : "**lost**";
+}
+
 export function tableRow(figure: Figure): string {
   const { name, unit, ours, baseline } = figure;
   const measured = median(ours) / (baseline ? median(baseline) : 1);
+  const [target, result] = verdictOf(figure, measured);
   const cells = [
     name,
     ours.length,
     describe(ours, unit),
     describe(baseline, unit),
-    baseline ? `${measured.toFixed(3)}x` : "",
-    ...verdictOf(figure, measured),
+    baseline && median(baseline) > 0 ? `${measured.toFixed(3)}x` : "",
+    target,
+    [winnerOf(figure), result].filter(Boolean).join("; target "),
   ];
   return `| ${cells.join(" | ")} |`;
 }

@@ -29,8 +29,8 @@ export class Client {
   }
 
   /** Throws unless the answer is a 200, so that no failure is timed as a success. */
-  async text(method: string, path: string, body?: Body): Promise<string> {
-    const response = await this.open(method, path, body);
+  async text(method: string, path: string, body?: Body, extra?: Record<string, string>): Promise<string> {
+    const response = await this.open(method, path, body, extra);
     const text = await readBody(response, 2 ** 26);
     if (response.statusCode !== 200) throw new Error(`${method} ${path} answered ${response.statusCode}: ${text}`);
     return text;

@@ -3,6 +3,8 @@ import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { cpus } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
+import { readIfPresent } from "../src/system/fs/files.ts";
+import { listProcesses, type ProcessRow } from "../src/system/process/process-table.ts";
 
 const MS_PER_TICK = 10;
 
@@ -30,6 +32,23 @@ function ps(field: string, pids: number[]): string[] {
 /** Resident memory. The pages of Node itself, which the processes share, count once for each. */
 export function residentMB(pids: number[]): number {
   return ps("rss", pids).reduce((sum, kiB) => sum + (Number(kiB) * 1024) / 1e6, 0);
+}
+
+/** The processes that name this folder in an argument or a variable, and their descendants. */
+export async function processesOf(dir: string): Promise<ProcessRow[]> {
+  const rows = await listProcesses();
+  const found = new Set(rows.filter((row) => row.words().some((word) => word.includes(dir))));
+  for (const { pid } of found) for (const row of rows) if (row.parentPid === pid) found.add(row);
+  return [...found];
+}
+
+/** Memory, with each shared page divided among those who share it. Only Linux says that, so elsewhere it is resident memory. */
+export function proportionalMB(pids: number[]): number {
+  if (process.platform !== "linux") return residentMB(pids);
+  const kiB = pids.map((pid) =>
+    Number(/^Pss:\s+(\d+)/m.exec(readIfPresent(`/proc/${pid}/smaps_rollup`) ?? "")?.[1] ?? 0),
+  );
+  return kiB.reduce((sum, one) => sum + (one * 1024) / 1e6, 0);
 }
 
 /** One of Linux's readings of a process's memory. */

@@ -2,12 +2,14 @@
 import { availableParallelism, cpus, totalmem } from "node:os";
 import { parseArgs } from "node:util";
 import { type Row, TABLE_HEAD, tableRow } from "./figures.ts";
+import { MissingTool } from "./peers/selenium-tools.ts";
 import { acquiring } from "./rows/acquiring.ts";
 import { commandLatency } from "./rows/command.ts";
 import { footprint } from "./rows/footprint.ts";
 import { greedy } from "./rows/greedy.ts";
 import { handOver } from "./rows/hand-over.ts";
 import { live } from "./rows/live.ts";
+import { peers } from "./rows/peers.ts";
 import { playwright } from "./rows/playwright.ts";
 import { recovery } from "./rows/recovery.ts";
 import { scaling } from "./rows/scaling.ts";
@@ -33,6 +35,7 @@ const ROWS: Record<string, Row> = {
   streams,
   live,
   "idle-device": idleDevice,
+  peers,
 };
 
 const { values, positionals } = parseArgs({
@@ -51,6 +54,12 @@ console.log(
 );
 console.log(TABLE_HEAD);
 for (const [name, row] of Object.entries(ROWS)) {
-  if (positionals.length === 0 || positionals.includes(name))
+  if (positionals.length > 0 && !positionals.includes(name)) continue;
+  try {
     for (const figure of await row(scale)) console.log(tableRow(figure));
+  } catch (error) {
+    if (!(error instanceof MissingTool)) throw error;
+    console.error(error.message);
+    process.exitCode = 1;
+  }
 }
