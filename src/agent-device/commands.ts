@@ -71,5 +71,6 @@ export function timeoutOf(
   if (SCRIPTS.includes(command)) return maxScriptMs;
   const budgets = [flags.timeoutMs ?? (flags.settle === true ? SETTLE_MS : undefined), flags.waitMs];
   const extraMs = budgets.reduce((sum: number, ms) => sum + (typeof ms === "number" && ms > 0 ? ms + MARGIN_MS : 0), 0);
-  return Math.min((TIMEOUTS_MS[command] ?? DEFAULT_TIMEOUT_MS) + extraMs, Math.max(LONGEST_COMMAND_MS, maxScriptMs));
+  const ownMs = Object.hasOwn(TIMEOUTS_MS, command) ? TIMEOUTS_MS[command] : undefined;
+  return Math.min((ownMs ?? DEFAULT_TIMEOUT_MS) + extraMs, Math.max(LONGEST_COMMAND_MS, maxScriptMs));
 }

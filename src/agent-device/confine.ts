@@ -2,7 +2,7 @@
 import * as z from "zod";
 import type { DeviceAccess } from "../contract/device.ts";
 import { SimhostError } from "../contract/errors.ts";
-import { listOfAtMost, parseInput } from "../contract/parse.ts";
+import { listOfAtMost, parseInput, textOf } from "../contract/parse.ts";
 import { FROM_SOURCE, INSTALLS, requireForwarded, unsupported } from "./commands.ts";
 import { type Fields, type Step, type StockCommand, stepSchema } from "./wire.ts";
 
@@ -76,7 +76,7 @@ function confineStep(step: Step, access: DeviceAccess, insideBatch: boolean): St
     flags.batchSteps = stepsOf(step).map((inner) => confineStep(inner, access, true));
   }
   // An engine whose `prepare` times out deletes the runner build that all leases share.
-  if (command === "prepare" && Number(flags.timeoutMs) < DEFAULT_PREPARE_MS) delete flags.timeoutMs;
+  if (command === "prepare" && Number(textOf(flags.timeoutMs)) < DEFAULT_PREPARE_MS) delete flags.timeoutMs;
   const selectors = selectorsFor(access);
   // To a suite, a platform is a filter that skips each script whose header names none.
   if (command === "test" && step.flags.platform === undefined && access.platform !== "web") delete selectors.platform;

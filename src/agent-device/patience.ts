@@ -1,6 +1,6 @@
 /** What a request of the stock client can bear when the host is away. The client itself never tries again. */
 
-import { isRecord, tryParseJson } from "../contract/parse.ts";
+import { isRecord, textOf, tryParseJson } from "../contract/parse.ts";
 import { timeoutOf } from "./commands.ts";
 import { publicMethodOf } from "./public-wire.ts";
 
@@ -19,7 +19,7 @@ function patienceOfCall(call: unknown): Patience {
   if (name?.startsWith("lease."))
     return { limitMs: name === "lease.allocate" ? ALLOCATE_MS : CALL_MS, isSafeToRepeat: true };
   const { command, flags } = isRecord(params) ? params : {};
-  const limitMs = timeoutOf({ command: String(command), flags: isRecord(flags) ? flags : {} }, CALL_MS);
+  const limitMs = timeoutOf({ command: textOf(command), flags: isRecord(flags) ? flags : {} }, CALL_MS);
   return { limitMs, isSafeToRepeat: false };
 }
 

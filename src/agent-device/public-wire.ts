@@ -1,7 +1,7 @@
 /** The part of the stock wire that the front end needs: what is public, and how the client expects to hear "no". */
 
 import { clip, type Problem } from "../contract/errors.ts";
-import { isRecord } from "../contract/parse.ts";
+import { isRecord, textOf } from "../contract/parse.ts";
 
 /** Any version but 2 stops the client. With an `instanceId` it asks once for each run, not once for each call. */
 export const STOCK_HEALTH = {
@@ -39,7 +39,7 @@ export function isPublicRpc(body: unknown): boolean {
 /** The device command in a JSON-RPC call. Every other request of the stock client is safe to repeat. */
 export function commandIn(body: unknown): string | undefined {
   if (!isRecord(body) || publicMethodOf(body.method) !== "command" || !isRecord(body.params)) return undefined;
-  return String(body.params.command).slice(0, 100);
+  return textOf(body.params.command).slice(0, 100);
 }
 
 /** A ticket leads back to the address that the client used, with the client's own token and never an engine's. */

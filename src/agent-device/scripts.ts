@@ -4,7 +4,7 @@ import { posix } from "node:path";
 import { parseAllDocuments } from "yaml";
 import * as z from "zod";
 import { SimhostError } from "../contract/errors.ts";
-import { isRecord, tryParseJson } from "../contract/parse.ts";
+import { isRecord, textOf, tryParseJson } from "../contract/parse.ts";
 import type { Fields, Step } from "./wire.ts";
 
 const scriptSchema = z.object({ entry: z.string(), files: z.record(z.string(), z.string()) });
@@ -68,7 +68,7 @@ function takesScreenshots(script: Script): boolean {
 }
 
 function unquote(word: string): string {
-  if (word.startsWith('"')) return String(tryParseJson(word) ?? word);
+  if (word.startsWith('"')) return textOf(tryParseJson(word) ?? word);
   return /^'.*'$/.test(word) ? word.slice(1, -1).replaceAll("\\'", "'") : word;
 }
 
@@ -106,7 +106,7 @@ export function optionsIn(script: Script): Fields[] {
 }
 
 function assignments(lines: unknown[]): Fields {
-  const matches = lines.map((line) => /^([^=]+)=(.*)$/s.exec(String(line)));
+  const matches = lines.map((line) => /^([^=]+)=(.*)$/s.exec(textOf(line)));
   return Object.fromEntries(matches.flatMap((match) => (match ? [[match[1], match[2]]] : [])));
 }
 
@@ -125,7 +125,7 @@ function fillIn(text: string, variables: Fields): string {
   if (length > MAX_FILLED_LENGTH) return text;
   return text.replace(VARIABLE, (whole, escaped?: string, name = "", fallback?: string, closed?: string) => {
     if (!closed) return escaped ?? whole;
-    const value = String(Object.hasOwn(variables, name) ? variables[name] : (fallback ?? whole));
+    const value = textOf(Object.hasOwn(variables, name) ? variables[name] : (fallback ?? whole));
     length += value.length - whole.length;
     return length > MAX_FILLED_LENGTH ? whole : value;
   });
@@ -133,7 +133,7 @@ function fillIn(text: string, variables: Fields): string {
 
 function ownVariables(script: Script): Fields {
   const own = assignments(linesOf(script).flatMap((line) => /^env\s+(.*)/.exec(line)?.[1] ?? []));
-  return Object.fromEntries(Object.entries(own).map(([name, value]) => [name, unquote(String(value))]));
+  return Object.fromEntries(Object.entries(own).map(([name, value]) => [name, unquote(textOf(value))]));
 }
 
 /** The client's variables, and those of an `.ad` script's `env` lines. */
@@ -165,15 +165,22 @@ function envOf(settings: unknown): Fields {
   return isRecord(settings) && isRecord(settings.env) ? settings.env : {};
 }
 
+/** A flow that cannot be read, as with a mistyped alias, plans nothing. The engine says what is wrong with it. */
+function documentsIn(yaml: string): unknown[] {
+  try {
+    return parseAllDocuments(yaml, { uniqueKeys: false }).map((one) => one.toJSON());
+  } catch {
+    return [];
+  }
+}
+
 function screenshotsInFlow({ entry, files }: Script, given: Fields, isSure: boolean): PlannedScreenshot[] {
   const found: PlannedScreenshot[] = [];
   const parsed = new Map<string, unknown[]>();
   let stepsLeft = MAX_FLOW_STEPS;
 
   function readFile(scope: Scope): void {
-    const documents =
-      parsed.get(scope.file) ??
-      parseAllDocuments(files[scope.file] ?? "", { uniqueKeys: false }).map((one) => one.toJSON());
+    const documents = parsed.get(scope.file) ?? documentsIn(files[scope.file] ?? "");
     parsed.set(scope.file, documents);
     stepsLeft -= Object.keys(envOf(documents[0])).length / 20;
     readCommands(documents.at(-1), { ...scope, variables: { ...envOf(documents[0]), ...scope.variables } });
@@ -184,14 +191,14 @@ function screenshotsInFlow({ entry, files }: Script, given: Fields, isSure: bool
       if (stepsLeft-- <= 0) return;
       if (!isRecord(command)) continue;
       if (command.takeScreenshot !== undefined)
-        found.push({ path: fillIn(String(command.takeScreenshot), scope.variables), isSure: scope.isSure });
+        found.push({ path: fillIn(textOf(command.takeScreenshot), scope.variables), isSure: scope.isSure });
       const block = command.runFlow ?? command.repeat ?? command.retry;
       if (block !== undefined) readBlock(isRecord(block) ? block : { file: block }, "runFlow" in command, scope);
     }
   }
 
   function readBlock(block: Fields, runsOnce: boolean, outer: Scope): void {
-    const own = Object.entries(envOf(block)).map(([name, value]) => [name, fillIn(String(value), outer.variables)]);
+    const own = Object.entries(envOf(block)).map(([name, value]) => [name, fillIn(textOf(value), outer.variables)]);
     // Each block copies the variables.
     stepsLeft -= own.length + Object.keys(outer.variables).length / 20;
     const scope = {

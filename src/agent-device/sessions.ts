@@ -1,6 +1,7 @@
 /** Which lease, lane and device a stock call is about. A host and a gateway read it alike. */
 
 import { SimhostError } from "../contract/errors.ts";
+import { textOf } from "../contract/parse.ts";
 import type { ShapeRequest } from "../contract/shape.ts";
 import { INSTALLS } from "./commands.ts";
 import { checkStep } from "./confine.ts";
@@ -53,7 +54,7 @@ export function allocationOf(params: LeaseCall): { leaseId: string } | { lane: s
   const platform =
     params.platform ??
     params.deviceKey?.split(":")[0] ??
-    { "ios-instance": "ios", "android-instance": "android" }[String(params.backend)];
+    { "ios-instance": "ios", "android-instance": "android" }[textOf(params.backend)];
   const shape = shapeOf({ udid: id, ...params, platform });
   if (shape) return { lane, shape };
   throw new SimhostError("invalid_request", "The request names no platform.", "Pass --platform ios, android or web.");

@@ -1,6 +1,7 @@
 /** Commands and scripts as evidence lists them: without what they type, which may be a password. */
 
 import type { EvidenceStep } from "../contract/evidence.ts";
+import { textOf } from "../contract/parse.ts";
 import { isSecretName } from "../system/scrub.ts";
 import { stepsOf } from "./confine.ts";
 import { fillerFor, isFlow, type Script, scriptsOf, variablesOf, wordsOf } from "./scripts.ts";
@@ -68,7 +69,7 @@ export function secretsOfScript(script: Script, flags: Fields): string[] {
   const typed = isFlow(script)
     ? typedInFlow(script, fill)
     : (script.files[script.entry] ?? "").split("\n").flatMap((line) => split(wordsOf(line)).typed.map(fill));
-  return [...typed, ...Object.entries(variables).flatMap(([name, value]) => (isSecretName(name) ? String(value) : []))];
+  return [...typed, ...Object.entries(variables).flatMap(([name, value]) => (isSecretName(name) ? textOf(value) : []))];
 }
 
 /** All that a command would type, with its scripts' variables filled in. */

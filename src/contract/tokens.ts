@@ -24,6 +24,8 @@ const invitationSchema = z.object({
 export type Invitation = z.infer<typeof invitationSchema>;
 
 const INVITATION_PREFIX = "simhost1_";
+/** The words after an invitation run into it once white space is gone, so it ends where its JSON does. */
+const FLAT_OBJECT = /^\{(?:"(?:[^"\\]|\\.)*"|[^"}])*\}/;
 
 export function encodeInvitation(invitation: Invitation): string {
   return INVITATION_PREFIX + Buffer.from(JSON.stringify(invitation)).toString("base64url");
@@ -31,9 +33,11 @@ export function encodeInvitation(invitation: Invitation): string {
 
 /** Chat tools and terminals wrap and quote what is pasted, so white space and the text around it are ignored. */
 export function decodeInvitation(pasted: string, madeBy = "simhost tokens create"): Invitation {
-  const encoded = /^[\w-]+/.exec(pasted.replace(/\s+/g, "").split(INVITATION_PREFIX)[1] ?? "")?.[0] ?? "";
+  const encoded = /^[\w-]+/.exec(pasted.replace(/[\s>]+/g, "").split(INVITATION_PREFIX)[1] ?? "")?.[0] ?? "";
   try {
-    return invitationSchema.parse(JSON.parse(Buffer.from(encoded, "base64url").toString()));
+    return invitationSchema.parse(
+      JSON.parse(FLAT_OBJECT.exec(Buffer.from(encoded, "base64url").toString())?.[0] ?? ""),
+    );
   } catch {
     throw new SimhostError(
       "invalid_request",

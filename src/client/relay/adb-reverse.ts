@@ -6,7 +6,7 @@
 import { randomInt } from "node:crypto";
 import type { ClientHttp2Stream } from "node:http2";
 import { adbText } from "../../android-tools/adb-text.ts";
-import { messageOf } from "../../contract/errors.ts";
+import { clip, messageOf } from "../../contract/errors.ts";
 import type { ReversedPort } from "../../contract/streams.ts";
 import { readLines } from "../../system/net/lines.ts";
 import { splice } from "../../system/net/splice.ts";
@@ -28,7 +28,7 @@ export class AdbReverses extends Part<Uses> {
   /** What a device would answer to the service `reverse:COMMAND`. */
   answer(command: string): Promise<Buffer> {
     return this.#obey(command).catch((error: unknown) =>
-      Buffer.concat([Buffer.from("FAIL"), adbText(messageOf(error))]),
+      Buffer.concat([Buffer.from("FAIL"), adbText(clip(messageOf(error)))]),
     );
   }
 

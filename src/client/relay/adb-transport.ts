@@ -2,6 +2,7 @@
 
 import type { Socket } from "node:net";
 import { Duplex } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 
 const HEADER_BYTES = 24;
 const MAX_PAYLOAD_BYTES = 2 ** 18;
@@ -9,6 +10,10 @@ const MAX_PAYLOAD_BYTES = 2 ** 18;
 const VERSION = 0x0100_0001;
 /** Some libraries write without waiting for our answer. */
 const MAX_UNREAD_BYTES = 2 ** 26;
+/** While this much waits for the adb server to read it, we read nothing that could call for more. */
+const MAX_UNSENT_BYTES = 2 ** 23;
+const CATCH_UP_MS = 5;
+const MAX_CONNECTIONS = 1024;
 const NOTHING = Buffer.alloc(0);
 
 type Packet = { command: string; arg0: number; arg1: number; payload: Buffer };
@@ -16,9 +21,14 @@ type Send = (command: string, payload?: Buffer) => void;
 
 /** It throws at the first bytes that are not adb's, such as a web page's request. */
 async function* packetsOf(socket: AsyncIterable<Buffer>): AsyncGenerator<Packet> {
-  let held: Buffer = NOTHING;
+  let chunks: Buffer[] = [];
+  let missing = HEADER_BYTES;
   for await (const chunk of socket) {
-    held = held.length === 0 ? chunk : Buffer.concat([held, chunk]);
+    chunks.push(chunk);
+    missing -= chunk.length;
+    // Joining at every chunk would copy a packet that trickles in once for each of its bytes.
+    if (missing > 0) continue;
+    let held = chunks.length === 1 ? chunk : Buffer.concat(chunks);
     while (held.length >= HEADER_BYTES) {
       const end = HEADER_BYTES + held.readUInt32LE(12);
       if (held.readInt32LE(0) !== ~held.readInt32LE(20) || end > HEADER_BYTES + MAX_PAYLOAD_BYTES)
@@ -28,6 +38,8 @@ async function* packetsOf(socket: AsyncIterable<Buffer>): AsyncGenerator<Packet>
       yield { command: held.toString("latin1", 0, 4), arg0, arg1, payload: held.subarray(HEADER_BYTES, end) };
       held = held.subarray(end);
     }
+    chunks = held.length > 0 ? [held] : [];
+    missing = HEADER_BYTES + (held.length < HEADER_BYTES ? 0 : held.readUInt32LE(12)) - held.length;
   }
 }
 
@@ -105,6 +117,8 @@ export class AdbTransport {
   readonly #opening = new Map<number, (theirId: number) => void>();
   #peer = { version: 0, maxPayload: 0 };
   #lastId = 0;
+  /** The services that were asked for, and are not yet accepted or refused. */
+  #undecided = 0;
 
   constructor(socket: Socket) {
     this.#socket = socket;
@@ -120,6 +134,7 @@ export class AdbTransport {
         else if (command === "OPEN") this.#answer(packet, serve);
         else if (this.#opening.has(arg1)) this.#opening.get(arg1)?.(command === "OKAY" ? arg0 : 0);
         else this.#channels.get(arg1)?.hear(packet);
+        while (this.#socket.writableLength > MAX_UNSENT_BYTES && !this.#socket.destroyed) await sleep(CATCH_UP_MS);
       }
     } finally {
       this.#socket.destroy();
@@ -148,6 +163,8 @@ export class AdbTransport {
   }
 
   #answer({ arg0: theirId, payload }: Packet, serve: Serve): void {
+    if (this.#undecided + this.#channels.size >= MAX_CONNECTIONS) return void this.#send("CLSE", 0, theirId);
+    this.#undecided++;
     let channel: Channel | undefined;
     const accept = (): Duplex => {
       const id = ++this.#lastId;
@@ -158,7 +175,10 @@ export class AdbTransport {
     };
     serve(payload.toString("latin1").replace(/\0$/, ""), accept)
       .catch(() => channel?.destroy())
-      .finally(() => channel ?? this.#send("CLSE", 0, theirId));
+      .finally(() => {
+        this.#undecided--;
+        if (!channel) this.#send("CLSE", 0, theirId);
+      });
   }
 
   #channel(id: number, theirId: number): Channel {

@@ -18,13 +18,15 @@ const MAX_CONNECTIONS = 512;
 const [VERSION, CONNECT, IPV4, HOST_NAME] = [5, 1, 1, 3];
 const REPLY = { connected: 0, notAllowed: 2, unreachable: 4 } as const;
 
+/** One byte at a time: while any byte is left unread `readable` fires at once, and a wait for more would never yield. */
 async function take(socket: Socket, count: number): Promise<Buffer> {
-  for (;;) {
-    const bytes: Buffer | null = socket.read(count);
-    if (bytes?.length === count) return bytes;
-    if (bytes) throw new Error("The handshake was cut short");
-    await once(socket, "readable");
+  const bytes: Buffer[] = [];
+  while (bytes.length < count) {
+    const byte: Buffer | null = socket.read(1);
+    if (byte) bytes.push(byte);
+    else await once(socket, "readable");
   }
+  return Buffer.concat(bytes);
 }
 
 async function takeCounted(socket: Socket): Promise<Buffer> {

@@ -124,6 +124,9 @@ export class ResumableStream extends Duplex {
         reason: "stream_broken",
         message: "The two ends of the stream disagree on what was sent.",
       });
+    // A peer that acknowledges bytes without reading them would make the socket's queue grow without end.
+    if ((this.#socket?.bufferedAmount ?? 0) > this.#sent - received + WINDOW_BYTES)
+      return void this.#socket?.terminate();
     if (!this.#isCaughtUp) for (const piece of this.#unacknowledged) this.#socket?.send(piece);
     this.#isCaughtUp = true;
     if (this.#sent - this.#acknowledged >= WINDOW_BYTES) return;
@@ -138,7 +141,7 @@ export class ResumableStream extends Duplex {
   }
 
   #beat(): void {
-    // A peer that acknowledges bytes without reading them would make the socket's queue grow without end.
+    // A peer that sends and never reads would still have our reports queue up.
     const isStuck = (this.#socket?.bufferedAmount ?? 0) > 2 * WINDOW_BYTES;
     if (isStuck || (!this.#socket?.isPaused && ++this.#missed > MISSED_HEARTBEATS)) this.#socket?.terminate();
     else this.#report();

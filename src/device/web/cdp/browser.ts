@@ -116,9 +116,11 @@ export class Browser {
     owners: new Map(),
     downloaders: new Set(),
     send: (message, onReply) => {
-      this.#pending.set(++this.#lastId, { method: message.method, sessionId: message.sessionId, onReply });
+      // This throws for a message that is nested too deep, and then nothing must wait for an answer.
+      const text = JSON.stringify({ id: ++this.#lastId, ...message });
+      this.#pending.set(this.#lastId, { method: message.method, sessionId: message.sessionId, onReply });
       gatherWrites(this.#toBrowser);
-      this.#toBrowser.write(`${JSON.stringify({ id: this.#lastId, ...message })}\0`);
+      this.#toBrowser.write(`${text}\0`);
       this.#listener?.onCommand(message);
     },
     abandon: (sessionId) => {

@@ -71,11 +71,12 @@ export class RemoteClient extends Part<Uses> {
     if (this.#unanswered >= CDP_LIMITS.unansweredCalls)
       throw new SimhostError("too_many_requests", `${this.#unanswered} earlier calls still wait for their answers.`);
     const allowed = filtered(method, params, this.uses);
-    this.#unanswered++;
     view.send({ method, params: allowed, sessionId }, (reply) => {
       this.#unanswered--;
       this.#say({ id, ...reply, sessionId });
     });
+    // Not before, since a command that cannot be encoded is never answered by the browser.
+    this.#unanswered++;
   }
 
   /** The id of a page's browser context. Methods name the default context by giving none. */
