@@ -6,7 +6,7 @@ import type { Loops } from "../../system/async/loops.ts";
 import type { Files } from "../files/files.ts";
 import type { History } from "../history/history.ts";
 import type { Fleet, HostView } from "../hosts/fleet.ts";
-import { linkOf } from "../hosts/host-link.ts";
+import { linkTo } from "../placement/problems.ts";
 import { renderMetrics } from "../watch/metrics.ts";
 import { catalogOf, listLeases, statusOf } from "../watch/status.ts";
 
@@ -112,13 +112,13 @@ export function readHandlers({ fleet, history, files, loops, credentials, line }
       if (!hostOfDevice(input.deviceId)) await fleet.refreshChanged();
       const host = hostOfDevice(input.deviceId);
       if (!host) throw new SimhostError("not_found", "No such device is running.");
-      return linkOf(host).call("screen", input, { ...BOUNDED, signal });
+      return linkTo(host).call("screen", input, { ...BOUNDED, signal });
     },
 
     artifacts: ({ principal, ...query }) => files.artifacts.list(principal, query),
     keepEvidence: async (input, signal) => {
       const host = await leases.hostOf(input.leaseId);
-      if (host) return linkOf(host).call("keepEvidence", input, { signal });
+      if (host) return linkTo(host).call("keepEvidence", input, { signal });
       throw new SimhostError(
         "lease_not_found",
         `There is no lease ${input.leaseId}.`,

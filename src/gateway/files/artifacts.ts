@@ -7,7 +7,8 @@ import { ASKED_AT_ONCE, type FeedUses, HostFeed } from "../history/host-feed.ts"
 import type { Leases } from "../history/leases.ts";
 import { trimToShares } from "../history/rows.ts";
 import type { HostView } from "../hosts/fleet.ts";
-import { type HostLink, linkOf } from "../hosts/host-link.ts";
+import type { HostLink } from "../hosts/host-link.ts";
+import { linkTo } from "../placement/problems.ts";
 import { ARTIFACT_FEED } from "./artifact-feed.ts";
 import { listArtifacts, visibleTo } from "./artifact-index.ts";
 import { hostOfLeaseToken, hostsInUse } from "./whereabouts.ts";
@@ -23,7 +24,7 @@ async function fromFirstOf(
   const tries = [...new Set(hosts)].slice(0, ASKED_AT_ONCE).map((host) => {
     const cancel = new AbortController();
     const ask = async (): Promise<{ reply: StockReply; cancel: AbortController }> => {
-      const reply = await linkOf(host).relay(request, AbortSignal.any([signal, cancel.signal]));
+      const reply = await linkTo(host).relay(request, AbortSignal.any([signal, cancel.signal]));
       if (reply.statusCode !== 404) return { reply, cancel };
       reply.body.on("error", () => undefined).resume();
       throw noSuchArtifact();
@@ -68,7 +69,7 @@ export class Artifacts extends Part<FeedUses & { leases: Leases }> {
   async list(principal: Principal, query: ArtifactQuery): Promise<ArtifactList> {
     const { database, leases } = this.uses;
     if (principal.leaseId)
-      return linkOf(await hostOfLeaseToken(leases, principal.leaseId)).call("artifacts", { principal, ...query });
+      return linkTo(await hostOfLeaseToken(leases, principal.leaseId)).call("artifacts", { principal, ...query });
     const ofLease = query.leaseId ? await leases.hostOf(query.leaseId.trim()) : undefined;
     if (query.before === undefined) await this.#feed.catchUp(ofLease ? [ofLease] : await this.#likelyHosts(principal));
     return database.query((db) => listArtifacts(db, principal, query));
@@ -86,7 +87,7 @@ export class Artifacts extends Part<FeedUses & { leases: Leases }> {
       host = await this.#hostOf(principal, artifactId);
     }
     if (!host) throw noSuchArtifact();
-    const changed = await work(linkOf(host));
+    const changed = await work(linkTo(host));
     await this.#feed.catchUp([host]);
     return changed;
   }
@@ -98,12 +99,12 @@ export class Artifacts extends Part<FeedUses & { leases: Leases }> {
     const indexed = await hostOf().catch((error: unknown) =>
       hasReason(error, "database_unavailable") ? undefined : Promise.reject(error),
     );
-    if (indexed) return linkOf(indexed).relay(request, signal);
+    if (indexed) return linkTo(indexed).relay(request, signal);
     const [reply] = await Promise.allSettled([fromFirstOf(hostsInUse(this.uses.fleet, principal), request, signal)]);
     if (reply.status === "fulfilled" && reply.value) return reply.value;
     await this.#feed.catchUp(await this.#likelyHosts(principal));
     const host = await hostOf();
-    if (host) return linkOf(host).relay(request, signal);
+    if (host) return linkTo(host).relay(request, signal);
     throw reply.status === "rejected" ? reply.reason : noSuchArtifact();
   }
 

@@ -6,7 +6,7 @@ import { SimhostError } from "../../contract/errors.ts";
 import { tryParseJson } from "../../contract/parse.ts";
 import { readBody } from "../../system/net/http.ts";
 import type { HostView } from "../hosts/fleet.ts";
-import { linkOf } from "../hosts/host-link.ts";
+import { linkTo } from "../placement/problems.ts";
 
 const TRIES = 3;
 
@@ -41,12 +41,12 @@ export async function copyUpload(
   // The upload is its user's, and the other host knows nothing of a lease token's lease.
   const user = { ...principal, leaseId: undefined };
   const read = (what: string, offset?: number): Promise<StockReply> =>
-    linkOf(from).relay(
+    linkTo(from).relay(
       { principal: user, method: "GET", path: `/upload/${what}/${encodeURIComponent(uploadId)}`, from: offset },
       signal,
     );
   const write = (request: Omit<StockRequest, "principal">): Promise<StockReply> =>
-    linkOf(to).relay({ principal, ...request }, signal);
+    linkTo(to).relay({ principal, ...request }, signal);
 
   const file = await answerOf(from, await read("description"), preflightSchema);
   const ticket = await answerOf(

@@ -14,7 +14,7 @@ import type { FeedUses } from "../history/host-feed.ts";
 import type { Leases } from "../history/leases.ts";
 import { trimToShares } from "../history/rows.ts";
 import type { HostView } from "../hosts/fleet.ts";
-import { linkOf } from "../hosts/host-link.ts";
+import { linkTo } from "../placement/problems.ts";
 import { copyUpload } from "./upload-copy.ts";
 import { hostOfLeaseToken, hostsInUse } from "./whereabouts.ts";
 
@@ -81,7 +81,7 @@ export class Uploads extends Part<FeedUses & { leases: Leases }> {
   async carryOn(request: StockRequest, uploadId: string, signal: AbortSignal): Promise<StockReply> {
     const host = await this.#hostOf(request.principal, uploadId);
     if (!host) throw new SimhostError("not_found", "There is no such upload.", "Run the install again.");
-    return linkOf(host).relay(request, signal);
+    return linkTo(host).relay(request, signal);
   }
 
   /** Returns the upload's id on that host, having streamed it there if it was on another. */
@@ -151,7 +151,7 @@ export class Uploads extends Part<FeedUses & { leases: Leases }> {
     sha256: string | undefined,
     signal: AbortSignal,
   ): Promise<StockReply> {
-    const reply = await linkOf(host).relay(request, signal);
+    const reply = await linkTo(host).relay(request, signal);
     const text = await readBody(reply.body, MAX_JSON_BYTES);
     const uploadId = uploadIdSchema.safeParse(tryParseJson(text)).data?.uploadId;
     if (uploadId !== undefined) await this.#note(request.principal, host, uploadId, sha256);

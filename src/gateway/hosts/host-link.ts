@@ -1,7 +1,6 @@
 import type { Backend } from "../../api/http/backend.ts";
 import type { LinkProtocol } from "../../contract/link-protocol.ts";
 import type { Caller } from "../../contract/protocol.ts";
-import { UnreachableError } from "../../system/rpc/client.ts";
 
 /**
  * One connection to one host. A call that the host refuses rejects with the host's own reason. One that never left
@@ -10,9 +9,4 @@ import { UnreachableError } from "../../system/rpc/client.ts";
 export interface HostLink extends Caller<LinkProtocol>, Pick<Backend, "relay" | "openStream"> {
   /** Aborts once the link takes no new call. Calls that it has already may still be answered. */
   readonly closed: AbortSignal;
-}
-
-export function linkOf({ name, link }: { name: string; link?: HostLink }): HostLink {
-  if (link) return link;
-  throw new UnreachableError("host_unreachable", `The gateway cannot reach the host ${name}.`, "Try again shortly.");
 }
