@@ -2,13 +2,16 @@ import type { Principal, Wait } from "../../contract/api.ts";
 import { BOUNDED, type DaemonProtocol } from "../../contract/daemon-protocol.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import type { Handlers } from "../../contract/protocol.ts";
+import { PLATFORMS } from "../../contract/shape.ts";
 import type { Loops } from "../../system/async/loops.ts";
+import type { Credentials } from "../access/credentials.ts";
 import type { Files } from "../files/files.ts";
 import type { History } from "../history/history.ts";
 import type { Fleet, HostView } from "../hosts/fleet.ts";
+import { unitedCatalog } from "../placement/choice/fits.ts";
 import { linkTo } from "../placement/problems.ts";
 import { renderMetrics } from "../watch/metrics.ts";
-import { catalogOf, listLeases, statusOf } from "../watch/status.ts";
+import { listLeases, statusOf } from "../watch/status.ts";
 
 const MOST_LEASES = 1000;
 const MOST_WAITS = 200;
@@ -19,12 +22,7 @@ type Uses = {
   history: History;
   files: Files;
   loops: Loops;
-  credentials: {
-    isUsable(credentialId: string): boolean;
-    /** Throws if the token is revoked or has expired. */
-    underTerms(principal: Principal): Principal;
-    onChange(listener: () => void): void;
-  };
+  credentials: Pick<Credentials, "isUsable" | "underTerms" | "onChange">;
   /** Those who wait their turn, the next to be served first. */
   line: () => Promise<Wait[]>;
 };
@@ -85,7 +83,7 @@ export function readHandlers({ fleet, history, files, loops, credentials, line }
       const [waits] = await Promise.all([line().catch(() => undefined), fleet.refreshChanged()]);
       return { text: await renderMetrics(await leases.live(fleet.all()), loops.faults(), waits?.length) };
     },
-    catalog: () => ({ platforms: catalogOf(fleet.all()) }),
+    catalog: () => ({ platforms: PLATFORMS.map((platform) => unitedCatalog(fleet.all(), { platform })) }),
     leases: async ({ principal: { userId }, ...query }) => {
       const refreshed = fleet.refreshChanged();
       if (query.ended) await history.catchUp(await leases.hostsOf(userId));

@@ -1,7 +1,6 @@
 import type { Lease, Status } from "../../contract/api.ts";
 import { clip } from "../../contract/errors.ts";
 import { type FleetHost, HOST_STATES } from "../../contract/fleet.ts";
-import { PLATFORMS, type PlatformCatalog } from "../../contract/shape.ts";
 import { capacityOfFleet, capacityOfHost, stateOf } from "../history/capacity.ts";
 import type { HostView } from "../hosts/fleet.ts";
 
@@ -114,29 +113,4 @@ export function statusOf(all: HostView[], held: Held, userId: string): FleetStat
     heavy: [],
     isCut: isCut || isLong || undefined,
   };
-}
-
-/** All that any host offers, those that are cut off included. */
-export function catalogOf(hosts: readonly HostView[]): PlatformCatalog[] {
-  const distinct = [...new Set(hosts.map(({ catalog }) => catalog))].flat();
-  return PLATFORMS.map((platform): PlatformCatalog => {
-    const all = distinct.filter((one) => one.platform === platform);
-    const usable = all.filter(({ available }) => available);
-    const problem = { reason: "platform_unavailable", message: "The gateway has not heard from any host yet." };
-    if (!usable[0]) return all[0] ?? { platform, available: false, problem, models: [], runtimes: [] };
-    const runtimes = new Map(
-      usable.flatMap((one) => one.runtimes).map((runtime) => [`${runtime.id} ${runtime.osVersion}`, runtime]),
-    );
-    const models = [
-      ...Map.groupBy(
-        usable.flatMap((one) => one.models),
-        ({ id }) => id,
-      ).values(),
-    ].flatMap((same) =>
-      same
-        .slice(0, 1)
-        .map((model) => ({ ...model, runtimeIds: [...new Set(same.flatMap(({ runtimeIds }) => runtimeIds))] })),
-    );
-    return { ...(usable.find((one) => !one.problem) ?? usable[0]), models, runtimes: [...runtimes.values()] };
-  });
 }

@@ -90,7 +90,7 @@ function fitAmong(all: HostView[], asked: ShapeRequest[]): Omit<Fit, "isTooLarge
 }
 
 /** What is installed on any of the hosts, as if they were one, so that a refusal names all that there is. */
-function unitedCatalog(hosts: HostView[], { platform }: ShapeRequest): PlatformCatalog {
+export function unitedCatalog(hosts: HostView[], { platform }: ShapeRequest): PlatformCatalog {
   const all = [...new Set(hosts.map(({ catalog }) => catalog))].flat().filter((one) => one.platform === platform);
   const usable = all.filter(({ problem }) => !problem);
   const failing = all.find(({ problem }) => problem?.reason === "inventory_unavailable") ?? all[0];
@@ -103,9 +103,10 @@ function unitedCatalog(hosts: HostView[], { platform }: ShapeRequest): PlatformC
   const models = [...byName].map(([name, same]) => ({
     id: same[0]?.id ?? name,
     name,
-    runtimeIds: same.flatMap(({ runtimeIds }) => runtimeIds),
+    runtimeIds: [...new Set(same.flatMap(({ runtimeIds }) => runtimeIds))],
   }));
-  const runtimes = usable.flatMap((one) => one.runtimes);
+  const installed = usable.flatMap((one) => one.runtimes);
+  const runtimes = [...new Map(installed.map((one) => [`${one.id} ${one.osVersion}`, one])).values()];
   return { platform, available: true, defaultModelId: usable[0]?.defaultModelId, models, runtimes };
 }
 
