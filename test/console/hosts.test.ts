@@ -30,11 +30,15 @@ test("the page of hosts shows each host's state and leases, readably on any scre
 
 test("among 1,000 hosts the console draws a few at a time, and finds any by its name @slow", async () => {
   const hosts = Array.from({ length: 1000 }, (_, index) => {
-    const leases = Array.from({ length: 10 }, (_one, lease) => leaseOf(`l${index}-${lease}`, { host: `mini-${index}` }));
+    const leases = Array.from({ length: 10 }, (_one, lease) =>
+      leaseOf(`l${index}-${lease}`, { host: `mini-${index}` }),
+    );
     return { id: String(index), name: `mini-${index}`, release: "0.6.0", link: {}, status: statusOf(leases, 12) };
   });
   const answer = (route) => {
-    const named = hosts.filter(({ name }) => name.includes(new URL(route.request().url()).searchParams.get("host") ?? ""));
+    const named = hosts.filter(({ name }) =>
+      name.includes(new URL(route.request().url()).searchParams.get("host") ?? ""),
+    );
     const status = statusOfFleet(hosts, new Map(named.map((host) => [host, host.status.leases])), "bob");
     return route.fulfill({ json: { ...status, eventsAfter: 0 } });
   };

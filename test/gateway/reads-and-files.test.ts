@@ -40,14 +40,26 @@ test("a fleet's status, events, history, usage, metrics, uploads and artifacts r
   const status = await alice.status();
   expect(status).toMatchObject({
     capacity: { running: { used: 2, limit: 3 }, free: 1 },
-    hosts: [{ name: "host-1", state: "online", leases: 1 }, { name: "host-2", capacity: { free: 1 } }],
-    leases: [{ id: lease.id, host: "host-1", ownerUserId: "alice" }, { id: other.id, host: "host-2" }],
+    hosts: [
+      { name: "host-1", state: "online", leases: 1 },
+      { name: "host-2", capacity: { free: 1 } },
+    ],
+    leases: [
+      { id: lease.id, host: "host-1", ownerUserId: "alice" },
+      { id: other.id, host: "host-2" },
+    ],
     warnings: [],
   });
   expect((await alice.http("GET", "/v1/status?host=%20T-2")).body.leases).toMatchObject([{ id: other.id }]);
-  expect((await alice.http("GET", "/v1/catalog")).body.platforms.find(({ available }) => available).runtimes).toHaveLength(1);
+  expect(
+    (await alice.http("GET", "/v1/catalog")).body.platforms.find(({ available }) => available).runtimes,
+  ).toHaveLength(1);
   const metrics = await text(await alice.open("GET", "/metrics"));
-  for (const line of ['simhost_slots_used{platform="all"} 2', 'simhost_host_slots_free{host="host-2",platform="web"} 1', 'simhost_host_up{host="host-1"} 1'])
+  for (const line of [
+    'simhost_slots_used{platform="all"} 2',
+    'simhost_host_slots_free{host="host-2",platform="web"} 1',
+    'simhost_host_up{host="host-1"} 1',
+  ])
     expect(metrics).toContain(line);
 
   const [id] = (await alice.http("POST", `/v1/leases/${lease.id}/evidence`, { title: "a test" })).body.artifactIds;
@@ -57,7 +69,9 @@ test("a fleet's status, events, history, usage, metrics, uploads and artifacts r
   expect([rest.statusCode, await buffer(rest)]).toEqual([206, whole.subarray(5)]);
   expect((await bob.http("DELETE", `/v1/artifacts/${id}`)).status).toBe(403);
   await alice.http("PATCH", `/v1/artifacts/${id}`, { pinned: true });
-  expect(await artifactsOf(bob, "?userId=Alice")).toMatchObject([{ id, ownerUserId: "alice", label: "nightly", pinned: true }]);
+  expect(await artifactsOf(bob, "?userId=Alice")).toMatchObject([
+    { id, ownerUserId: "alice", label: "nightly", pinned: true },
+  ]);
   await alice.http("DELETE", `/v1/artifacts/${id}`);
   expect([await artifactsOf(bob), (await bob.http("GET", `/artifacts/${id}`)).status]).toEqual([[], 404]);
 
@@ -67,7 +81,10 @@ test("a fleet's status, events, history, usage, metrics, uploads and artifacts r
     const headers = { ...BYTES, "content-range": `bytes ${from}-${until - 1}/${app.length}` };
     return user.open("PUT", `/upload/direct/${uploadId}`, { body: app.subarray(from, until), headers });
   };
-  expect((await put(alice, 0, 1000)).resume()).toMatchObject({ statusCode: 308, headers: { "x-upload-offset": "1000" } });
+  expect((await put(alice, 0, 1000)).resume()).toMatchObject({
+    statusCode: 308,
+    headers: { "x-upload-offset": "1000" },
+  });
   expect((await put(bob, 1000, 1001)).resume().statusCode).toBe(404);
   expect(await announce(alice, app)).toMatchObject({ uploadId, cacheHit: false });
   expect((await put(alice, 1000, app.length)).resume().statusCode).toBe(200);
@@ -83,7 +100,9 @@ test("a fleet's status, events, history, usage, metrics, uploads and artifacts r
   expect(Object.fromEntries(rows.map(({ key, leases }) => [key, leases]))).toEqual({ alice: 1, bob: 1 });
 
   const ofLease = ({ events }) => events.filter((event) => event.lease?.id === lease.id);
-  await expect.poll(() => ofLease(stream).slice(-2)).toMatchObject([{ type: "lease.acquired", host: "host-1" }, { type: "lease.ended" }]);
+  await expect
+    .poll(() => ofLease(stream).slice(-2))
+    .toMatchObject([{ type: "lease.acquired", host: "host-1" }, { type: "lease.ended" }]);
   const resumed = await follow(alice, `?after=${ofLease(stream).at(-2).seq}`);
   await expect.poll(() => ofLease(resumed)).toEqual(ofLease(stream).slice(-1));
   await gateway.ask("revokeToken", { credentialId: bob.credentialId });
@@ -106,18 +125,30 @@ describe("@slow", () => {
     const next = await alice.screenshot("web");
     expect((await artifactsOf(elsewhere, "?type=screenshot")).map(({ id }) => id)).toEqual([shot, next]);
     const { name } = (await alice.status()).devices.find(({ leaseId }) => leaseId === lease.id);
-    expect((await elsewhere.open("GET", `/v1/devices/${name}/screen`)).resume().headers["content-type"]).toBe("image/png");
+    expect((await elsewhere.open("GET", `/v1/devices/${name}/screen`)).resume().headers["content-type"]).toBe(
+      "image/png",
+    );
     const { requestId } = (await alice.command("web", "click", ["@e99"])).error.data.diagnosticsRecord;
-    expect((await elsewhere.open("GET", `/sessions/web/requests/${requestId}/diagnostics`)).resume().statusCode).toBe(200);
+    expect((await elsewhere.open("GET", `/sessions/web/requests/${requestId}/diagnostics`)).resume().statusCode).toBe(
+      200,
+    );
 
     // Her only device is on the first host, so that is where the app goes.
     const apk = makeApk(gateway);
-    const headers = { ...BYTES, "x-artifact-filename": "shop.apk", "x-artifact-type": "file", "x-artifact-hash": sha256(apk.bytes) };
+    const headers = {
+      ...BYTES,
+      "x-artifact-filename": "shop.apk",
+      "x-artifact-type": "file",
+      "x-artifact-hash": sha256(apk.bytes),
+    };
     const { uploadId } = (await alice.http("POST", "/upload", apk.bytes, { headers })).body;
     const phone = await alice.acquire({ lane: "phone", shape: { platform: "android", deviceType: "Pixel 8" } });
     expect(phone.lease.host).toBe("host-2");
     const install = { session: "phone", command: "install", positionals: ["com.example.shop", "shop.apk"] };
-    const reply = await elsewhere.rpc("command", { ...install, meta: { sessionExplicit: true, uploadedArtifactId: uploadId } });
+    const reply = await elsewhere.rpc("command", {
+      ...install,
+      meta: { sessionExplicit: true, uploadedArtifactId: uploadId },
+    });
     expect(reply).toHaveProperty("result");
     await alice.stock("phone")("install", "com.example.shop", apk.path);
     expect(phones.tools.calls(new RegExp(`installed ${sha256(apk.bytes)}`))).toHaveLength(2);
@@ -126,13 +157,19 @@ describe("@slow", () => {
     expect((await alice.json("usage")).total.leases).toBe(2);
   });
 
-  test("a host that is cut off raises one alert from two replicas, and another when it is back", { timeout: 240_000 }, async () => {
+  test("a host that is cut off raises one alert from two replicas, and another when it is back", {
+    timeout: 240_000,
+  }, async () => {
     const receiver = await startReceiver();
     const gateway = await TestGateway.start({ replicas: 2, hosts: 1, settings: { "webhooks.urls": [receiver.url] } });
     expect((await gateway.json("gateway", "webhooks", "test")).deliveries).toMatchObject([{ state: "delivered" }]);
     await gateway.hosts[0].cli("stop");
-    await expect.poll(() => receiver.ofType("host.unreachable"), { timeout: 120_000 }).toMatchObject([{ data: { host: "host-1" } }]);
+    await expect
+      .poll(() => receiver.ofType("host.unreachable"), { timeout: 120_000 })
+      .toMatchObject([{ data: { host: "host-1" } }]);
     await gateway.hosts[0].start();
-    await expect.poll(() => receiver.received.map(({ type }) => type)).toEqual(["test", "host.unreachable", "host.recovered"]);
+    await expect
+      .poll(() => receiver.received.map(({ type }) => type))
+      .toEqual(["test", "host.unreachable", "host.recovered"]);
   });
 });

@@ -1,3 +1,4 @@
+import { FLEET_PREFIX } from "../../contract/fleet.ts";
 import { ARTIFACT_CHANGES_AT_ONCE, type ArtifactChanges, type ArtifactCursor } from "../../contract/history.ts";
 import type { NewId } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
@@ -6,6 +7,11 @@ import type { DaemonStore } from "../state/store.ts";
 
 /** With more deletions than this to remember, a new edition begins. */
 const MAX_GONE = 20_000;
+
+/** A gateway learns nothing of the private artifacts of the host's own users. */
+function isForFleet({ written, isPrivate, ownerUserId }: ArtifactRecord): boolean {
+  return written && (isPrivate === false || ownerUserId.startsWith(FLEET_PREFIX));
+}
 
 /** Numbers the changes to the artifacts, for a gateway's index. It does nothing until it is read. */
 export class ArtifactJournal extends Part<{ store: DaemonStore; newId: NewId }> {
@@ -43,7 +49,7 @@ export class ArtifactJournal extends Part<{ store: DaemonStore; newId: NewId }> 
     const { store, newId } = this.uses;
     if (this.#head && this.#seenRevision === store.artifacts.revision) return this.#head;
     this.#seenRevision = store.artifacts.revision;
-    const live = new Map(store.artifacts.live().flatMap((one) => (one.written ? [[one.id, one] as const] : [])));
+    const live = new Map(store.artifacts.live().flatMap((one) => (isForFleet(one) ? [[one.id, one] as const] : [])));
     if (!this.#head || this.#changes.size > live.size + MAX_GONE) {
       this.#head = { edition: newId("edition"), serial: 0 };
       this.#changes.clear();

@@ -81,31 +81,22 @@ export class Artifacts extends Part<FeedUses & { leases: Leases }> {
     artifactId: string,
     work: (link: HostLink) => Promise<Artifact>,
   ): Promise<Artifact> {
-    let host = await this.#hostOf(principal, artifactId);
-    if (!host) {
-      await this.#feed.catchUp(await this.#likelyHosts(principal));
-      host = await this.#hostOf(principal, artifactId);
-    }
+    const host = await this.#hostOf(principal, artifactId);
     if (!host) throw noSuchArtifact();
     const changed = await work(linkTo(host));
     await this.#feed.catchUp([host]);
     return changed;
   }
 
-  /** A file that was just made, or for which the host had no room, is not in the index. Nor is any without the database. */
+  /** A file for which its host had no room is not in the index, and none is without the database. */
   async download(request: StockRequest, artifactId: string, signal: AbortSignal): Promise<StockReply> {
     const { principal } = request;
-    const hostOf = (): Promise<HostView | undefined> => this.#hostOf(principal, artifactId);
-    const indexed = await hostOf().catch((error: unknown) =>
-      hasReason(error, "database_unavailable") ? undefined : Promise.reject(error),
-    );
-    if (indexed) return linkTo(indexed).relay(request, signal);
-    const [reply] = await Promise.allSettled([fromFirstOf(hostsInUse(this.uses.fleet, principal), request, signal)]);
-    if (reply.status === "fulfilled" && reply.value) return reply.value;
-    await this.#feed.catchUp(await this.#likelyHosts(principal));
-    const host = await hostOf();
-    if (host) return linkTo(host).relay(request, signal);
-    throw reply.status === "rejected" ? reply.reason : noSuchArtifact();
+    const [found] = await Promise.allSettled([this.#hostOf(principal, artifactId)]);
+    if (found.status === "fulfilled" && found.value) return linkTo(found.value).relay(request, signal);
+    if (found.status === "rejected" && !hasReason(found.reason, "database_unavailable")) throw found.reason;
+    const reply = await fromFirstOf(hostsInUse(this.uses.fleet, principal), request, signal);
+    if (reply) return reply;
+    throw found.status === "rejected" ? found.reason : noSuchArtifact();
   }
 
   /** The log of a command that failed is on a host where its lane has been. */
@@ -127,9 +118,10 @@ export class Artifacts extends Part<FeedUses & { leases: Leases }> {
   async #hostOf(principal: Principal, artifactId: string): Promise<HostView | undefined> {
     const { database, fleet, leases } = this.uses;
     if (principal.leaseId) return hostOfLeaseToken(leases, principal.leaseId);
-    const row = await database.query((db) =>
-      visibleTo(db, principal).select("hostId").where("id", "=", artifactId).executeTakeFirst(),
-    );
+    const look = (): Promise<{ hostId: string } | undefined> =>
+      database.query((db) => visibleTo(db, principal).select("hostId").where("id", "=", artifactId).executeTakeFirst());
+    // It may have been made a moment ago.
+    const row = (await look()) ?? (await this.#feed.catchUp(await this.#likelyHosts(principal)).then(look));
     return row && fleet.get(row.hostId);
   }
 }
