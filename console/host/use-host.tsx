@@ -36,7 +36,10 @@ export function HostProvider({ api, userId, children }: Props): JSX.Element {
     everyMs: STATUS_EVERY_MS,
     restartOn: connections,
   });
-  useEffect(refresh, [events]);
+  useEffect(() => {
+    // A fleet too large to list has a long status, and events without a pause.
+    if (!value?.isCut) refresh();
+  }, [events]);
   const problem = read.problem ?? stream.problem;
   const host = { api, userId, status: value, events, isLive: isConnected && !problem, connections, problem, refresh };
   return <HostContext.Provider value={host}>{children}</HostContext.Provider>;
