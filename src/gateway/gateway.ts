@@ -21,6 +21,7 @@ import { type Hosts, startHosts } from "./hosts/hosts.ts";
 import { Silences } from "./hosts/silences.ts";
 import { createPlacement } from "./placement/placement.ts";
 import type { GatewayDatabase } from "./store/database.ts";
+import { Outages } from "./watch/outages.ts";
 import { Outbox } from "./watch/outbox.ts";
 
 type Uses = {
@@ -60,8 +61,9 @@ export async function createGateway({ database, clock, newId, log, fleetId, ca, 
   };
   const access = await startAccess({ database, clock, loops, fleet, fleetId, own, config, announce });
 
+  const outages = new Outages({ database, fleet, silences, events, outbox, loops });
   const reads = readHandlers({ fleet, history, files, loops, credentials: access.credentials, line });
-  for (const part of [history, placement, files, outbox]) part.start();
+  for (const part of [history, placement, files, outbox, outages]) part.start();
 
   const { sweeper } = placement;
   const hosts = await startHosts({

@@ -236,7 +236,7 @@ describe.each([
         ...replica,
         events: replica.history.events,
         outbox: outboxes[index],
-        silenceOf: () => silence,
+        silences: { of: () => silence },
       });
     });
     const look = () => Promise.all(watchers.map((watcher) => watcher.look()));

@@ -1,26 +1,33 @@
 import { formatDuration } from "../../contract/text.ts";
+import type { Loops } from "../../system/async/loops.ts";
 import { Part } from "../../system/part.ts";
 import type { Events } from "../history/events.ts";
 import type { Fleet, HostView } from "../hosts/fleet.ts";
+import type { Silence, Silences } from "../hosts/silences.ts";
 import type { GatewayDatabase, Transaction } from "../store/database.ts";
 import type { Outbox } from "./outbox.ts";
 
 /** Longer than a restart of a host or of a replica takes. */
 export const ALERT_AFTER_MS = 30_000;
+const LOOK_EVERY_MS = 2000;
 
 type Uses = {
   database: GatewayDatabase;
   fleet: Fleet;
-  /** For how long no replica has heard from the host, and the value at which its `heard` stands. */
-  silenceOf: (hostId: string) => { ms: number; heard: number } | undefined;
+  silences: Pick<Silences, "of">;
+  loops: Loops;
   events: Events;
   outbox: Outbox;
 };
 
 /** Tells of each host that is cut off, and of its return. The replica that changes the host's row in `outages` does. */
 export class Outages extends Part<Uses> {
+  start(): void {
+    this.uses.loops.every(LOOK_EVERY_MS, "looking for hosts that are cut off", () => this.look());
+  }
+
   async look(): Promise<void> {
-    const { database, fleet, silenceOf } = this.uses;
+    const { database, fleet, silences } = this.uses;
     const known = await database.query((db) =>
       db
         .selectFrom("outages")
@@ -34,7 +41,7 @@ export class Outages extends Part<Uses> {
       await database.transaction((transaction) => this.#end(transaction, hostId, stoodAt));
     const told = new Set(known.map(({ hostId }) => hostId));
     for (const host of fleet.all().filter(({ id, link }) => !link && !told.has(id))) {
-      const silence = silenceOf(host.id);
+      const silence = silences.of(host.id);
       if (silence && silence.ms >= ALERT_AFTER_MS)
         await database.transaction((transaction) => this.#begin(transaction, host, silence));
     }
@@ -43,7 +50,7 @@ export class Outages extends Part<Uses> {
   async #begin(
     transaction: Transaction,
     { id, name, status }: HostView,
-    { ms, heard }: { ms: number; heard: number },
+    { ms, heard }: Silence,
   ): Promise<void> {
     const { db } = transaction;
     const still = db
