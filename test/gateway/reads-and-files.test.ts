@@ -5,8 +5,9 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { sha256 } from "../../src/system/ids.ts";
 import { makeApk } from "../support/apk.ts";
 import { TestGateway } from "../support/gateway.ts";
-import { TestHost } from "../support/host.ts";
+import { LOCAL_PAGES, TestHost } from "../support/host.ts";
 import { startReceiver } from "../support/receiver.ts";
+import { startSite } from "../support/site.ts";
 
 const BYTES = { "content-type": "application/octet-stream" };
 
@@ -112,14 +113,15 @@ test("a fleet's status, events, history, usage, metrics, uploads and artifacts r
 
 describe("@slow", () => {
   test("an app follows its install to another host, and a screenshot and a log come back through either replica", async () => {
-    const gateway = await TestGateway.start({ replicas: 2, hosts: 1, Host: TestHost });
+    const gateway = await TestGateway.start({ replicas: 2, hosts: [LOCAL_PAGES], Host: TestHost });
     const phones = gateway.newHost({}, TestHost).useStandIns();
     await gateway.join(await phones.start());
     const alice = await gateway.user("alice");
     const elsewhere = gateway.replicas[1].as(alice);
 
     const { lease } = await alice.acquire({ lane: "web", on: "host-1" });
-    await alice.command("web", "open", ["about:blank"]);
+    const site = await startSite();
+    expect(await alice.command("web", "open", [site.url])).toHaveProperty("result");
     const shot = await alice.screenshot("web");
     expect((await buffer(await elsewhere.open("GET", `/artifacts/${shot}`))).subarray(1, 4).toString()).toBe("PNG");
     const next = await alice.screenshot("web");
@@ -128,7 +130,8 @@ describe("@slow", () => {
     expect((await elsewhere.open("GET", `/v1/devices/${name}/screen`)).resume().headers["content-type"]).toBe(
       "image/png",
     );
-    const { requestId } = (await alice.command("web", "click", ["@e99"])).error.data.diagnosticsRecord;
+    const requestId = "0123456789abcdef";
+    await alice.rpc("command", { session: "web", command: "press", positionals: ['label="Missing"'], meta: { requestId } });
     expect((await elsewhere.open("GET", `/sessions/web/requests/${requestId}/diagnostics`)).resume().statusCode).toBe(
       200,
     );
