@@ -5,10 +5,11 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { sha256 } from "../../src/system/ids.ts";
 import { makeApk } from "../support/apk.ts";
 import { TestGateway } from "../support/gateway.ts";
-import { LOCAL_PAGES, TestHost } from "../support/host.ts";
+import { TestHost } from "../support/host.ts";
 import { startReceiver } from "../support/receiver.ts";
-import { startSite } from "../support/site.ts";
+import { LOCAL_PAGES, startSite } from "../support/site.ts";
 
+const site = await startSite();
 const BYTES = { "content-type": "application/octet-stream" };
 
 async function follow(user, query = "") {
@@ -120,8 +121,7 @@ describe("@slow", () => {
     const elsewhere = gateway.replicas[1].as(alice);
 
     const { lease } = await alice.acquire({ lane: "web", on: "host-1" });
-    const site = await startSite();
-    expect(await alice.command("web", "open", [site.url])).toHaveProperty("result");
+    expect(await alice.command("web", "open", [site.url])).toMatchObject({ result: {} });
     const shot = await alice.screenshot("web");
     expect((await buffer(await elsewhere.open("GET", `/artifacts/${shot}`))).subarray(1, 4).toString()).toBe("PNG");
     const next = await alice.screenshot("web");
@@ -131,7 +131,12 @@ describe("@slow", () => {
       "image/png",
     );
     const requestId = "0123456789abcdef";
-    await alice.rpc("command", { session: "web", command: "press", positionals: ['label="Missing"'], meta: { requestId } });
+    await alice.rpc("command", {
+      session: "web",
+      command: "press",
+      positionals: ['label="Missing"'],
+      meta: { requestId },
+    });
     expect((await elsewhere.open("GET", `/sessions/web/requests/${requestId}/diagnostics`)).resume().statusCode).toBe(
       200,
     );

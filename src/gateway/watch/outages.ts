@@ -47,11 +47,7 @@ export class Outages extends Part<Uses> {
     }
   }
 
-  async #begin(
-    transaction: Transaction,
-    { id, name, status }: HostView,
-    { ms, heard }: Silence,
-  ): Promise<void> {
+  async #begin(transaction: Transaction, { id, name, status }: HostView, { ms, heard }: Silence): Promise<void> {
     const { db } = transaction;
     const still = db
       .selectFrom("hosts")
