@@ -70,7 +70,6 @@ export function withAcquireOptions(command: Command): Command {
   withOnOption(withShapeOptions(command))
     .option("--lane <name>", "a name for the lease; asking again on the same lane returns the same lease")
     .option("--key <key>", "a name for this request; repeating it with the same key returns the first answer")
-    .option("--on <host>", "through a gateway: the one host that may give the device")
     .addHelpText("after", WHAT_CLEAN_MEANS);
   return withWebOptions(withLeaseTerms(command, "how long to wait for a free slot and for the device to boot"));
 }
