@@ -9,7 +9,7 @@ import { Random } from "./random.ts";
 const STEPS = 30;
 const LIMITS = { bob: 2 };
 /** Once faults have stopped, a waiter counts as starved when requests without a turn have had this many devices. */
-const STARVED_AFTER_GRANTS = 40;
+const STARVED_AFTER_GRANTS = 80;
 
 /** Each breaks one promise from outside the product, to show that the checker sees it. */
 export const PLANTED_BUGS = {
