@@ -17,12 +17,16 @@ export function plantBystanders({ host, home }) {
     return join(dir, "keep");
   });
   symlinkSync(outside, `${inside}-link`);
-  const udid = host.tools.simctl(
+  const planted = [...files, `${inside}-link`, ...(host.tools ? [plantSimulator(host.tools)] : [])];
+  return () => planted.filter((path) => !existsSync(path));
+}
+
+function plantSimulator(tools) {
+  const udid = tools.simctl(
     "create",
     "iPhone 16",
     "com.apple.CoreSimulator.SimDeviceType.iPhone-16",
     "com.apple.CoreSimulator.SimRuntime.iOS-18-6",
   );
-  const simulator = join(host.tools.userHome, "Library/Developer/CoreSimulator/Devices", udid, "device.plist");
-  return () => [...files, `${inside}-link`, simulator].filter((path) => !existsSync(path));
+  return join(tools.userHome, "Library/Developer/CoreSimulator/Devices", udid, "device.plist");
 }

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { Agent, request } from "node:https";
 import { text } from "node:stream/consumers";
+import { setTimeout as pause } from "node:timers/promises";
 
 const PATIENCE_MS = 60_000;
 
@@ -8,7 +9,10 @@ function outcomeOf(status, body) {
   const { data, message } = body.error ?? {};
   if (body.error) return { outcome: data?.details?.reason ?? data?.code ?? "error", message };
   if (body.outcome === "booting") return { outcome: "booting" };
-  if (body.reason) return { outcome: body.reason, message: body.message, isFinal: body.outcome === "waiting" };
+  if (body.reason) {
+    const { reason: outcome, message: why, turn } = body;
+    return { outcome, message: why, isFinal: body.outcome === "waiting", ticket: turn?.ticket };
+  }
   return { outcome: status < 400 ? "ok" : `http_${status}` };
 }
 
@@ -20,18 +24,27 @@ export class Client {
   #proxy;
   #ca;
   #agents = new Map();
+  #hasReplicas;
+  #inFlight = 0;
 
-  constructor(history, proxy, caFile) {
-    [this.#history, this.#proxy, this.#ca] = [history, proxy, readFileSync(caFile)];
+  constructor({ history, proxy, caFile, fleet }) {
+    [this.#history, this.#proxy, this.#ca, this.#hasReplicas] = [history, proxy, readFileSync(caFile), Boolean(fleet)];
+  }
+
+  /** Resolves while some call awaits its answer. */
+  async untilBusy(signal) {
+    while (this.#inFlight === 0 && !signal.aborted) await pause(2);
   }
 
   /** Calls that name the same `connection` share one. `read` picks what to record of a good reply. */
   call(fields, { userId, credentialId, token }, { read = () => ({}), ...asked }) {
     return this.#history.record({ ...fields, user: userId, credentialId }, async () => {
-      const response = await this.#send(fields.op, token, asked);
+      this.#inFlight++;
+      const response = await this.#send(fields.op, token, asked).finally(() => this.#inFlight--);
       const port = response.socket.localPort;
+      const target = this.#hasReplicas ? this.#proxy.targetOf(port) : -1;
       const body = JSON.parse(await text(response));
-      const result = outcomeOf(response.statusCode, body);
+      const result = { ...outcomeOf(response.statusCode, body), replica: target < 0 ? undefined : `gateway-${target + 1}` };
       return ["ok", "booting"].includes(result.outcome) ? { ...result, port, ...read(body, response) } : result;
     });
   }
@@ -41,8 +54,9 @@ export class Client {
   }
 
   #send(op, token, { method = "POST", path, body, headers, connection }) {
-    if (!this.#agents.has(connection))
-      this.#agents.set(connection, new Agent({ keepAlive: true, ca: this.#ca, maxSockets: connection ? 1 : 64 }));
+    // The connections take turns, so a retry seldom has the replica of its first try.
+    const pool = { keepAlive: true, scheduling: "fifo", ca: this.#ca, maxSockets: connection ? 1 : 64 };
+    if (!this.#agents.has(connection)) this.#agents.set(connection, new Agent(pool));
     const options = {
       host: "127.0.0.1",
       port: this.#proxy.port,

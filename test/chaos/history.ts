@@ -1,4 +1,5 @@
-import { appendFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
+import { listCounts } from "../support/tally.ts";
 
 /**
  * All that the clients saw, and each fault. An entry has an `op`, the times of its `start` and `end`, and an `outcome`:
@@ -8,15 +9,15 @@ export class History {
   entries = [];
   successes = 0;
 
-  constructor(file) {
-    this.file = file;
+  save(file) {
+    writeFileSync(file, this.entries.map((entry) => `${JSON.stringify(entry)}\n`).join(""));
   }
 
   add(entry) {
     const whole = { start: Date.now(), end: Date.now(), outcome: "ok", ...entry };
     this.entries.push(whole);
-    if (whole.user && whole.outcome === "ok") this.successes++;
-    appendFileSync(this.file, `${JSON.stringify(whole)}\n`);
+    // A stream goes straight to its device, so it says little of the host.
+    if (whole.user && whole.op !== "stream" && whole.outcome === "ok") this.successes++;
     return whole;
   }
 
@@ -28,24 +29,34 @@ export class History {
   }
 }
 
-export const nameOf = ({ op, platform }) => (platform ? `${op} ${platform}` : op);
+/** Such as `mark ios`, or `acquire group` for one of the other ways to ask. */
+export const nameOf = ({ op, kind, platform }) => [op, kind ?? platform].filter(Boolean).join(" ");
 
-/** A line for each operation with its outcomes, and one for the faults. */
+function countBy(entries, key) {
+  const groups = Object.groupBy(entries, (entry) => entry[key]);
+  return Object.fromEntries(Object.entries(groups).map(([name, { length }]) => [name, length]));
+}
+
+export function faultsByKind(entries) {
+  return countBy(
+    entries.filter(({ op }) => op === "fault"),
+    "kind",
+  );
+}
+
+/** A line for each operation with its outcomes, one for the replicas that answered, and one for the faults. */
 export function summarize(entries) {
-  const counts = (group, key) =>
-    Object.entries(Object.groupBy(group, (entry) => entry[key]))
-      .sort(([, a], [, b]) => b.length - a.length)
-      .map(([name, { length }]) => `${name} ${length}`)
-      .join(", ");
-  const faults = entries.filter(({ op }) => op === "fault");
   const byUsers = Object.groupBy(
     entries.filter(({ user }) => user),
     nameOf,
   );
-  return [
+  const answered = entries.filter(({ replica }) => replica);
+  const lines = [
     ...Object.keys(byUsers)
       .sort()
-      .map((name) => `${name.padEnd(16)} ${counts(byUsers[name], "outcome")}`),
-    `${`${faults.length} faults`.padEnd(16)} ${counts(faults, "kind")}`,
-  ].join("\n");
+      .map((name) => [name, countBy(byUsers[name], "outcome")]),
+    ...(answered.length > 0 ? [["answered by", countBy(answered, "replica")]] : []),
+    ["faults", faultsByKind(entries)],
+  ];
+  return lines.map(([name, counts]) => `${name.padEnd(16)} ${listCounts(counts)}`).join("\n");
 }

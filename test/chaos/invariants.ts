@@ -1,10 +1,14 @@
 /**
- * The host's four promises, as pure functions of a history. Each yields its violations. A call took effect at some
- * time between its start and its end, so only what is wrong in every such order counts.
+ * The four promises, as pure functions of what users, owners and devices saw. Each yields its violations. A call took
+ * effect at some time between its start and its end, so only what is wrong in every such order counts.
  */
+import { CUT_OFF_GRACE_MS } from "../../src/contract/fleet.ts";
 import { nameOf } from "./history.ts";
 
 const succeeded = ({ outcome }) => outcome === "ok";
+/** Outcomes after which a request may be carried out at any later time. */
+const UNKNOWN = ["no_reply", "service_restarting", "outcome_unknown", "host_unreachable"];
+const RECONNECT_MS = 2000;
 const at = (entry) => `${nameOf(entry)} at ${entry.start}`;
 
 /** What is certain of each lease. It was active all through `from` to `to`, and over by `endedBy`. */
@@ -28,42 +32,84 @@ function leasesOf(entries) {
   for (const entry of entries.filter(({ leaseId }) => leases.has(leaseId))) {
     const lease = leases.get(entry.leaseId);
     if (entry.command && succeeded(entry)) lease.to = Math.max(lease.to, entry.start);
-    if (entry.op === "books") Object.assign(lease, { deviceName: entry.deviceName, engineId: entry.engineId });
   }
   return leases;
 }
 
-function digest(entries, limits) {
+function digest(entries, limits, hostCount) {
   const byOp = Object.groupBy(entries, ({ op }) => op);
   const all = (...ops) => ops.flatMap((op) => byOp[op] ?? []);
   const leases = leasesOf(entries);
   const granted = [...leases.values()].filter(({ from }) => from < Infinity);
-  const attempts = Map.groupBy(all("acquire"), ({ key }) => key);
-  /** When a lease was first asked for. */
-  const askedAt = ({ label }) => Math.min(...(attempts.get(label) ?? [{ start: 0 }]).map(({ start }) => start));
-  return { entries, limits, all, leases, granted, attempts, askedAt };
+  const attempts = Map.groupBy(
+    all("acquire").filter(({ key }) => key),
+    ({ key }) => key,
+  );
+  const byLease = Map.groupBy(entries, ({ leaseId }) => leaseId);
+  const byLane = Map.groupBy(all("acquire", "cancel"), ({ user, lane }) => `${user} ${lane}`);
+  return {
+    ...{ entries, limits, hostCount, all, leases, granted, attempts },
+    about: ({ id }) => byLease.get(id) ?? [],
+    /** The requests on a lease's lane, which for a group's member is the group's. */
+    onLaneOf: ({ ownerUserId, lane }) => byLane.get(`${ownerUserId} ${lane.replace(/#\d+$/, "")}`) ?? [],
+    /** When a lease was first asked for. Seats and the stock client send no key. */
+    askedAt: ({ label, createdAt }) => Math.min(...(attempts.get(label)?.map(({ start }) => start) ?? [Date.parse(createdAt)])),
+  };
 }
 
-/** 1. No duplicate, unattributed or over-capacity allocation. */
-function* allocation({ limits, all, leases, granted, attempts }) {
-  for (const [key, tries] of attempts) {
-    const answers = new Set(tries.flatMap(({ lease, isFinal }) => lease?.id ?? (isFinal ? "a refusal" : [])));
-    if (answers.size > 1) yield `The key ${key} was answered with ${[...answers].join(" and ")}.`;
-  }
-  for (const [label, same] of Map.groupBy(leases.values(), (lease) => lease.label))
-    if (same.length > 1) yield `The key ${label} made ${same.map(({ id }) => id).join(" and ")}.`;
+const onHostOf = (entry) => (other) => other.host === entry.host;
 
-  for (const lease of granted) {
-    const rivals = granted.filter(({ from, to }) => from <= lease.from && lease.from < to && lease.from < lease.to);
+/** Each lease, with all that were certainly active when it was first seen to be. */
+function* withRivals(granted) {
+  let active = [];
+  for (const lease of granted.filter(({ from, to }) => from < to).sort((a, b) => a.from - b.from)) {
+    active = [...active.filter(({ to }) => to > lease.from), lease];
+    yield [lease, active];
+  }
+}
+
+/** A key has one answer, and makes one lease on each of its lanes or none at all. */
+function* keys({ leases, attempts }) {
+  const made = Map.groupBy(
+    leases.values().filter(({ label, device }) => label && device),
+    ({ label }) => label,
+  );
+  const idsIn = ({ lease, leases: group = [] }) => lease?.id ?? group.map(({ id }) => id).join("+");
+  for (const [key, tries] of attempts) {
+    const answers = new Set(tries.flatMap((one) => idsIn(one) || (one.isFinal ? "a refusal" : [])));
+    if (answers.size > 1) yield `The key ${key} was answered with ${[...answers].join(" and ")}.`;
+    const had = made.get(key)?.filter(({ from }) => from < Infinity) ?? [];
+    if (answers.has("a refusal") && had.length > 0) yield `The key ${key} was refused, and made ${had[0].id}.`;
+    for (const asked of tries.filter((one) => one.size && succeeded(one)))
+      if (asked.leases.length !== asked.size) yield `The ${at(asked)} got part of its group.`;
+  }
+  for (const [key, own] of made)
+    for (const same of Map.groupBy(own, ({ lane }) => lane).values())
+      if (same.length > 1) yield `The key ${key} made ${same.map(({ id }) => id).join(" and ")}.`;
+}
+
+/** 1. No duplicate, unattributed or over-capacity allocation, and none out of turn. */
+function* allocation(history) {
+  const { limits, all, leases, granted, onLaneOf, askedAt } = history;
+  yield* keys(history);
+  for (const [lease, rivals] of withRivals(granted)) {
+    const neighbours = rivals.filter(onHostOf(lease));
     for (const rival of rivals.filter((one) => one !== lease)) {
-      if (rival.device.id === lease.device.id) yield `${rival.id} and ${lease.id} held ${lease.device.id} at once.`;
+      if (rival.device.id === lease.device.id && neighbours.includes(rival))
+        yield `${rival.id} and ${lease.id} held ${lease.device.id} at once.`;
       if (rival.ownerUserId === lease.ownerUserId && rival.lane === lease.lane)
         yield `${rival.id} and ${lease.id} were in lane ${lease.lane} at once.`;
     }
     const { platform } = lease.shape;
-    const count = rivals.filter(({ shape }) => shape.platform === platform).length;
+    const count = neighbours.filter(({ shape, seat }) => shape.platform === platform && !seat).length;
     if (count > limits[platform]) yield `${count} ${platform} leases were active at ${lease.from}, over capacity.`;
   }
+  for (const turn of all("turn"))
+    if (!turn.ticket || turn.takenBy) yield `The ${at(turn)} was not kept for the user who waited.`;
+  for (const drained of all("drained"))
+    for (const lease of granted.filter(onHostOf(drained)))
+      if (lease.label && askedAt(lease) > drained.start && lease.seenAt < drained.end)
+        yield `${lease.id} was placed on ${lease.host} while that was drained.`;
   for (const [platform, limit] of Object.entries(limits)) {
     for (const census of all("census")) {
       for (const [what, ids] of Object.entries(census.devices[platform] ?? {}))
@@ -74,8 +120,9 @@ function* allocation({ limits, all, leases, granted, attempts }) {
         yield `The ${at(status)} is over capacity for ${platform}.`;
   }
 
-  for (const { id, label, ownerUserId, lane } of leases.values()) {
-    if (!attempts.get(label)?.some((asked) => asked.user === ownerUserId && asked.lane === lane))
+  for (const lease of leases.values()) {
+    const { id, label, ownerUserId } = lease;
+    if (!onLaneOf(lease).some(({ op, key }) => op === "acquire" && key === label))
       yield `${id} is attributed to ${ownerUserId}, who never asked for it.`;
   }
   for (const { leaseId, acquirers } of all("books")) {
@@ -87,70 +134,96 @@ function* allocation({ limits, all, leases, granted, attempts }) {
       if (state === "leased" && !leaseId) yield `${id} is leased to nobody.`;
 }
 
+/** A gateway names the hosts that a revocation has not reached yet. */
+const hasReached = (revoke, { host }) => !revoke.unreachedHosts?.includes(host);
+
+/** Each question gets its own answer, and none that is asked after a release or a revocation has returned gets any. */
+function* streams({ all, leases, about }) {
+  const revokes = all("revoke").filter(succeeded);
+  for (const entry of all("stream").filter(succeeded)) {
+    const lease = leases.get(entry.leaseId);
+    if (entry.answered !== entry.asked) yield `The ${at(entry)} lost or repeated bytes.`;
+    const endings = [
+      ...about(lease).filter((one) => one.op === "release" && succeeded(one)),
+      ...revokes.filter((revoke) => revoke.subject === entry.openedWith && hasReached(revoke, lease)),
+    ];
+    const ending = endings.find(({ end }) => end < entry.start);
+    if (ending) yield `A stream of ${lease.id} outlived the ${at(ending)}.`;
+  }
+}
+
 /** 2. No command without authority or past its lease. Revocation comes first, and maintenance fails closed. */
-function* authority({ entries, all, leases, granted, askedAt }) {
+function* authority(history) {
+  const { entries, all, leases, granted, askedAt, about, onLaneOf } = history;
   const visited = new Set(all("visit").map(({ mark }) => mark));
-  const books = new Map(all("books").map((book) => [book.leaseId, book]));
   const changes = all("revoke", "rotate").filter(succeeded);
-  const voidSince = new Map(changes.toReversed().map(({ subject, end }) => [subject, end]));
+  const voidedBy = new Map(changes.toReversed().map((change) => [change.subject, change]));
+  // A replica that the owner was told had not heard goes on without the change for as long as it has no database.
+  const isUnheard = (change, { start }) =>
+    change.unreachedReplicas?.length > 0 &&
+    all("database-down").some((down) => down.start < start && start < down.end + RECONNECT_MS && change.start < down.end + RECONNECT_MS);
   // A command that was refused must not have reached the page either.
   const effective = entries.filter((entry) => entry.credentialId && (succeeded(entry) || visited.has(entry.mark)));
 
   for (const entry of effective) {
-    if (entry.start > voidSince.get(entry.credentialId)) yield `The ${at(entry)} ran under a token that was void.`;
+    const change = voidedBy.get(entry.credentialId);
+    if (entry.start > change?.end && !isUnheard(change, entry)) yield `The ${at(entry)} ran under a token that was void.`;
     const lease = leases.get(entry.leaseId);
     if (!lease || entry.op === "look") continue;
     if (entry.user !== lease.ownerUserId)
       yield `The ${at(entry)} by ${entry.user} ran on ${lease.ownerUserId}'s lease.`;
     if (entry.op === "release") continue;
     if (entry.start > lease.endedBy) yield `The ${at(entry)} ran after ${lease.id} had ended.`;
-    // The daemon hears of a device's death only after the allocator has ended its lease.
-    const { horizon = Infinity, endReason } = books.get(lease.id) ?? {};
-    if (entry.command && entry.start > horizon && endReason !== "device_died")
-      yield `The ${at(entry)} ran past the allocator's lease on ${lease.id}.`;
   }
   for (const lease of granted) {
-    const uses = entries.filter((entry) => entry.leaseId === lease.id && (entry.command || entry.op === "renew"));
-    const touches = [...uses, ...all("acquire").filter(({ lane }) => lane === lease.lane)];
+    const uses = about(lease).filter((entry) => entry.command || entry.op === "renew");
+    const touches = [...uses, ...onLaneOf(lease).filter(({ end }) => end >= askedAt(lease))];
+    // Idle limits stand still while a host is cut off.
+    const graceMs = lease.host ? CUT_OFF_GRACE_MS : 100;
     for (const use of uses.filter(succeeded)) {
       const earlier = touches.filter((other) => other !== use && other.start <= use.end);
-      // One whose reply never came may have been carried out at any later time.
-      if (earlier.some(({ outcome }) => ["no_reply", "service_restarting"].includes(outcome))) continue;
+      if (earlier.some(({ outcome }) => UNKNOWN.includes(outcome))) continue;
       const ttlMs = Math.max(lease.ttlMs, ...earlier.map((other) => other.lease?.ttlMs ?? 0));
-      if (use.start > Math.max(lease.from, ...earlier.map(({ end }) => end)) + ttlMs + 100)
+      if (use.start > Math.max(lease.from, ...earlier.map(({ end }) => end)) + ttlMs + graceMs)
         yield `The ${at(use)} ran after ${lease.id} had sat idle past its limit.`;
     }
   }
 
   for (const revoke of changes.filter(({ op }) => op === "revoke")) {
-    for (const { id, ownerUserId, seenAt, to } of granted)
-      if (ownerUserId === revoke.user && seenAt < revoke.end && to > revoke.end)
-        yield `${id} outlived the ${at(revoke)}.`;
+    for (const lease of granted.filter((one) => one.ownerUserId === revoke.user && hasReached(revoke, one)))
+      if (lease.seenAt < revoke.end && lease.to > revoke.end) yield `${lease.id} outlived the ${at(revoke)}.`;
   }
+  yield* streams(history);
 
-  for (const { epoch, steps } of all("epoch")) {
+  for (const { epoch, steps, host } of all("epoch")) {
+    const isHere = onHostOf({ host });
     const doneAt = (name) => steps.find(({ step }) => step === name).at;
     // The last step reopens the host.
     const closedUntil = steps.at(-2).at;
-    for (const lease of leases.values())
+    for (const lease of leases.values().filter(isHere))
       if (askedAt(lease) > doneAt("fence") && lease.seenAt < closedUntil)
         yield `${lease.id} began during epoch ${epoch}.`;
-    for (const entry of effective.filter(({ command }) => command))
+    for (const entry of effective.filter(({ command, leaseId }) => command && isHere(leases.get(leaseId))))
       if (entry.start > doneAt("drain-commands") && entry.end < closedUntil)
         yield `The ${at(entry)} ran during epoch ${epoch}.`;
-    for (const { id, from, to } of granted)
+    // Maintenance leaves seats alone.
+    for (const { id, from, to } of granted.filter((lease) => isHere(lease) && !lease.seat))
       if (from < closedUntil && to > doneAt("end-leases")) yield `${id} outlived the drain of epoch ${epoch}.`;
-    for (const status of all("status").filter(succeeded))
+    for (const status of all("status").filter(succeeded).filter(isHere))
       if (status.start > doneAt("fence") && status.end < closedUntil && !status.maintenance)
         yield `The ${at(status)} shows the host open during epoch ${epoch}.`;
   }
 }
 
 /** 3. Fresh identities, clean reuse, explicit preparation, disk admission, and no deletion of what is not ours. */
-function* hygiene({ all, granted, askedAt }) {
-  const fresh = granted.filter(({ shape }) => shape.platform !== "android");
+function* hygiene({ all, leases, granted, askedAt }) {
+  const fresh = granted.filter(({ shape, seat }) => shape.platform !== "android" && !seat);
   for (const [deviceId, same] of Map.groupBy(fresh, ({ device }) => device.id))
     if (same.length > 1) yield `${deviceId} served ${same.map(({ id }) => id).join(" and ")}.`;
+
+  const leaseOfMark = new Map(all("mark").map(({ mark, leaseId }) => [mark, leases.get(leaseId)]));
+  for (const { mark, deviceId } of all("visit").filter((visit) => visit.deviceId))
+    if (leaseOfMark.get(mark)?.device.id !== deviceId) yield `${deviceId} was sent ${mark}, which was for another device.`;
 
   const marksByLease = Map.groupBy(all("mark"), ({ leaseId }) => leaseId);
   for (const read of all("read").filter(succeeded)) {
@@ -170,17 +243,23 @@ function* hygiene({ all, granted, askedAt }) {
 
   // A device that is already there needs no space.
   const warm = all("warm").map(({ platform }) => platform);
-  for (const { start, end } of all("disk-full"))
-    for (const lease of fresh.filter(({ shape }) => !warm.includes(shape.platform)))
+  for (const { start, end, host } of all("disk-full"))
+    for (const lease of fresh.filter((one) => one.host === host && !warm.includes(one.shape.platform)))
       if (askedAt(lease) > start && lease.from < end) yield `${lease.id} got a new device on a full disk.`;
   for (const upload of all("upload"))
     if (upload.outcome === "invalid_request") yield `The ${at(upload)} was damaged on the host: ${upload.message}`;
   for (const path of all("bystanders").flatMap(({ gone }) => gone)) yield `${path} was not the host's, and is gone.`;
 }
 
+/** A user knows an emulator only by its serial, and a host has one emulator. */
+function isKillOf({ device, shape, createdAt }) {
+  const isOwnEmulator = ({ of, start }) => of === "android" && shape.platform === of && start >= Date.parse(createdAt);
+  return (fault) => fault.kind === "kill device" && (fault.family === device.id || isOwnEmulator(fault));
+}
+
 /** 4. Leases last as long as they are renewed, each by itself. A replacement waits for the last engine to be gone. */
-function* continuity({ limits, all, granted, askedAt }) {
-  const slots = Object.values(limits).reduce((sum, limit) => sum + limit);
+function* continuity({ limits, hostCount, all, granted, askedAt, about, onLaneOf }) {
+  const slots = hostCount * Object.values(limits).reduce((sum, limit) => sum + limit);
   for (const { renewals } of all("renew-all")) {
     if (renewals.filter(succeeded).length !== slots || new Set(renewals.map(({ port }) => port)).size !== 1)
       yield `One connection did not renew ${slots} leases: ${JSON.stringify(renewals)}`;
@@ -192,16 +271,15 @@ function* continuity({ limits, all, granted, askedAt }) {
     const meanwhile = (op) => before(op).filter(({ end }) => end >= askedAt(lease));
     const hasCause = {
       released: () =>
-        before("release", "cancel").some(
-          (one) => isOwners(one) && (one.leaseId === lease.id || one.lane === lease.lane),
+        [...about(lease), ...onLaneOf(lease)].some(
+          (one) => ["release", "cancel"].includes(one.op) && isOwners(one) && one.start <= lease.endedBy,
         ),
       expired: () => lease.endedBy >= lease.promisedUntil,
       authorization_revoked: () => meanwhile("revoke").some(isOwners),
-      maintenance: () => meanwhile("epoch").length > 0,
+      maintenance: () => meanwhile("epoch").some(onHostOf(lease)),
+      seat_exited: () => before("fault").some(({ kind, seat }) => kind === "kill seat" && seat === lease.seat?.name),
       // A browser may not survive a full disk.
-      device_died: () =>
-        meanwhile("disk-full").length > 0 ||
-        before("fault").some(({ kind, family }) => kind === "kill device" && family === lease.deviceName),
+      device_died: () => meanwhile("disk-full").some(onHostOf(lease)) || before("fault").some(isKillOf(lease)),
     };
     if (!hasCause[lease.ended.reason]?.()) yield `${lease.id} ended as ${lease.ended.reason}, with no cause.`;
   }
@@ -210,18 +288,18 @@ function* continuity({ limits, all, granted, askedAt }) {
     yield `${leaseId} stayed active, and never worked again: ${message}`;
 
   for (const census of all("census")) {
-    for (const earlier of granted.filter(({ id, engineId = id }) => census.engines.includes(engineId))) {
+    for (const earlier of census.engines.flatMap((id) => granted.find((one) => one.id === id) ?? [])) {
       const { platform } = earlier.shape;
       const replaces = (next) =>
-        next.shape.platform === platform && earlier.from < next.from && next.from <= census.start;
+        next.shape.platform === platform && !next.seat && earlier.from < next.from && next.from <= census.start;
       const next = limits[platform] === 1 && granted.find(replaces);
       if (next) yield `${next.id} was granted while the engine of ${earlier.id} still ran.`;
     }
   }
 }
 
-export function violationsIn(entries, limits) {
-  const history = digest(entries, limits);
+export function violationsIn(entries, limits, hostCount = 1) {
+  const history = digest(entries, limits, hostCount);
   return [allocation, authority, hygiene, continuity].flatMap((check, index) =>
     [...new Set(check(history))].map((violation) => `Invariant ${index + 1}: ${violation}`),
   );
@@ -229,16 +307,18 @@ export function violationsIn(entries, limits) {
 
 /** Every fault here is one that the host should expect, and so explain. */
 export function unexplained(entries) {
-  return entries
-    .filter(({ outcome }) => outcome === "internal_error")
-    .map((entry) => `The ${at(entry)} met an internal error.`);
+  return [
+    ...entries.filter(({ outcome }) => outcome === "internal_error").map((entry) => `The ${at(entry)} met an internal error.`),
+    ...entries.filter(({ op }) => op === "crash").map(({ home, start }) => `The replica in ${home} ended by itself at ${start}.`),
+  ];
 }
 
 /** A history in which nothing worked keeps every promise. */
-export function neverSucceeded(entries, platforms) {
-  const driving = platforms.flatMap((platform) => ["acquire", "mark", "read"].map((op) => nameOf({ op, platform })));
+export function neverSucceeded(entries, { limits, seats }) {
+  const driving = Object.keys(limits).flatMap((platform) => ["mark", "read"].map((op) => nameOf({ op, platform })));
+  const asking = ["in turn", "group", "stock", ...(seats.length > 0 ? ["seat"] : [])].map((kind) => `acquire ${kind}`);
   const seen = new Set(entries.filter(succeeded).map(nameOf));
-  return [...driving, "renew", "upload", "release", "rotate", "revoke"]
+  return [...driving, ...asking, "stream", "renew", "upload", "release", "rotate", "revoke"]
     .filter((name) => !seen.has(name))
     .map((name) => `No ${name} succeeded.`);
 }

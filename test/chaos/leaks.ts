@@ -1,6 +1,6 @@
 /** What a stopped host that holds no lease must not have left behind. */
 import { existsSync, readdirSync, readlinkSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { Home } from "../../src/home/paths.ts";
 import { processesNaming } from "../support/commands.ts";
@@ -41,6 +41,7 @@ export function linksInto(dir) {
 }
 
 function leakedFiles(host, home) {
+  const userHome = host.env.HOME;
   const within = (...parts) => foldersIn(join(...parts)).map((name) => join(...parts, name));
   const unrecorded = (table) => {
     const ids = idsIn(
@@ -57,12 +58,15 @@ function leakedFiles(host, home) {
     ...within(home.engines),
     ...unrecorded("uploads"),
     ...unrecorded("artifacts"),
-    ...within(host.tools.userHome, ".agent-device/device-claims"),
-    ...within(host.tools.userHome, "Library/Logs/CoreSimulator"),
+    ...within(userHome, ".agent-device/device-claims"),
+    // A seat's simulator is kept, and so are its logs.
+    ...within(userHome, "Library/Logs/CoreSimulator").filter(
+      (logs) => !existsSync(join(userHome, "Library/Developer/CoreSimulator/Devices", basename(logs))),
+    ),
     ...linksInto(home.engines),
     ...linksInto(home.devices),
     ...readdirSync(home.root, { recursive: true })
-      .filter((path) => /\.(tmp|new)$/.test(path))
+      .filter((path) => /\.(tmp|new)$/.test(path) && !path.includes("node_modules"))
       .map((path) => home.path(path)),
   ];
 }

@@ -1,6 +1,6 @@
 /** Users leave marks on their devices and read them back, which shows whether anybody else has been there. */
 import { once } from "node:events";
-import { appendFileSync, constants, readFileSync } from "node:fs";
+import { appendFileSync, constants, readdirSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 
@@ -18,6 +18,16 @@ export async function startSite(history) {
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   return { url: `http://127.0.0.1:${server.address().port}`, close: () => server.close().closeAllConnections() };
+}
+
+/** An instant device visits no site, and keeps a diary instead. */
+export function readDiaries({ diaries, history }) {
+  for (const deviceId of readdirSync(diaries)) {
+    for (const line of readFileSync(join(diaries, deviceId), "utf8").trim().split("\n")) {
+      const at = Number.parseInt(line, 10);
+      history.add({ op: "visit", start: at, end: at, mark: marksIn(line)[0], deviceId });
+    }
+  }
 }
 
 export class Marks {
@@ -62,8 +72,8 @@ export class Marks {
 
   /** This goes to the simulator's files, as a native tool would. */
   #onSimulator(op, { userId }, { id: leaseId, device }, work) {
-    const { host, history } = this.#world;
-    const file = join(host.home, "allocator/devices/ios-instances", device.id, "data/Library/identity.plist");
+    const { machines, history } = this.#world;
+    const file = join(machines[0].host.home, "allocator/devices/ios-instances", device.id, "data/Library/identity.plist");
     return history.record({ op, platform: "ios", user: userId, leaseId }, async () => work(file));
   }
 }

@@ -1,198 +1,161 @@
-/** One run: start a host, work it under faults, let it calm down, stop it, and judge what happened. */
-import { rmSync } from "node:fs";
+/** One run: start the hosts, work them under faults, let them calm down, stop them, and judge what happened. */
+import { setMaxListeners } from "node:events";
+import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as pause } from "node:timers/promises";
-import { Home } from "../../src/home/paths.ts";
-import { runningProcess } from "../../src/home/service-record.ts";
-import { connectSupervisor } from "../../src/supervisor/client.ts";
-import { identify, signalIfAlive } from "../../src/system/process/processes.ts";
 import { Random } from "../simulation/random.ts";
-import { TestHost } from "../support/host.ts";
-import { StandIns } from "../support/stand-ins.ts";
+import { scratchDir } from "../support/commands.ts";
 import { plantBystanders } from "./bystanders.ts";
+import { calmRound, untilIdle } from "./calm-round.ts";
 import { Client } from "./client.ts";
-import { makeDisk } from "./disk.ts";
-import { DECK, Faults, HANG_SECONDS } from "./faults.ts";
-import { History, summarize } from "./history.ts";
+import { Dealer } from "./faults/dealer.ts";
+import { Fleet } from "./fleet.ts";
+import { faultsByKind, History, summarize } from "./history.ts";
 import { neverSucceeded, unexplained, violationsIn } from "./invariants.ts";
-import { leakedProcesses, leaksOf, linksInto } from "./leaks.ts";
-import { Marks, startSite } from "./marks.ts";
+import { leaksOf } from "./leaks.ts";
+import { Machine } from "./machine.ts";
+import { Marks, readDiaries, startSite } from "./marks.ts";
 import { Observer } from "./observer.ts";
 import { LossyProxy } from "./proxy.ts";
+import { Seat } from "./seats.ts";
 import { SHAPES, User } from "./users.ts";
-import { administer, fillTheHost, workInLane } from "./workload.ts";
+import { administer, workInGroups, workInLane } from "./workload.ts";
 
-const LIMITS = { web: 2, android: 1, ios: 1 };
-const SETTINGS = {
-  // Each lease leaves its marks in a page that the run serves on loopback.
-  "web.allowLoopback": true,
-  // Other hosts' emulators count as running, so the limits that bind are those on managed devices.
-  "capacity.running": 50,
-  ...Object.fromEntries(
-    Object.entries(LIMITS).flatMap(([platform, limit]) => [
-      [`capacity.${platform}.running`, 50],
-      [`capacity.${platform}.managed`, limit],
-    ]),
-  ),
-  "maintenance.graceSeconds": 1,
-  "supervisor.hangSeconds": HANG_SECONDS,
-  "uploads.quotaBytes": 4 * 2 ** 20,
-};
-const LANES = { alice: ["a1", "a2", "a3"], bob: ["b1", "b2"], carol: ["c1"] };
-/** From the last fault to the host's stop. An interrupted create alone holds its slot for half a minute. */
-const CALM_MS = 150_000;
+/** From the last fault to the hosts' stop. An interrupted create alone holds its slot for half a minute. */
+const CALM_MS = 180_000;
 /** In a shorter run, an operation may have its only success in the calm round. */
-const LONG_RUN_FAULTS = 100;
+const LONG_RUN_FAULTS = 200;
 
-/** Starts the supervisor whenever it is down, as launchd or systemd would. */
-async function keepSupervised({ host, home, history }, signal) {
-  while (!signal.aborted) {
-    if (!(await runningProcess(home, "supervisor")))
-      await history.record({ op: "start" }, () => host.start().then(() => ({})));
-    await pause(500);
-  }
+async function setUp(world, seed) {
+  const { mode, history, machines, fleet, proxy } = world;
+  mkdirSync(world.diaries);
+  // A warm browser takes other paths, and hides whether a full disk refuses new ones, so only even seeds keep one.
+  const warm = seed % 2 === 0 ? [{ ...SHAPES.web, count: 1 }] : [];
+  for (const { platform } of warm) history.add({ op: "warm", platform });
+  const starts = [fleet?.start(world), ...machines.map((machine) => machine.start(world, warm))];
+  await Promise.allSettled(starts);
+  await Promise.all(starts);
+  if (fleet) await Promise.all(machines.map((machine) => fleet.join(machine)));
+  await proxy.listen(fleet?.ports ?? [Number(new URL(machines[0].host.url).port)]);
+  world.caFile = (fleet ?? machines[0].host).caFile;
+  Object.assign(world, {
+    site: await startSite(history),
+    client: new Client(world),
+    marks: new Marks(world),
+    observer: new Observer(world),
+    users: Object.keys(mode.lanes).map((userId) => new User(world, userId)),
+    seats: mode.seats.map((name) => new Seat(world, name)),
+  });
+  for (const user of world.users) await user.enrol();
 }
 
-async function untilIdle({ observer, users, over }) {
-  for (;;) {
-    const { outcome, leases, devices, maintenance } = await observer.status();
-    if (
-      outcome === "ok" &&
-      !maintenance &&
-      leases.length === 0 &&
-      devices.every(({ state }) => ["idle", "warm"].includes(state))
-    )
-      return;
-    for (const lease of leases ?? []) await users.find(({ userId }) => userId === lease.ownerUserId).release(lease);
-    await pause(200, undefined, { signal: over });
-  }
-}
-
-async function stop({ host, home }) {
-  const supervisor = connectSupervisor(home, 5000);
-  const { warnings } = await supervisor
-    .call("stop", { release: false }, { timeoutMs: CALM_MS })
-    .finally(() => supervisor.close());
-  // The supervisor answers before it exits, and a stand-in simulator takes a moment to notice its shutdown.
-  for (let tries = 0; tries < 50 && leakedProcesses(host).length > 0; tries++) await pause(200);
-  return warnings.map((warning) => `The stop warned: ${warning}`);
-}
-
-async function exercise(world, { calm, over }, { seed, faults: count, minutes, deck, platforms, signal }) {
-  const { host, history, users, observer } = world;
+async function exercise(world, { calm, over }, { seed, faults, minutes, signal }) {
+  const { mode, history, machines, fleet, users, seats, observer } = world;
   const seeds = new Random(seed);
   const random = () => new Random(seeds.between(1, 2 ** 30));
-  const bystandersGone = plantBystanders(world);
-  for (const user of users) await user.enrol();
+  const bystanders = machines.map(plantBystanders);
 
   const stopping = new AbortController();
-  const supervising = keepSupervised(world, AbortSignal.any([stopping.signal, over.signal]));
-  const faults = new Faults(world, random());
+  const supervised = AbortSignal.any([stopping.signal, over.signal]);
+  const supervising = [
+    ...machines.map((machine) => machine.keepSupervised(history, supervised)),
+    ...(fleet?.replicas ?? []).map((replica) => fleet.keepRunning(replica, history, supervised)),
+  ];
+  const dealer = new Dealer(world, random());
   const working = Promise.all([
-    observer.watch(),
+    ...machines.map((machine) => observer.watch(machine)),
+    ...seats.map((seat) => seat.work(world, random())),
+    ...users.flatMap((user) => mode.lanes[user.userId].map((lane) => workInLane(world, user, lane, random()))),
+    workInGroups(world, users.at(-1), random()),
     administer(world, random()),
-    ...users.flatMap((user) => LANES[user.userId].map((lane) => workInLane(world, user, lane, platforms, random()))),
   ]);
   working.catch(() => calm.abort());
+  let deadline = null;
   try {
     const timeLimit = AbortSignal.timeout(Math.round(minutes * 60_000));
-    await faults.inject({ faults: count, deck, signal: AbortSignal.any([signal, calm.signal, timeLimit]) });
+    await dealer.inject({ faults, deck: mode.deck, signal: AbortSignal.any([signal, calm.signal, timeLimit]) });
     history.add({ op: "calm" });
     calm.abort();
-    setTimeout(() => over.abort(new Error(`The host did not settle in ${CALM_MS / 1000} seconds.`)), CALM_MS).unref();
-    await Promise.all([faults.settle(), working]);
+    deadline = setTimeout(() => over.abort(new Error(`The run did not settle in ${CALM_MS / 1000} seconds.`)), CALM_MS);
+    await Promise.all([dealer.settle(), working]);
     await untilIdle(world);
-    await fillTheHost(world, users[0]);
+    await calmRound(world);
     await untilIdle(world);
-    await observer.closeTheBooks(users[0]);
+    await Promise.all(machines.map((machine) => observer.closeTheBooks(machine)));
   } catch (error) {
     over.abort(error);
     throw over.signal.reason;
   } finally {
+    clearTimeout(deadline);
     calm.abort();
     stopping.abort();
-    await Promise.allSettled([supervising, faults.settle()]);
+    await Promise.allSettled([...supervising, dealer.settle()]);
   }
-  const problems = [...(await stop(world)), ...leaksOf(host)];
-  history.add({ op: "bystanders", gone: bystandersGone() });
-  return problems;
+  const problems = await Promise.all(machines.map(async (machine) => [...(await machine.stop()), ...leaksOf(machine.host)]));
+  history.add({ op: "bystanders", gone: bystanders.flatMap((listGone) => listGone()) });
+  return problems.flat();
 }
 
-async function killWhatIsLeft(host) {
-  for (let left = leakedProcesses(host); left.length > 0; left = leakedProcesses(host)) {
-    for (const { pid } of left) {
-      const identity = await identify(pid);
-      if (identity) await signalIfAlive(identity, "SIGKILL");
-    }
-    await pause(100);
-  }
-}
-
-/**
- * A seed fixes the faults and each user's choices, but not how real processes interleave. A run that fails, or is told
- * to `keep`, leaves its history and its home.
- */
-export async function runChaos({ keep = false, mayMount = true, ...given }) {
-  const options = {
-    deck: DECK,
-    platforms: { web: 4, android: 2, ios: 2 },
-    signal: new AbortController().signal,
-    ...given,
-  };
-  const host = new TestHost({ home: "disk/home" });
-  const [calm, over] = [new AbortController(), new AbortController()];
-  const [history, proxy] = [new History(join(host.scratch, "history.ndjson")), new LossyProxy()];
-  const disk = makeDisk(join(host.scratch, "disk"), host, { mayMount });
-  const world = {
-    host,
-    home: new Home(host.home),
-    history,
-    disk,
-    limits: LIMITS,
-    calm: calm.signal,
-    over: over.signal,
-  };
-  const problems = [];
-  try {
-    host.tools = new StandIns(join(host.scratch, "tools"));
-    Object.assign(host.env, host.tools.env);
-    // A warm browser takes other paths, and hides whether a full disk refuses new ones, so only even seeds keep one.
-    const warm = options.seed % 2 === 0 ? [{ ...SHAPES.web, count: 1 }] : [];
-    for (const { platform } of warm) history.add({ op: "warm", platform });
-    await host.configure({ ...SETTINGS, warm }).start();
-    await proxy.listen(Number(new URL(host.url).port));
-    Object.assign(world, {
-      site: await startSite(history),
-      client: new Client(history, proxy, host.caFile),
-      marks: new Marks(world),
-      observer: new Observer(world),
-      users: Object.keys(LANES).map((userId) => new User(world, userId)),
-    });
-    problems.push(...(await exercise(world, { calm, over }, options)));
-  } catch (error) {
-    problems.push(error.message);
-    await host.cli("stop", "--release");
-  }
-  over.abort();
-  for (const part of [world.site, world.client, proxy]) part?.close();
-  await killWhatIsLeft(host);
-
-  const { entries } = history;
+function judge(entries, mode) {
   const stormy = entries.slice(
     0,
     entries.findIndex(({ op }) => op === "calm"),
   );
   const isLong = stormy.filter(({ op }) => op === "fault").length >= LONG_RUN_FAULTS;
-  problems.unshift(...violationsIn(entries, LIMITS));
-  problems.push(...unexplained(entries), ...neverSucceeded(isLong ? stormy : entries, Object.keys(LIMITS)));
+  return [
+    ...violationsIn(entries, mode.limits, mode.hosts),
+    ...unexplained(entries),
+    ...neverSucceeded(isLong ? stormy : entries, mode),
+  ];
+}
 
+/**
+ * A seed fixes the faults and each user's choices, but not how real processes interleave. A run that fails, or is told
+ * to `keep`, leaves its history and its homes.
+ */
+export async function runChaos({ mode, release, keep = false, mayMount = true, ...given }) {
+  const [calm, over, scratch] = [new AbortController(), new AbortController(), scratchDir()];
+  setMaxListeners(0, calm.signal, over.signal);
+  const nameOf = (index) => (mode.replicas ? `host-${index + 1}` : undefined);
+  const world = {
+    mode,
+    release,
+    scratch,
+    diaries: join(scratch, "diaries"),
+    history: new History(),
+    proxy: new LossyProxy(),
+    machines: Array.from({ length: mode.hosts }, (_, index) => new Machine(nameOf(index), { mayMount })),
+    fleet: mode.replicas ? new Fleet() : undefined,
+    calm: calm.signal,
+    over: over.signal,
+  };
+  const { history, machines } = world;
+  const problems = [];
+  try {
+    await setUp(world, given.seed);
+    problems.push(...(await exercise(world, { calm, over }, { signal: new AbortController().signal, ...given })));
+  } catch (error) {
+    problems.push(error.message);
+    await Promise.all(machines.map(({ host }) => host.cli("stop", "--release")));
+  }
+  over.abort();
+  for (const seat of world.seats ?? []) seat.kill();
+  for (const part of [world.site, world.client, world.proxy]) part?.close();
+  await Promise.all([world.fleet?.stop(), ...machines.map((machine) => machine.killWhatIsLeft())]);
+
+  readDiaries(world);
+  problems.unshift(...judge(history.entries, mode));
   const keepFiles = keep || problems.length > 0;
-  for (const link of linksInto(host.scratch)) rmSync(link);
-  disk.remove({ keepFiles });
-  if (!keepFiles) rmSync(host.scratch, { recursive: true });
+  const file = join(scratch, "history.ndjson");
+  for (const machine of machines) machine.remove({ keepFiles });
+  if (keepFiles) history.save(file);
+  else rmSync(scratch, { recursive: true });
+  const homes = machines.map(({ host }) => host.home);
   return {
     problems,
-    summary: `${summarize(entries)}\nThe full disk was ${disk.name}.`,
-    kept: keepFiles ? `The history is ${history.file}, and the home is ${host.home}.` : undefined,
+    faults: faultsByKind(history.entries),
+    leases: history.entries.filter(({ op, lease }) => op === "books" && lease.device).length,
+    summary: `${summarize(history.entries)}\nThe full disk was ${machines[0].disk.name}.`,
+    kept: keepFiles ? `The history is ${file}. The hosts' homes are kept too: ${homes.join(" ")}` : undefined,
+    folders: keepFiles ? [scratch, ...machines.map(({ host }) => host.scratch)] : [],
   };
 }

@@ -1,6 +1,7 @@
 /** What a user and the host's owner can do. Each is patient in the way that a real client is. */
 import { randomBytes, randomUUID } from "node:crypto";
 import { setTimeout as pause } from "node:timers/promises";
+import { DESKTOP } from "../../src/drivers/web/models.ts";
 import { connectFrontend } from "../../src/frontend/client.ts";
 import { sha256 } from "../../src/system/ids.ts";
 
@@ -9,12 +10,18 @@ export const SHAPES = {
   android: { platform: "android", deviceType: "Pixel 8" },
   ios: { platform: "ios", deviceType: "iPhone 16" },
 };
-export const NOT_INSTALLED = { platform: "ios", deviceType: "iPhone 16", osVersion: "18.1" };
+/** Of the instant devices, only this model has a process for streams to reach. */
+export const STREAMING = { platform: "web", deviceType: DESKTOP.name };
+const NOT_INSTALLED = { platform: "ios", deviceType: "iPhone 16", osVersion: "18.1" };
 
 /** Outcomes that say nothing of what became of the request. */
-const UNDECIDED = ["no_reply", "booting", "internal_error", "unauthorized", "too_many_failed_logins", "timeout"];
-const RETRY_MS = 250;
-const MAX_TRIES = 400;
+const UNDECIDED = ["no_reply", "booting", "internal_error", "unauthorized", "too_many_failed_logins", "timeout", "outcome_unknown", "database_unavailable"];
+/** These may be a key's stored outcome or a passing one, so they get a few tries. */
+const PERHAPS_FINAL = ["service_restarting", "host_unreachable"];
+const RETRY_MS = 150;
+const MAX_TRIES = 700;
+
+const rpc = (method, params) => ({ path: "/rpc", body: { jsonrpc: "2.0", id: "1", method: `agent_device.${method}`, params } });
 
 export class User {
   /** The user's live leases, by lane. */
@@ -27,10 +34,53 @@ export class User {
   }
 
   /** The key is also the label, by which a lease in the host's status leads back to its request. */
-  acquire(lane, shape, ttlMs, key = randomUUID()) {
-    const fields = { op: "acquire", platform: shape.platform, lane, key, isInstalled: shape !== NOT_INSTALLED };
-    const body = { shape, lane, attemptKey: key, label: key, ttlMs };
+  acquire(lane, shape, ttlMs, { key = randomUUID(), turn } = {}) {
+    const kind = turn && "in turn";
+    const fields = { op: "acquire", kind, platform: shape.platform, lane, key, isInstalled: shape !== NOT_INSTALLED };
+    const body = { shape, lane, attemptKey: key, label: key, ttlMs, turn };
     return this.#insist(() => this.#call(fields, { path: "/v1/leases", body, read: ({ lease }) => ({ lease }) }));
+  }
+
+  acquireMissing(lane) {
+    return this.acquire(lane, NOT_INSTALLED);
+  }
+
+  /** Each try has a new key, and the ticket of the last. A user who gives up leaves the line. */
+  async acquireInTurn(lane, shape, ttlMs, { ticket, forMs }) {
+    const giveUpAt = Date.now() + forMs;
+    for (let turn = ticket ?? true; ; await this.#wait()) {
+      const entry = await this.acquire(lane, shape, ttlMs, { turn });
+      if (!entry.ticket) return entry;
+      turn = entry.ticket;
+      if (Date.now() < giveUpAt) continue;
+      await this.#insist(() => this.#call({ op: "step aside" }, { method: "DELETE", path: `/v1/turns/${turn}`, body: {} }));
+      return entry;
+    }
+  }
+
+  acquireGroup(lane, size, ttlMs, key = randomUUID()) {
+    const body = { shapes: Array(size).fill(SHAPES.web), lane, attemptKey: key, label: key, ttlMs };
+    const asked = { path: "/v1/lease-groups", body, read: ({ leases }) => ({ leases }) };
+    return this.#insist(() => this.#call({ op: "acquire", kind: "group", lane, key, size }, asked));
+  }
+
+  /** As the stock client asks, with no key. With `byOpening`, an `open` makes the lease, and the allocate finds it. */
+  async allocate(lane, { platform, deviceType: device }, ttlMs, { byOpening = false } = {}) {
+    const fields = { op: "acquire", kind: "stock", lane };
+    const open = { session: lane, command: "open", positionals: [], flags: { platform, device }, meta: { sessionExplicit: true } };
+    if (byOpening) await this.#call(fields, rpc("command", open));
+    const read = ({ result }) => ({ allocated: result.data.lease.leaseId });
+    const asked = { ...rpc("lease.allocate", { session: lane, platform, device, ttlMs }), read };
+    const entry = await this.#insist(() => this.#call(fields, asked));
+    return entry.allocated ? this.#insist(() => this.look({ id: entry.allocated })) : entry;
+  }
+
+  /** The stock client cannot end a lease that it found on its lane and did not make. */
+  async releaseAsStock(lease) {
+    const read = ({ result }) => (result.data.released ? {} : { outcome: "not_its_own" });
+    const asked = { ...rpc("lease.release", { leaseId: lease.id }), read };
+    const entry = await this.#insist(() => this.#call({ op: "release", kind: "stock", leaseId: lease.id }, asked));
+    return entry.outcome === "not_its_own" ? this.release(lease) : entry;
   }
 
   renew({ id }, credential = this.credential) {
@@ -96,7 +146,7 @@ export class User {
     await this.#wait();
     if (outcome !== "credential_inactive") return this.rotate();
     let all = null;
-    while (!all) all = await this.#frontend("listTokens", {}).catch(() => this.#wait());
+    while (!all) all = await this.#asOwner("listTokens", {}).catch(() => this.#wait());
     await this.revoke(all.findLast(({ userId, state }) => userId === this.userId && state === "active"));
   }
 
@@ -107,14 +157,17 @@ export class User {
 
   #administer(op, method, input) {
     return this.#world.history.record({ op, user: this.userId, subject: input.credentialId }, async () => {
-      const reply = await this.#frontend(method, input);
+      const reply = await this.#asOwner(method, input);
       if (reply.token) this.credential = reply;
-      return { created: reply.token && reply.credentialId };
+      const { token, credentialId, unreachedHosts, unreachedReplicas } = reply;
+      return { created: token && credentialId, unreachedHosts, unreachedReplicas };
     });
   }
 
-  #frontend(method, input) {
-    const frontend = connectFrontend(this.#world.home, 2000);
+  #asOwner(method, input) {
+    const { fleet, machines } = this.#world;
+    if (fleet) return fleet.ask(method, input);
+    const frontend = connectFrontend(machines[0].home, 2000);
     return frontend.call(method, input).finally(() => frontend.close());
   }
 
@@ -126,11 +179,10 @@ export class User {
     return pause(RETRY_MS, undefined, { signal: this.#world.over });
   }
 
-  /** `service_restarting` may be a key's stored outcome or a passing one, so it gets a few tries. */
   async #insist(call) {
     for (let tries = 1; ; tries++) {
       const entry = await call();
-      const isUndecided = UNDECIDED.includes(entry.outcome) || (entry.outcome === "service_restarting" && tries < 3);
+      const isUndecided = UNDECIDED.includes(entry.outcome) || (PERHAPS_FINAL.includes(entry.outcome) && tries < 5);
       if (!isUndecided || tries === MAX_TRIES) return entry;
       await this.#wait();
     }
