@@ -103,11 +103,12 @@ run(node, [join(root, "node_modules", "typescript", "bin", "tsc")]);
 run(node, [join(root, "scripts", "bundle.js")]);
 if (!succeeds(node, ["-e", findBrowser]))
   installTool("chromium", "google-chrome", "Web devices need Google Chrome or Chromium");
-if (script[0] === "scripts/check.ts" && !succeeds("adb", ["version"]))
+const isChaos = script[0] === "test/chaos/main.ts";
+if ((script[0] === "scripts/check.ts" || isChaos) && !succeeds("adb", ["version"]))
   installTool("adb", "android-platform-tools", "The Android tests need adb");
 if (script[0] === "scripts/check.ts" && !succeeds("chromedriver", ["--version"]))
   installTool("chromium-driver", "chromedriver", "One test is skipped without chromedriver", { isOptional: true });
 if (script[0] === "scripts/check.ts" && !succeeds("nginx", ["-v"])) unpackNginx();
-if (script[0] === "scripts/check.ts" && !findPostgres()) installPostgres();
+if ((script[0] === "scripts/check.ts" || (isChaos && script.includes("--fleet"))) && !findPostgres()) installPostgres();
 
 if (script.length > 0) becomeNode(node, script, env);

@@ -13,8 +13,8 @@ const entry = (op, start, more) => ({ op, start, end: start + 1, outcome: "ok", 
 const by = (user) => ({ user, credentialId: `${user}'s` });
 
 /** A lease of Alice's, and the entries that could be about it. Its key, lane and device are named after it. */
-function lease(id, { platform = "web", device = id, lane = id, key = id, owner = "alice" } = {}) {
-  const view = { id, lane, label: key, ownerUserId: owner, shape: { platform }, device: { id: device }, ttlMs: 1000 };
+function lease(id, { platform = "web", device = id, lane = id, key = id, owner = "alice", ...rest } = {}) {
+  const view = { id, lane, label: key, ownerUserId: owner, shape: { platform }, device: { id: device }, ttlMs: 1000, ...rest };
   const about = { ...by("alice"), leaseId: id };
   const active = { ...view, state: "active" };
   return {
@@ -23,11 +23,14 @@ function lease(id, { platform = "web", device = id, lane = id, key = id, owner =
     command: (op, at, more) => entry(op, at, { ...about, command: op, ...more }),
     ended: (at, reason, op = "look") =>
       entry(op, at, { ...about, lease: { ...view, state: "ended", ended: { reason } } }),
+    ask: (at, more) => entry("stream", at, { user: "alice", leaseId: id, openedWith: "alice's", asked: 1, answered: 1, ...more }),
+    view: active,
     books: (more) => entry("books", 9000, { leaseId: id, acquirers: ["alice"], ...more }),
   };
 }
 
 const [a, b, phone] = [lease("a"), lease("b"), lease("phone", { platform: "android" })];
+const here = lease("here", { host: "one" });
 const together = (...leases) => leases.flatMap((one) => [one.acquire(0), one.renew(10)]);
 const revoke = (at, op = "revoke") => entry(op, at, { user: "alice", subject: "alice's" });
 const census = (at, more) => entry("census", at, { devices: {}, engines: [], ...more });
@@ -58,9 +61,22 @@ test("a sound history passes, with calls that overlap a revocation or lose their
     revoke(32),
     { ...a.ended(50, "authorization_revoked"), credentialId: "a new one" },
     renewAll(1, 1, 1),
-    a.books({ horizon: 45 }),
+    a.books(),
   ];
   expect(violationsIn(history, LIMITS)).toEqual([]);
+});
+
+test("a sound history of a fleet passes: each host has its own slots and troubles, and a revocation may reach one late", () => {
+  const there = ["x", "y"].map((id) => lease(id, { host: "two" }));
+  const history = [
+    ...together(here, ...there),
+    { ...epoch, host: "three" },
+    entry("disk-full", -5, { end: 50, host: "three" }),
+    entry("drained", -5, { end: 50, host: "three" }),
+    { ...revoke(300), unreachedHosts: ["one"] },
+    status(310, { leases: [here.view] }),
+  ];
+  expect(violationsIn(history, LIMITS, 3)).toEqual([]);
 });
 
 test.each([
@@ -73,6 +89,12 @@ test.each([
   [1, "over capacity for web", [status(0, { used: 3 })]],
   [1, "bob, who never asked", [lease("c", { owner: "bob" }).acquire(0)]],
   [1, "The audit attributes", [a.acquire(0), a.books({ acquirers: [] })]],
+  [1, "were in lane here at once", together(here, lease("there", { lane: "here", host: "two" }))],
+  [1, "made here and there", [here.acquire(0), lease("there", { key: "here", lane: "here", host: "two" }).ended(9, "expired")]],
+  [1, "was refused, and made a", [a.acquire(0, { lease: undefined, isFinal: true }), status(5, { leases: [a.view] })]],
+  [1, "got part of its group", [a.acquire(0, { lease: undefined, leases: [a.view], size: 2 })]],
+  [1, "not kept for the user who waited", [entry("turn", 0, { ticket: "t", takenBy: "b" })]],
+  [1, "while that was drained", [entry("drained", 0, { end: 50, host: "one" }), here.acquire(10)]],
   [1, "leased to nobody", [status(0, { devices: [{ id: "x", state: "leased" }] })]],
 
   [2, "token that was void", [a.acquire(0), revoke(5, "rotate"), a.command("mark", 10)]],
@@ -87,7 +109,11 @@ test.each([
     ],
   ],
   [2, "after a had ended", [a.acquire(0), a.ended(5, "released", "release"), a.command("mark", 10)]],
-  [2, "past the allocator's lease", [a.acquire(0), a.command("mark", 10), a.books({ horizon: 5 })]],
+  [2, "lost or repeated bytes", [a.acquire(0), a.ask(5, { answered: 2 })]],
+  [2, "A stream of a outlived the release", [a.acquire(0), a.ended(5, "released", "release"), a.ask(10)]],
+  [2, "A stream of a outlived the revoke", [a.acquire(0), revoke(5), a.ask(10)]],
+  [2, "token that was void", [here.acquire(0), { ...revoke(5), unreachedReplicas: ["2"] }, here.command("mark", 10)]],
+  [2, "here outlived the revoke", [here.acquire(0), { ...revoke(5), unreachedHosts: ["two"] }, here.renew(10)]],
   [2, "sat idle past its limit", [a.acquire(0), a.command("mark", 2000)]],
   [2, "a outlived the revoke", [a.acquire(0), revoke(5), a.renew(10)]],
   [2, "began during epoch", [epoch, a.acquire(110)]],
@@ -96,6 +122,7 @@ test.each([
   [2, "shows the host open", [epoch, status(150)]],
 
   [3, "a served a and other", [a.acquire(0), lease("other", { device: "a" }).acquire(5)]],
+  [3, "b was sent m, which was for another", [a.acquire(0), a.command("mark", 2, { mark: "m" }), entry("visit", 2, { mark: "m", deviceId: "b" })]],
   [3, "did not leave", [a.acquire(0), a.command("read", 5, { marks: ["mark-9"] })]],
   [3, "did not leave", [phone.acquire(0), phone.command("read", 5, { taps: 1 })]],
   [3, "misses marks", [a.acquire(0), a.command("mark", 2, { mark: "mark-1" }), a.command("read", 5, { marks: [] })]],
@@ -109,7 +136,7 @@ test.each([
   [4, "did not renew 3 leases", [renewAll(1, 1, 2)]],
   [4, "never worked again", [entry("wedged", 0, { leaseId: "a" })]],
   [4, "as expired, with no cause", [a.acquire(0), a.renew(500), a.ended(1200, "expired")]],
-  ...["released", "authorization_revoked", "maintenance", "device_died", "allocation_lost"].map((reason) => [
+  ...["released", "authorization_revoked", "maintenance", "device_died", "seat_exited", "allocation_lost"].map((reason) => [
     4,
     `as ${reason}, with no cause`,
     [a.acquire(0), a.ended(5, reason)],
@@ -124,20 +151,24 @@ test.each([
 });
 
 test("an operation that never succeeded fails the run", () => {
-  const history = ["renew", "upload", "release", "revoke"].map((op) => entry(op, 0));
-  expect(neverSucceeded([...history, entry("rotate", 0, { outcome: "no_reply" })], [])).toEqual([
+  const history = [
+    ...["stream", "renew", "upload", "release", "revoke"].map((op) => entry(op, 0)),
+    ...["in turn", "group", "stock"].map((kind) => entry("acquire", 0, { kind })),
+  ];
+  expect(neverSucceeded([...history, entry("rotate", 0, { outcome: "no_reply" })], { limits: {}, seats: ["left"] })).toEqual([
+    "No acquire seat succeeded.",
     "No rotate succeeded.",
   ]);
 });
 
-test("an internal error fails the run", () => {
-  expect(unexplained([entry("renew", 0), entry("renew", 5, { outcome: "internal_error" })])).toHaveLength(1);
+test("an internal error, or a replica that ends by itself, fails the run", () => {
+  expect(unexplained([entry("renew", 0), entry("renew", 5, { outcome: "internal_error" }), entry("crash", 9)])).toHaveLength(2);
 });
 
 test("the leak check finds a planted process, device, engine, upload, claim and draft", async () => {
   const scratch = scratchDir();
   onTestFinished(() => rmSync(scratch, { recursive: true }));
-  const host = { scratch, home: join(scratch, "home"), tools: { userHome: join(scratch, "user") } };
+  const host = { scratch, home: join(scratch, "home"), env: { HOME: join(scratch, "user") } };
   mkdirSync(host.home);
   expect(leaksOf(host)).toEqual([]);
 

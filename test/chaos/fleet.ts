@@ -21,12 +21,12 @@ export class Fleet {
   #databaseUrl;
   #turn = 0;
 
-  async start({ scratch, mode }) {
+  async start({ scratch, mode, release }) {
     this.#databaseUrl = await (await this.postgres.start()).newDatabase();
     const env = { SIMHOST_DATABASE_URL: this.#databaseUrl };
     for (let number = 1; number <= mode.replicas; number++)
       this.replicas.push(new TestReplica(scratch, `gateway-${number}`, env).configure());
-    await Promise.all(this.replicas.map((replica) => replica.start()));
+    await Promise.all(this.replicas.map((replica) => Object.assign(replica, { release: release.root }).start()));
     this.ports = this.replicas.map(({ url }) => Number(new URL(url).port));
     this.caFile = this.replicas[0].caFile;
   }

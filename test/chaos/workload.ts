@@ -98,7 +98,7 @@ export async function workInLane(world, user, lane, random) {
     if (random.chance(0.03)) await user.acquireMissing(`${lane}-missing`);
     const [ending, way] = [random.weighted(ENDINGS), random.weighted(WAYS_TO_ASK)];
     const ttlMs = ending === "abandon" ? BRIEF_TTL_MS : TTL_MS;
-    const { lease, outcome } = await ask(world, user, { lane, shape, ttlMs, way }, random);
+    const { lease, outcome, key } = await ask(world, user, { lane, shape, ttlMs, way }, random);
     await leaving;
     leaving = undefined;
     if (lease?.state !== "active") {
@@ -120,6 +120,8 @@ export async function workInLane(world, user, lane, random) {
     else await release();
     await (shape.platform === "ios" ? user.renew(lease) : world.marks.leave(user.credential, lease));
     if (ending === "abandon") await release();
+    // A retry that was held up for this long must not get a second device.
+    if (key && way !== "in turn") await user.acquire(lane, shape, ttlMs, { key });
   }
   await leaving;
 }

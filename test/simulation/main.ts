@@ -1,22 +1,27 @@
-/** `npm run simulate -- --seeds N [--from S]` runs many seeds; `--seed S` replays one, step by step.
- * With `--host` the daemon runs too, and with `--sharing` its users compete for slots.
- * With `--fleet` two gateway replicas place leases on three hosts. */
+/**
+ * `npm run simulate -- [--host | --sharing | --fleet] [--seeds N] [--from S] [--minutes M] [--tally FILE]` runs many
+ * seeds, and `--seed S` replays one, step by step.
+ */
 
 import { parseArgs } from "node:util";
+import { Tally } from "../support/tally.ts";
 import { simulateFleet } from "./fleet-scenario.ts";
 import { simulateHost } from "./host-scenario.ts";
 import { simulate } from "./scenario.ts";
 import { simulateSharing } from "./sharing-scenario.ts";
 
-const [number, flag] = [{ type: "string" }, { type: "boolean" }];
+const SCENARIOS = { fleet: simulateFleet, sharing: simulateSharing, host: simulateHost, allocator: simulate };
+/** The most work that a run loses when it is killed. */
+const BATCH_MS = 30_000;
+
+const [text, flag] = [{ type: "string" }, { type: "boolean" }];
 const { values } = parseArgs({
-  options: { seeds: number, from: number, seed: number, host: flag, sharing: flag, fleet: flag },
+  options: { seeds: text, from: text, seed: text, minutes: text, tally: text, host: flag, sharing: flag, fleet: flag },
 });
-const [first, count] = values.seed
-  ? [Number(values.seed), 1]
-  : [Number(values.from ?? 1), Number(values.seeds ?? 1000)];
-if (!Number.isInteger(first) || !Number.isInteger(count) || count < 1) {
-  console.error("--seeds, --from and --seed take whole numbers.");
+const [first, seeds] = (values.seed ? [values.seed, 1] : [values.from ?? 1, values.seeds ?? 1000]).map(Number);
+const minutes = Number(values.minutes ?? Infinity);
+if (!Number.isInteger(first) || !Number.isInteger(seeds) || seeds < 1 || !(minutes > 0)) {
+  console.error("--seeds, --from and --seed take whole numbers, and --minutes a number above 0.");
   process.exit(2);
 }
 
@@ -27,23 +32,29 @@ function printStep(step, rig) {
   console.log(JSON.stringify(step), devices?.join(" ") ?? "");
 }
 
-const SCENARIOS = { fleet: simulateFleet, sharing: simulateSharing, host: simulateHost };
-const [, scenario = simulate] = Object.entries(SCENARIOS).find(([name]) => values[name]) ?? [];
+const mode = Object.keys(SCENARIOS).find((name) => values[name]) ?? "allocator";
+// A replay is no new seed.
+const tally = new Tally(values.seed ? undefined : values.tally, "seeds");
 
-const totals = {};
-let failures = 0;
-for (let seed = first; seed < first + count; seed++) {
-  const { violations, seen } = await scenario(seed, values.seed ? printStep : undefined);
-  for (const name of seen) totals[name] = (totals[name] ?? 0) + 1;
-  if (violations.length === 0) continue;
-  failures++;
-  console.error(`Seed ${seed}: ${violations[0].slice(0, values.seed ? undefined : 300)}`);
+async function runBatch(firstSeed, most, endsAt) {
+  const [began, kinds, problems] = [performance.now(), {}, []];
+  let seed = firstSeed;
+  do {
+    const { violations, seen } = await SCENARIOS[mode](seed, values.seed ? printStep : undefined);
+    for (const name of seen) kinds[name] = (kinds[name] ?? 0) + 1;
+    if (violations.length > 0) problems.push(`Seed ${seed}: ${violations[0].slice(0, values.seed ? undefined : 300)}`);
+  } while (++seed < firstSeed + most && performance.now() < endsAt);
+  const seconds = (performance.now() - began) / 1000;
+  return { mode, firstSeed, lastSeed: seed - 1, count: seed - firstSeed, seconds, kinds, problems };
 }
-console.log(
-  Object.entries(totals)
-    .sort()
-    .map(([name, times]) => `${name} ${times}`)
-    .join(", "),
-);
-console.log(`${count - failures} of ${count} seeds kept every promise.${failures ? " Replay one with --seed S." : ""}`);
-process.exitCode = failures > 0 ? 1 : 0;
+
+const endsAt = performance.now() + minutes * 60_000;
+while (tally.reached(mode) < seeds && performance.now() < endsAt) {
+  const until = Math.min(endsAt, performance.now() + BATCH_MS);
+  const batch = await runBatch(tally.nextSeed(mode) ?? first, seeds - tally.reached(mode), until);
+  tally.add(batch);
+  for (const problem of batch.problems) console.error(problem);
+  if (batch.problems.length > 0) process.exitCode = 1;
+}
+console.log(tally.describe());
+if (process.exitCode) console.log("Replay a seed with --seed S.");

@@ -11,7 +11,7 @@ import { runningProcess } from "../../src/home/service-record.ts";
 import { setIn } from "../../src/home/settings.ts";
 import { spawnDetached } from "../../src/system/process/exec.ts";
 import { signalIfAlive, waitForExit } from "../../src/system/process/processes.ts";
-import { BASE_ENV, clearScratch, launch, SIMHOST, scratchDir } from "./commands.ts";
+import { BASE_ENV, clearScratch, launch, ROOT, SIMHOST, scratchDir } from "./commands.ts";
 import { InstantHost } from "./host.ts";
 import { TestPostgres } from "./postgres.ts";
 import { TestUser } from "./user.ts";
@@ -22,6 +22,8 @@ export class TestReplica {
   /** Its SIMHOST_HOME. */
   home;
   env;
+  /** The release that it is started from. */
+  release = ROOT;
   url;
   caFile;
 
@@ -53,7 +55,7 @@ export class TestReplica {
   /** As `gateway start --detach` does it. A second start has the port of the first. */
   async start() {
     const { root } = this.ownHome;
-    const child = spawnDetached(process.execPath, [programPath("gateway"), root], {
+    const child = spawnDetached(process.execPath, [programPath("gateway", this.release), root], {
       env: { ...BASE_ENV, ...this.env, SIMHOST_HOME: root },
       cwd: root,
       logFile: this.ownHome.log("gateway"),
