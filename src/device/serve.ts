@@ -25,8 +25,6 @@ export async function serveDevice(
     launch.platform === "web"
       ? await startWebDevice(launch, launch.chromium, fileOf("noNews"))
       : await startPhone(launch, dir);
-  // From here on there is a user's work in the device, which is worth more than the one connection that went wrong.
-  process.on("uncaughtException", (error) => console.error(error));
 
   collectSpentBuffers();
   const liveView = new LiveView(device.live);
@@ -55,4 +53,6 @@ export async function serveDevice(
     log: { info: console.log, warn: console.warn, error: console.error },
   });
   writeJsonFile(fileOf("record"), { ...device.facts, process: await identify(process.pid), credential });
+  // From here on there is a user's work in the device, which is worth more than the one connection that went wrong.
+  process.on("uncaughtException", (error) => console.error(error));
 }

@@ -12,7 +12,11 @@ const SERVICE_FAULTS = {
   "stop allocator": 4,
   "stop device": 2,
 };
-const OWNERS_ACTS = { "run maintenance": 1, "update host": 1, "rollback host": 1 };
+/** An update costs as much as twenty kills, so a deck has one of it and two of every other card. */
+function deckOf(own) {
+  const cards = Object.entries({ ...SERVICE_FAULTS, "run maintenance": 1, ...own });
+  return { ...Object.fromEntries(cards.map(([kind, copies]) => [kind, 2 * copies])), "change release": 1 };
+}
 
 /** `gapMs` lies between two faults, `lastsMs` is the length of one that lasts, and users think for `thinkMs`. */
 const QUICK_PACE = { gapMs: [20, 120], lastsMs: [50, 700], thinkMs: [0, 200], hangChance: 0.02, hangSeconds: 4 };
@@ -35,9 +39,7 @@ export const MODES = {
     platforms: { web: 4, android: 2, ios: 2 },
     seats: ["left", "right"],
     pace: { gapMs: [50, 900], lastsMs: [200, 2000], thinkMs: [0, 200], hangChance: 0.1, hangSeconds: 6 },
-    deck: {
-      ...SERVICE_FAULTS,
-      ...OWNERS_ACTS,
+    deck: deckOf({
       "kill engine": 4,
       "kill helper": 2,
       "kill adb": 1,
@@ -46,11 +48,11 @@ export const MODES = {
       "lose reply": 14,
       "cut users": 2,
       "fill disk": 3,
-    },
+    }),
   },
   instant: {
     ...INSTANT,
-    deck: { ...SERVICE_FAULTS, ...OWNERS_ACTS, "lose reply": 18, "cut users": 4, "fill disk": 5 },
+    deck: deckOf({ "lose reply": 18, "cut users": 3, "fill disk": 5 }),
   },
   fleet: {
     ...INSTANT,
@@ -58,9 +60,7 @@ export const MODES = {
     replicas: 2,
     limits: { web: 3 },
     lanes: { alice: ["a1", "a2", "a3"], bob: ["b1", "b2", "b3"], carol: ["c1", "c2"] },
-    deck: {
-      ...SERVICE_FAULTS,
-      ...OWNERS_ACTS,
+    deck: deckOf({
       "kill replica": 4,
       "stop replica": 6,
       "kill postgres": 2,
@@ -71,6 +71,6 @@ export const MODES = {
       "lose reply": 20,
       "cut users": 3,
       "fill disk": 5,
-    },
+    }),
   },
 };

@@ -6,6 +6,8 @@ import { ENGINE_PACKAGES, packageDir } from "../../src/agent-device/packages.ts"
 import { ROOT } from "../support/commands.ts";
 import { buildInstantRelease } from "../support/instant/release.ts";
 
+export const NEXT_VERSION = "99.0.0";
+
 const INSTANT_PARTS = {
   "src/drivers/web/web-driver.ts": "web-driver.ts",
   "src/daemon/engine/stock-engines.ts": "engines.ts",
@@ -27,7 +29,7 @@ function pack(root, dir) {
   for (const name of ["bin", "dist/programs"]) cpSync(join(root, name), join(folder, name), { recursive: true });
   const { name, type, bin } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
   const dependencies = Object.fromEntries(Object.keys(ENGINE_PACKAGES).map((one) => [one, `file:${packageDir(one)}`]));
-  writeFileSync(join(folder, "package.json"), JSON.stringify({ name, type, bin, version: "99.0.0", dependencies }));
+  writeFileSync(join(folder, "package.json"), JSON.stringify({ name, type, bin, version: NEXT_VERSION, dependencies }));
   execFileSync("tar", ["-czf", tarball, "-C", dir, "package"]);
   return tarball;
 }

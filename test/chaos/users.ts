@@ -53,7 +53,7 @@ export class User {
       if (!entry.ticket) return entry;
       turn = entry.ticket;
       if (Date.now() < giveUpAt) continue;
-      await this.#insist(() => this.#call({ op: "step aside" }, { method: "DELETE", path: `/v1/turns/${turn}`, body: {} }));
+      await this.#insist(() => this.#call({ op: "step aside" }, { method: "DELETE", path: `/v1/turns/${turn}` }));
       return entry;
     }
   }

@@ -8,6 +8,8 @@ const SUCCESSES_BETWEEN_FAULTS = 4;
 
 export class Dealer {
   count = 0;
+  /** The machines that are dealt no kill and no full disk for now. */
+  spared = new Set();
   #lasting = new Set();
   #busy = new Set();
 
@@ -24,10 +26,12 @@ export class Dealer {
       const [kind] = cards.splice(random.between(0, cards.length - 1), 1);
       const [verb, target] = kind.split(" ");
       const wanted = history.successes + SUCCESSES_BETWEEN_FAULTS;
-      if (wouldStall(this, kind)) continue;
+      const machine = random.pick(machines);
+      const isSpared = this.spared.has(machine) && ["kill", "fill"].includes(verb) && !FLEET_FAULTS[kind];
+      if (isSpared || wouldStall(this, kind)) continue;
       await client.untilBusy(signal);
       if (signal.aborted) break;
-      await (FAULTS[kind] ?? FAULTS[verb])(this, random.pick(machines), target);
+      await (FAULTS[kind] ?? FAULTS[verb])(this, machine, target);
       await pause(random.between(...mode.pace.gapMs));
       // Most faults wait for some work to get done. The rest hit a host that is still recovering.
       const giveUpAt = Date.now() + (random.chance(0.75) ? 2000 : 0);

@@ -1,9 +1,11 @@
 /** What can befall one host and its users. Each is given the dealer, a machine, and the second word of its name. */
 import { setTimeout as pause } from "node:timers/promises";
 import { SERVICES } from "../../../src/home/paths.ts";
+import { readPin } from "../../../src/home/pin.ts";
 import { runningProcess } from "../../../src/home/service-record.ts";
 import { identify, signalIfAlive } from "../../../src/system/process/processes.ts";
 import { processesOf } from "../observer.ts";
+import { NEXT_VERSION } from "../release.ts";
 
 const LOST_REPLIES = { acquire: 8, release: 3, renew: 1, mark: 2, send: 1, upload: 1 };
 
@@ -40,7 +42,7 @@ function fill(dealer, { disk, name: host }) {
     let start = null;
     while (Date.now() < until) {
       if (await disk.fill()) start ??= dealer.note("fill disk", { host }).end;
-      await pause(start ? Math.min(400, until - Date.now() + 1) : 0);
+      await pause(start ? Math.min(400, Math.max(1, until - Date.now())) : 0);
     }
     if (start) dealer.world.history.add({ op: "disk-full", start, host });
     await disk.free();
@@ -64,7 +66,7 @@ function maintain(dealer, machine) {
 }
 
 /** Returns the finished update or rollback. Undefined if the host refused to begin it, or its answer was lost. */
-export async function deploy({ release, history, over }, machine, kind, onBegun = () => {}) {
+async function deploy({ release, history, over }, machine, kind, onBegun = () => {}) {
   const input = kind === "update" ? { source: release.tarball } : {};
   const begun = await machine.askSupervisor(kind, input).catch(() => undefined);
   if (!begun) return undefined;
@@ -79,10 +81,15 @@ export async function deploy({ release, history, over }, machine, kind, onBegun 
   }
 }
 
-const deploying = (kind) => (dealer, machine) =>
-  dealer.alone(machine, () =>
-    deploy(dealer.world, machine, kind, () => dealer.note(`${kind} host`, { host: machine.name })),
-  );
+/** Any kill or full disk undoes a deploy, so most are spared those two. The other faults go on. */
+function deploying(dealer, machine, kind) {
+  const isSpared = dealer.random.chance(0.7);
+  const onBegun = () => {
+    dealer.note(`${kind} host`, { host: machine.name });
+    if (isSpared) dealer.spared.add(machine);
+  };
+  dealer.alone(machine, () => deploy(dealer.world, machine, kind, onBegun).finally(() => dealer.spared.delete(machine)));
+}
 
 export const HOST_FAULTS = {
   kill,
@@ -90,8 +97,11 @@ export const HOST_FAULTS = {
     freeze(dealer, await find(dealer, machine, target), `stop ${target}`, machine.name),
   "fill disk": fill,
   "run maintenance": maintain,
-  "update host": deploying("update"),
-  "rollback host": deploying("rollback"),
+  /** A host that has been updated is rolled back, and the other way round. */
+  "change release"(dealer, machine) {
+    const isUpdated = readPin(machine.home)?.current.version === NEXT_VERSION;
+    deploying(dealer, machine, isUpdated ? "rollback" : "update");
+  },
 
   "kill seat"(dealer) {
     const seat = dealer.random.pick(dealer.world.seats);
