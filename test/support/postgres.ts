@@ -4,9 +4,10 @@ import { chownSync, existsSync, mkdtempSync, rmSync, writeFileSync } from "node:
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import pg from "pg";
-import { afterAll, onTestFinished, vi } from "vitest";
+import { afterAll, onTestFinished } from "vitest";
 import { findPostgres } from "../../scripts/postgres.js";
 import { freePort } from "../../src/drivers/android/ports.ts";
+import { poll } from "../../src/system/async/clock.ts";
 
 export const PASSWORD = "pg-s3cret-for-tests";
 
@@ -60,7 +61,7 @@ export class TestPostgres {
     const settings = [...CHEAP, "listen_addresses=127.0.0.1", `port=${this.port}`].flatMap((one) => ["-c", one]);
     this.#server = spawn(join(bin, "postgres"), ["-D", data, ...settings], { ...options, stdio: "ignore" });
     this.#exited = once(this.#server, "exit");
-    await vi.waitFor(() => query(this.urlOf("postgres"), "SELECT 1"), { timeout: 60_000, interval: 50 });
+    await poll(AbortSignal.timeout(60_000), 50, () => query(this.urlOf("postgres"), "SELECT 1").catch(() => undefined));
     return this;
   }
 
