@@ -34,19 +34,22 @@ async function tidy({ observer, users, seats }, machine) {
   return [...leases, ...busy, ...line, ...deploys.filter(({ finishedAt }) => !finishedAt), maintenance ?? []].flat();
 }
 
-export async function untilIdle(world) {
-  const { machines, fleet, over } = world;
+async function untilNothingIn(list, { over }) {
   for (;;) {
-    const ofHosts = await Promise.all(machines.map((machine) => tidy(world, machine)));
-    const ofFleet = await fleet?.whatIsUnsettled().catch((error) => [error.message]);
-    const left = [...ofHosts.flat(), ...(ofFleet ?? [])];
+    const left = await list().catch((error) => [error.message]);
     if (left.length === 0) return;
     if (over.aborted) {
       over.reason.message += ` This was left: ${JSON.stringify(left)}`;
       throw over.reason;
     }
-    await pause(200);
+    await pause(400);
   }
+}
+
+async function untilIdle(world) {
+  const { machines, fleet } = world;
+  await Promise.all(machines.map((machine) => untilNothingIn(() => tidy(world, machine), world)));
+  if (fleet) await untilNothingIn(() => fleet.hostsAway(), world);
 }
 
 async function useEveryWayToAsk(world) {
@@ -113,7 +116,10 @@ async function fillTheHosts(world) {
 }
 
 export async function calmRound(world) {
-  await useEveryWayToAsk(world);
+  for (const work of [useEveryWayToAsk, fillTheHosts]) {
+    await untilIdle(world);
+    await work(world);
+  }
   await untilIdle(world);
-  await fillTheHosts(world);
+  if (world.fleet) await untilNothingIn(() => world.fleet.liveRows(), world);
 }

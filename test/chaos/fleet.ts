@@ -7,8 +7,9 @@ import { TestReplica } from "../support/gateway.ts";
 import { query, TestPostgres } from "../support/postgres.ts";
 import { LossyProxy } from "./proxy.ts";
 
-/** Once every lease has ended and nobody waits, these are empty. */
-const PASSING_TABLES = ["placements", "waits"];
+/** A wait that has lapsed is kept for a while, in case its user comes back. */
+const LIVE_ROWS = `SELECT 'placement' AS kind, "userId", lane FROM placements
+  UNION ALL SELECT 'wait', "userId", lane FROM waits WHERE "isLapsed" = 0`;
 
 /** Replicas on PostgreSQL. Each host dials them through a balancer of its own, so that its links alone can be cut. */
 export class Fleet {
@@ -57,12 +58,15 @@ export class Fleet {
     }
   }
 
-  /** The hosts that some replica cannot use, and the rows that are kept for a lease or a wait. */
-  async whatIsUnsettled() {
+  /** Those that some replica cannot use. */
+  async hostsAway() {
     const lists = await Promise.all(this.replicas.map((replica) => replica.ask("listHosts")));
-    const away = lists.flatMap(({ hosts }) => hosts.filter(({ state }) => state !== "online"));
-    const rows = await Promise.all(PASSING_TABLES.map((table) => query(this.#databaseUrl, `SELECT * FROM ${table}`)));
-    return [...away.map(({ name, state }) => ({ name, state })), ...rows.flat()];
+    return lists.flatMap(({ hosts }) => hosts.filter(({ state }) => state !== "online").map(({ name }) => name));
+  }
+
+  /** What the database keeps for leases and waits. With none of those, the replicas must sweep it all away. */
+  liveRows() {
+    return query(this.#databaseUrl, LIVE_ROWS);
   }
 
   async stop() {

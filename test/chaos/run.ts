@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { Random } from "../simulation/random.ts";
 import { scratchDir } from "../support/commands.ts";
 import { plantBystanders } from "./bystanders.ts";
-import { calmRound, untilIdle } from "./calm-round.ts";
+import { calmRound } from "./calm-round.ts";
 import { Client } from "./client.ts";
 import { Dealer } from "./faults/dealer.ts";
 import { Fleet } from "./fleet.ts";
@@ -77,9 +77,7 @@ async function exercise(world, { calm, over }, { seed, faults, minutes, signal }
     calm.abort();
     deadline = setTimeout(() => over.abort(new Error(`The run did not settle in ${CALM_MS / 1000} seconds.`)), CALM_MS);
     await Promise.all([dealer.settle(), working]);
-    await untilIdle(world);
     await calmRound(world);
-    await untilIdle(world);
     await Promise.all(machines.map((machine) => observer.closeTheBooks(machine)));
   } catch (error) {
     over.abort(error);
