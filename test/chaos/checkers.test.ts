@@ -14,7 +14,16 @@ const by = (user) => ({ user, credentialId: `${user}'s` });
 
 /** A lease of Alice's, and the entries that could be about it. Its key, lane and device are named after it. */
 function lease(id, { platform = "web", device = id, lane = id, key = id, owner = "alice", ...rest } = {}) {
-  const view = { id, lane, label: key, ownerUserId: owner, shape: { platform }, device: { id: device }, ttlMs: 1000, ...rest };
+  const view = {
+    id,
+    lane,
+    label: key,
+    ownerUserId: owner,
+    shape: { platform },
+    device: { id: device },
+    ttlMs: 1000,
+    ...rest,
+  };
   const about = { ...by("alice"), leaseId: id };
   const active = { ...view, state: "active" };
   return {
@@ -23,7 +32,8 @@ function lease(id, { platform = "web", device = id, lane = id, key = id, owner =
     command: (op, at, more) => entry(op, at, { ...about, command: op, ...more }),
     ended: (at, reason, op = "look") =>
       entry(op, at, { ...about, lease: { ...view, state: "ended", ended: { reason } } }),
-    ask: (at, more) => entry("stream", at, { user: "alice", leaseId: id, openedWith: "alice's", asked: 1, answered: 1, ...more }),
+    ask: (at, more) =>
+      entry("stream", at, { user: "alice", leaseId: id, openedWith: "alice's", asked: 1, answered: 1, ...more }),
     view: active,
     books: (more) => entry("books", 9000, { leaseId: id, acquirers: ["alice"], ...more }),
   };
@@ -90,7 +100,11 @@ test.each([
   [1, "bob, who never asked", [lease("c", { owner: "bob" }).acquire(0)]],
   [1, "The audit attributes", [a.acquire(0), a.books({ acquirers: [] })]],
   [1, "were in lane here at once", together(here, lease("there", { lane: "here", host: "two" }))],
-  [1, "made here and there", [here.acquire(0), lease("there", { key: "here", lane: "here", host: "two" }).ended(9, "expired")]],
+  [
+    1,
+    "made here and there",
+    [here.acquire(0), lease("there", { key: "here", lane: "here", host: "two" }).ended(9, "expired")],
+  ],
   [1, "was refused, and made a", [a.acquire(0, { lease: undefined, isFinal: true }), status(5, { leases: [a.view] })]],
   [1, "got part of its group", [a.acquire(0, { lease: undefined, leases: [a.view], size: 2 })]],
   [1, "not kept for the user who waited", [entry("turn", 0, { ticket: "t", takenBy: "b" })]],
@@ -122,7 +136,11 @@ test.each([
   [2, "shows the host open", [epoch, status(150)]],
 
   [3, "a served a and other", [a.acquire(0), lease("other", { device: "a" }).acquire(5)]],
-  [3, "b was sent m, which was for another", [a.acquire(0), a.command("mark", 2, { mark: "m" }), entry("visit", 2, { mark: "m", deviceId: "b" })]],
+  [
+    3,
+    "b was sent m, which was for another",
+    [a.acquire(0), a.command("mark", 2, { mark: "m" }), entry("visit", 2, { mark: "m", deviceId: "b" })],
+  ],
   [3, "did not leave", [a.acquire(0), a.command("read", 5, { marks: ["mark-9"] })]],
   [3, "did not leave", [phone.acquire(0), phone.command("read", 5, { taps: 1 })]],
   [3, "misses marks", [a.acquire(0), a.command("mark", 2, { mark: "mark-1" }), a.command("read", 5, { marks: [] })]],
@@ -136,11 +154,9 @@ test.each([
   [4, "did not renew 3 leases", [renewAll(1, 1, 2)]],
   [4, "never worked again", [entry("wedged", 0, { leaseId: "a" })]],
   [4, "as expired, with no cause", [a.acquire(0), a.renew(500), a.ended(1200, "expired")]],
-  ...["released", "authorization_revoked", "maintenance", "device_died", "seat_exited", "allocation_lost"].map((reason) => [
-    4,
-    `as ${reason}, with no cause`,
-    [a.acquire(0), a.ended(5, reason)],
-  ]),
+  ...["released", "authorization_revoked", "maintenance", "device_died", "seat_exited", "allocation_lost"].map(
+    (reason) => [4, `as ${reason}, with no cause`, [a.acquire(0), a.ended(5, reason)]],
+  ),
   [
     4,
     "the engine of phone still ran",
@@ -155,14 +171,15 @@ test("an operation that never succeeded fails the run", () => {
     ...["stream", "renew", "upload", "release", "revoke"].map((op) => entry(op, 0)),
     ...["in turn", "group", "stock"].map((kind) => entry("acquire", 0, { kind })),
   ];
-  expect(neverSucceeded([...history, entry("rotate", 0, { outcome: "no_reply" })], { limits: {}, seats: ["left"] })).toEqual([
-    "No acquire seat succeeded.",
-    "No rotate succeeded.",
-  ]);
+  expect(
+    neverSucceeded([...history, entry("rotate", 0, { outcome: "no_reply" })], { limits: {}, seats: ["left"] }),
+  ).toEqual(["No acquire seat succeeded.", "No rotate succeeded."]);
 });
 
 test("an internal error, or a replica that ends by itself, fails the run", () => {
-  expect(unexplained([entry("renew", 0), entry("renew", 5, { outcome: "internal_error" }), entry("crash", 9)])).toHaveLength(2);
+  expect(
+    unexplained([entry("renew", 0), entry("renew", 5, { outcome: "internal_error" }), entry("crash", 9)]),
+  ).toHaveLength(2);
 });
 
 test("the leak check finds a planted process, device, engine, upload, claim and draft", async () => {

@@ -44,7 +44,10 @@ export class Client {
       const port = response.socket.localPort;
       const target = this.#hasReplicas ? this.#proxy.targetOf(port) : -1;
       const body = JSON.parse(await text(response));
-      const result = { ...outcomeOf(response.statusCode, body), replica: target < 0 ? undefined : `gateway-${target + 1}` };
+      const result = {
+        ...outcomeOf(response.statusCode, body),
+        replica: target < 0 ? undefined : `gateway-${target + 1}`,
+      };
       return ["ok", "booting"].includes(result.outcome) ? { ...result, port, ...read(body, response) } : result;
     });
   }

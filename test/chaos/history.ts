@@ -44,7 +44,7 @@ export function faultsByKind(entries) {
   );
 }
 
-/** A line for each operation with its outcomes, one for the replicas that answered, and one for the faults. */
+/** A line for each operation with its outcomes, one for the replicas that answered, one for the faults, and the time. */
 export function summarize(entries) {
   const byUsers = Object.groupBy(
     entries.filter(({ user }) => user),
@@ -58,5 +58,16 @@ export function summarize(entries) {
     ...(answered.length > 0 ? [["answered by", countBy(answered, "replica")]] : []),
     ["faults", faultsByKind(entries)],
   ];
-  return lines.map(([name, counts]) => `${name.padEnd(16)} ${listCounts(counts)}`).join("\n");
+  const secondsBetween = (first, last) => Math.round(((last?.end ?? 0) - (first?.end ?? 0)) / 1000);
+  const [began, calmed] = ["create", "calm"].map((name) => entries.find(({ op }) => op === name));
+  const seconds = {
+    "of faults": secondsBetween(began, calmed),
+    "of calm": secondsBetween(
+      calmed,
+      entries.findLast(({ op }) => op !== "visit"),
+    ),
+  };
+  return [...lines, ...(calmed ? [["seconds", seconds]] : [])]
+    .map(([name, counts]) => `${name.padEnd(16)} ${listCounts(counts)}`)
+    .join("\n");
 }

@@ -53,7 +53,8 @@ function digest(entries, limits, hostCount) {
     /** The requests on a lease's lane, which for a group's member is the group's. */
     onLaneOf: ({ ownerUserId, lane }) => byLane.get(`${ownerUserId} ${lane.replace(/#\d+$/, "")}`) ?? [],
     /** When a lease was first asked for. Seats and the stock client send no key. */
-    askedAt: ({ label, createdAt }) => Math.min(...(attempts.get(label)?.map(({ start }) => start) ?? [Date.parse(createdAt)])),
+    askedAt: ({ label, createdAt }) =>
+      Math.min(...(attempts.get(label)?.map(({ start }) => start) ?? [Date.parse(createdAt)])),
   };
 }
 
@@ -161,13 +162,16 @@ function* authority(history) {
   // A replica that the owner was told had not heard goes on without the change for as long as it has no database.
   const isUnheard = (change, { start }) =>
     change.unreachedReplicas?.length > 0 &&
-    all("database-down").some((down) => down.start < start && start < down.end + RECONNECT_MS && change.start < down.end + RECONNECT_MS);
+    all("database-down").some(
+      (down) => down.start < start && start < down.end + RECONNECT_MS && change.start < down.end + RECONNECT_MS,
+    );
   // A command that was refused must not have reached the page either.
   const effective = entries.filter((entry) => entry.credentialId && (succeeded(entry) || visited.has(entry.mark)));
 
   for (const entry of effective) {
     const change = voidedBy.get(entry.credentialId);
-    if (entry.start > change?.end && !isUnheard(change, entry)) yield `The ${at(entry)} ran under a token that was void.`;
+    if (entry.start > change?.end && !isUnheard(change, entry))
+      yield `The ${at(entry)} ran under a token that was void.`;
     const lease = leases.get(entry.leaseId);
     if (!lease || entry.op === "look") continue;
     if (entry.user !== lease.ownerUserId)
@@ -223,7 +227,8 @@ function* hygiene({ all, leases, granted, askedAt }) {
 
   const leaseOfMark = new Map(all("mark").map(({ mark, leaseId }) => [mark, leases.get(leaseId)]));
   for (const { mark, deviceId } of all("visit").filter((visit) => visit.deviceId))
-    if (leaseOfMark.get(mark)?.device.id !== deviceId) yield `${deviceId} was sent ${mark}, which was for another device.`;
+    if (leaseOfMark.get(mark)?.device.id !== deviceId)
+      yield `${deviceId} was sent ${mark}, which was for another device.`;
 
   const marksByLease = Map.groupBy(all("mark"), ({ leaseId }) => leaseId);
   for (const read of all("read").filter(succeeded)) {
@@ -308,8 +313,12 @@ export function violationsIn(entries, limits, hostCount = 1) {
 /** Every fault here is one that the host should expect, and so explain. */
 export function unexplained(entries) {
   return [
-    ...entries.filter(({ outcome }) => outcome === "internal_error").map((entry) => `The ${at(entry)} met an internal error.`),
-    ...entries.filter(({ op }) => op === "crash").map(({ home, start }) => `The replica in ${home} ended by itself at ${start}.`),
+    ...entries
+      .filter(({ outcome }) => outcome === "internal_error")
+      .map((entry) => `The ${at(entry)} met an internal error.`),
+    ...entries
+      .filter(({ op }) => op === "crash")
+      .map(({ home, start }) => `The replica in ${home} ended by itself at ${start}.`),
   ];
 }
 

@@ -11,9 +11,24 @@ import { runChaos } from "./run.ts";
 
 const [text, flag] = [{ type: "string" }, { type: "boolean" }];
 const { values } = parseArgs({
-  options: { seed: text, faults: text, minutes: text, batch: text, tally: text, instant: flag, fleet: flag, keep: flag, "no-mount": flag },
+  options: {
+    seed: text,
+    faults: text,
+    minutes: text,
+    batch: text,
+    tally: text,
+    instant: flag,
+    fleet: flag,
+    keep: flag,
+    "no-mount": flag,
+  },
 });
-const [first, faults, batch, minutes] = [values.seed ?? randomInt(1e6), values.faults ?? 500, values.batch ?? 500, values.minutes ?? 20].map(Number);
+const [first, faults, batch, minutes] = [
+  values.seed ?? randomInt(1e6),
+  values.faults ?? 500,
+  values.batch ?? 500,
+  values.minutes ?? 20,
+].map(Number);
 if (![first, faults, batch].every(Number.isInteger) || faults < 1 || batch < 1 || !(minutes > 0 && minutes <= 1440)) {
   console.error("--seed, --faults and --batch take whole numbers, and --minutes a number above 0 and up to 1440.");
   process.exit(2);
@@ -31,14 +46,35 @@ const release = await prepareRelease(join(ROOT, ".cache", `chaos-${name}`), mode
 const endsAt = performance.now() + minutes * 60_000;
 
 for (let seed = tally.nextSeed(name) ?? first; tally.reached(name) < faults; seed++) {
-  const limits = { faults: Math.min(batch, faults - tally.reached(name)), minutes: (endsAt - performance.now()) / 60_000 };
+  const limits = {
+    faults: Math.min(batch, faults - tally.reached(name)),
+    minutes: (endsAt - performance.now()) / 60_000,
+  };
   if (limits.minutes <= 0 || interrupted.signal.aborted) break;
   console.log(`Seed ${seed}: up to ${limits.faults} faults.`);
   const began = performance.now();
   const options = { keep: values.keep, mayMount: !values["no-mount"], signal: interrupted.signal };
-  const { problems, summary, kept, faults: kinds, leases } = await runChaos({ mode, release, seed, ...limits, ...options });
-  const [count, seconds] = [Object.values(kinds).reduce((sum, one) => sum + one, 0), (performance.now() - began) / 1000];
-  tally.add({ mode: name, firstSeed: seed, lastSeed: seed, count, seconds, kinds, leases, problems: problems.slice(0, 50) });
+  const {
+    problems,
+    summary,
+    kept,
+    faults: kinds,
+    leases,
+  } = await runChaos({ mode, release, seed, ...limits, ...options });
+  const [count, seconds] = [
+    Object.values(kinds).reduce((sum, one) => sum + one, 0),
+    (performance.now() - began) / 1000,
+  ];
+  tally.add({
+    mode: name,
+    firstSeed: seed,
+    lastSeed: seed,
+    count,
+    seconds,
+    kinds,
+    leases,
+    problems: problems.slice(0, 50),
+  });
   console.log(summary);
   for (const problem of problems.slice(0, 50)) console.error(problem);
   const verdict = problems.length > 0 ? `had ${problems.length} problems` : "kept every promise and leaked nothing";

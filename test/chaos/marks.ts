@@ -73,7 +73,12 @@ export class Marks {
   /** This goes to the simulator's files, as a native tool would. */
   #onSimulator(op, { userId }, { id: leaseId, device }, work) {
     const { machines, history } = this.#world;
-    const file = join(machines[0].host.home, "allocator/devices/ios-instances", device.id, "data/Library/identity.plist");
+    const file = join(
+      machines[0].host.home,
+      "allocator/devices/ios-instances",
+      device.id,
+      "data/Library/identity.plist",
+    );
     return history.record({ op, platform: "ios", user: userId, leaseId }, async () => work(file));
   }
 }

@@ -95,9 +95,14 @@ export class Observer {
       if (!byId.has(id)) byId.set(id, await owner.lease(id));
     for (const lease of byId.values()) {
       const audit = await owner.daemon.call("audit", { subject: lease.id, limit: 10_000 });
-      const acquirers = audit.flatMap(({ action, userId }) => (action.startsWith("acquire") ? withoutPrefix(userId) : []));
+      const acquirers = audit.flatMap(({ action, userId }) =>
+        action.startsWith("acquire") ? withoutPrefix(userId) : [],
+      );
       history.add({ op: "books", leaseId: lease.id, lease: seenOn(machine, lease), acquirers });
     }
-    history.add({ op: "downloads", calls: host.tools?.calls(/^sdkmanager .*system-images|^xcodebuild .*-download/) ?? [] });
+    history.add({
+      op: "downloads",
+      calls: host.tools?.calls(/^sdkmanager .*system-images|^xcodebuild .*-download/) ?? [],
+    });
   }
 }

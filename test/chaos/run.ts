@@ -88,7 +88,9 @@ async function exercise(world, { calm, over }, { seed, faults, minutes, signal }
     stopping.abort();
     await Promise.allSettled([...supervising, dealer.settle()]);
   }
-  const problems = await Promise.all(machines.map(async (machine) => [...(await machine.stop()), ...leaksOf(machine.host)]));
+  const problems = await Promise.all(
+    machines.map(async (machine) => [...(await machine.stop()), ...leaksOf(machine.host)]),
+  );
   history.add({ op: "bystanders", gone: bystanders.flatMap((listGone) => listGone()) });
   return problems.flat();
 }

@@ -15,13 +15,25 @@ export const STREAMING = { platform: "web", deviceType: DESKTOP.name };
 const NOT_INSTALLED = { platform: "ios", deviceType: "iPhone 16", osVersion: "18.1" };
 
 /** Outcomes that say nothing of what became of the request. */
-const UNDECIDED = ["no_reply", "booting", "internal_error", "unauthorized", "too_many_failed_logins", "timeout", "outcome_unknown", "database_unavailable"];
+const UNDECIDED = [
+  "no_reply",
+  "booting",
+  "internal_error",
+  "unauthorized",
+  "too_many_failed_logins",
+  "timeout",
+  "outcome_unknown",
+  "database_unavailable",
+];
 /** These may be a key's stored outcome or a passing one, so they get a few tries. */
 const PERHAPS_FINAL = ["service_restarting", "host_unreachable"];
 const RETRY_MS = 150;
 const MAX_TRIES = 700;
 
-const rpc = (method, params) => ({ path: "/rpc", body: { jsonrpc: "2.0", id: "1", method: `agent_device.${method}`, params } });
+const rpc = (method, params) => ({
+  path: "/rpc",
+  body: { jsonrpc: "2.0", id: "1", method: `agent_device.${method}`, params },
+});
 
 export class User {
   /** The user's live leases, by lane. */
@@ -67,7 +79,13 @@ export class User {
   /** As the stock client asks, with no key. With `byOpening`, an `open` makes the lease, and the allocate finds it. */
   async allocate(lane, { platform, deviceType: device }, ttlMs, { byOpening = false } = {}) {
     const fields = { op: "acquire", kind: "stock", lane };
-    const open = { session: lane, command: "open", positionals: [], flags: { platform, device }, meta: { sessionExplicit: true } };
+    const open = {
+      session: lane,
+      command: "open",
+      positionals: [],
+      flags: { platform, device },
+      meta: { sessionExplicit: true },
+    };
     if (byOpening) await this.#call(fields, rpc("command", open));
     const read = ({ result }) => ({ allocated: result.data.lease.leaseId });
     const asked = { ...rpc("lease.allocate", { session: lane, platform, device, ttlMs }), read };

@@ -9,7 +9,14 @@ const BRIEF_TTL_MS = 2000;
 const STEPS = { mark: 5, read: 4, renew: 3, upload: 1.5, screenshot: 1, trespass: 1 };
 const ENDINGS = { release: 6, replace: 2, abandon: 1 };
 const WAYS_TO_ASK = { once: 5, twice: 2, cancelled: 1, "in turn": 3, stock: 3 };
-const HOST_IS_AWAY = ["no_reply", "service_restarting", "unauthorized", "too_many_failed_logins", "host_unreachable", "database_unavailable"];
+const HOST_IS_AWAY = [
+  "no_reply",
+  "service_restarting",
+  "unauthorized",
+  "too_many_failed_logins",
+  "host_unreachable",
+  "database_unavailable",
+];
 /** A quarter of a second apart, so longer than any fault lasts or a dead device takes to be noticed. */
 const WEDGED_AFTER_FAILURES = 100;
 
@@ -72,7 +79,8 @@ async function useLease(world, user, lease, random) {
 /** A request may go twice at once, which in a fleet is to both replicas, or be cancelled while its device boots. */
 async function ask(world, user, { lane, shape, ttlMs, way }, random) {
   if (way === "in turn") return user.acquireInTurn(lane, shape, ttlMs, { forMs: random.between(0, 4000) });
-  if (way === "stock") return user.allocate(lane, shape, ttlMs, { byOpening: shape.platform === "web" && random.chance(0.5) });
+  if (way === "stock")
+    return user.allocate(lane, shape, ttlMs, { byOpening: shape.platform === "web" && random.chance(0.5) });
   const key = randomUUID();
   const acquire = () => user.acquire(lane, shape, ttlMs, { key });
   const cancel = () => rest(world, random.between(0, world.mode.isInstant ? 50 : 1000)).then(() => user.cancel(lane));

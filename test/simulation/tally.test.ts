@@ -12,7 +12,9 @@ test("a run goes on from its tally, repeats no seed, and keeps other modes and f
   new Tally(file).add({ ...earlier, mode: "allocator", firstSeed: 1, lastSeed: 4, count: 4 });
   new Tally(file).add({ ...earlier, mode: "host", firstSeed: 50, lastSeed: 52, count: 3, problems: ["a bug"] });
 
-  const { stdout } = await succeeded(launch(join(import.meta.dirname, "main.ts"), ["--seeds", "6", "--tally", file]).finished);
+  const { stdout } = await succeeded(
+    launch(join(import.meta.dirname, "main.ts"), ["--seeds", "6", "--tally", file]).finished,
+  );
   const last = JSON.parse(readFileSync(file, "utf8").trim().split("\n").at(-1));
   expect(last).toMatchObject({ mode: "allocator", firstSeed: 5, lastSeed: 6, count: 2 });
   expect(stdout).toMatch(/allocator: 6 seeds .* No problem/);

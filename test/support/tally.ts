@@ -56,7 +56,10 @@ export class Tally {
       kinds[kind] = (kinds[kind] ?? 0) + count;
     const failed = batches.filter(({ problems }) => problems.length > 0);
     const inFailed = `${sum(failed.map(({ count }) => count))} of them were in batches with problems`;
-    const verdict = failed.length > 0 ? `${inFailed}, from seed ${failed.map(({ firstSeed }) => firstSeed).join(", ")}` : "No problem";
+    const verdict =
+      failed.length > 0
+        ? `${inFailed}, from seed ${failed.map(({ firstSeed }) => firstSeed).join(", ")}`
+        : "No problem";
     const seconds = sum(batches.map((batch) => batch.seconds));
     return `${mode}: ${this.reached(mode)} ${this.#unit} in ${seconds} seconds. ${verdict}.\n  ${listCounts(kinds)}`;
   }

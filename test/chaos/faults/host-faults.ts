@@ -61,7 +61,13 @@ function maintain(dealer, machine) {
       await pause(200, undefined, { signal: world.over });
       epoch = (await dealer.insist(() => machine.askSupervisor("maintenance"))).latest;
     }
-    world.history.add({ op: "epoch", start: epoch.startedAt, epoch: epoch.epoch, steps: epoch.done, host: machine.name });
+    world.history.add({
+      op: "epoch",
+      start: epoch.startedAt,
+      epoch: epoch.epoch,
+      steps: epoch.done,
+      host: machine.name,
+    });
   });
 }
 
@@ -88,7 +94,9 @@ function deploying(dealer, machine, kind) {
     dealer.note(`${kind} host`, { host: machine.name });
     if (isSpared) dealer.spared.add(machine);
   };
-  dealer.alone(machine, () => deploy(dealer.world, machine, kind, onBegun).finally(() => dealer.spared.delete(machine)));
+  dealer.alone(machine, () =>
+    deploy(dealer.world, machine, kind, onBegun).finally(() => dealer.spared.delete(machine)),
+  );
 }
 
 export const HOST_FAULTS = {

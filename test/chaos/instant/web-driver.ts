@@ -1,8 +1,8 @@
 import { existsSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { findDeviceProcess } from "../../../src/home/device-process.ts";
 import { BrowserProcess } from "../../../src/drivers/web/browser-process.ts";
 import { DESKTOP, modelIdOf } from "../../../src/drivers/web/models.ts";
+import { findDeviceProcess } from "../../../src/home/device-process.ts";
 import { isAlive } from "../../../src/system/process/processes.ts";
 import { WebDriver as Folders } from "../../support/instant/web-driver.ts";
 
