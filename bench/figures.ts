@@ -34,6 +34,15 @@ export function rounds(full: number, scale: number): number {
   return Math.max(1, Math.round(full * scale));
 }
 
+/** Does the work for each number from 0, for sixteen at a time. */
+export async function inParallel(count: number, work: (number: number) => Promise<unknown>): Promise<void> {
+  const numbers = Array.from({ length: count }).keys();
+  const worker = async (): Promise<void> => {
+    for (const number of numbers) await work(number);
+  };
+  await Promise.all(Array.from({ length: 16 }, worker));
+}
+
 /** Takes a sample of each in every round, starting with another each time, so that all meet the same noise. */
 export async function interleave<K extends string, T>(
   count: number,

@@ -42,6 +42,13 @@ export function processOf({ home }: BenchHost, { device }: Lease): number {
   return record.process.pid;
 }
 
+export async function acquireWith(client: Client, terms: object = {}): Promise<Lease> {
+  const request = JSON.stringify({ shape: PIXEL, attemptKey: crypto.randomUUID(), ...terms });
+  const outcome = outcomeSchema.parse(JSON.parse(await client.text("POST", "/v1/leases", request)));
+  if (outcome.outcome !== "acquired") throw new Error(`No device: ${JSON.stringify(outcome)}`);
+  return outcome.lease;
+}
+
 /** A host of four real processes in a folder of its own, used over HTTPS. */
 export class BenchHost implements AsyncDisposable {
   readonly scratch = realpathSync(mkdtempSync(join(tmpdir(), "simhost-bench-")));
@@ -86,14 +93,8 @@ export class BenchHost implements AsyncDisposable {
     this.client = new Client(started.url, this.endpoint.token, readFileSync(started.caFile, "utf8"));
   }
 
-  async acquire(): Promise<Lease> {
-    const outcome = outcomeSchema.parse(
-      JSON.parse(
-        await this.client.text("POST", "/v1/leases", JSON.stringify({ shape: PIXEL, attemptKey: crypto.randomUUID() })),
-      ),
-    );
-    if (outcome.outcome !== "acquired") throw new Error(`No device: ${JSON.stringify(outcome)}`);
-    return outcome.lease;
+  acquire(): Promise<Lease> {
+    return acquireWith(this.client);
   }
 
   async acquireMany(count: number): Promise<Lease[]> {

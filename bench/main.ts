@@ -5,6 +5,7 @@ import { type Row, TABLE_HEAD, tableRow } from "./figures.ts";
 import { MissingTool } from "./peers/selenium-tools.ts";
 import { acquiring } from "./rows/acquiring.ts";
 import { commandLatency } from "./rows/command.ts";
+import { fleet } from "./rows/fleet.ts";
 import { footprint } from "./rows/footprint.ts";
 import { greedy } from "./rows/greedy.ts";
 import { handOver } from "./rows/hand-over.ts";
@@ -36,6 +37,7 @@ const ROWS: Record<string, Row> = {
   live,
   "idle-device": idleDevice,
   peers,
+  fleet,
 };
 
 const { values, positionals } = parseArgs({

@@ -21,12 +21,8 @@ async function startProxy(hand: ByHand, stateDir: string): Promise<Client> {
   throw new Error("The stock proxy did not start");
 }
 
-/** One engine, reached directly, through the stock proxy and through the host. */
-export async function commandLatency(scale: number): Promise<Figure[]> {
-  await using host = await BenchHost.start("real");
-  await using hand = new ByHand(host.scratch);
-  const { lane } = await host.acquire();
-  await host.client.command(lane, "open");
+/** For a host that has one engine. */
+export async function engineAndProxy(host: BenchHost, hand: ByHand): Promise<{ engine: Client; proxy: Client; httpPort: number; token: string }> {
   const [folder = ""] = readdirSync(host.home.engines).filter((name) => !name.startsWith("."));
   const stateDir = join(host.home.engines, folder, "state");
   const announced = (): ReturnType<typeof announcementSchema.parse> =>
@@ -34,6 +30,16 @@ export async function commandLatency(scale: number): Promise<Figure[]> {
   const { httpPort, token } = announced();
   const [engine, proxy] = [new Client(`http://127.0.0.1:${httpPort}`, token), await startProxy(hand, stateDir)];
   if (announced().token !== token) throw new Error("The stock proxy started an engine of its own");
+  return { engine, proxy, httpPort, token };
+}
+
+/** One engine, reached directly, through the stock proxy and through the host. */
+export async function commandLatency(scale: number): Promise<Figure[]> {
+  await using host = await BenchHost.start("real");
+  await using hand = new ByHand(host.scratch);
+  const { lane } = await host.acquire();
+  await host.client.command(lane, "open");
+  const { engine, proxy, httpPort, token } = await engineAndProxy(host, hand);
 
   const hop = [join(host.scratch, "relay.sock"), String(httpPort)];
   await hand.serve("bare-relay.ts", ...hop);

@@ -14,7 +14,7 @@ import type { LinkedHost } from "./served-link.ts";
 import { stockReplyForFleet } from "./stock-replies.ts";
 
 /** One lease makes several events in a row, and one report can tell of them all. */
-const SETTLE_MS = 25;
+export const SETTLE_MS = 25;
 /** No user of a fleet can have this name. */
 const GATEWAY = { tenantId: "", userId: "(gateway)", credentialId: "(gateway)" };
 
