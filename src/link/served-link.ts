@@ -1,8 +1,8 @@
 import type { OutgoingHttpHeaders, ServerHttp2Stream } from "node:http2";
 import { type IncomingHttpHeaders, performServerHandshake, type ServerHttp2Session } from "node:http2";
-import { pipeline, type Readable } from "node:stream";
+import { pipeline } from "node:stream";
 import type { WebSocket } from "ws";
-import type { Backend } from "../api/http/backend.ts";
+import type { Backend, StockRequest } from "../api/http/backend.ts";
 import { assertedPrincipalSchema } from "../contract/api.ts";
 import { daemonProtocol } from "../contract/daemon-protocol.ts";
 import { SimhostError, toProblem } from "../contract/errors.ts";
@@ -10,7 +10,8 @@ import { type LinkProtocol, linkProtocol } from "../contract/link-protocol.ts";
 import { fromHeader, LINK_HEADERS, LINK_PATHS, LINK_PING_MS } from "../contract/link-wire.ts";
 import { parseInput, tryParseJson } from "../contract/parse.ts";
 import type { Handlers, Input, MethodName } from "../contract/protocol.ts";
-import { readBody, startOfRange } from "../system/net/http.ts";
+import type { Body, Reply } from "../system/net/dispatch.ts";
+import { readRequest, startOfRange } from "../system/net/http.ts";
 import { LINK_SESSION_OPTIONS, LinkSocket } from "../system/net/link-socket.ts";
 import { splice } from "../system/net/splice.ts";
 import { NoAnswerError } from "../system/rpc/client.ts";
@@ -21,7 +22,10 @@ const REPLY_HEADERS = ["content-type", "content-length", "content-disposition", 
 const RESETS = { streamResetBurst: 2 ** 30, streamResetRate: 2 ** 30, maxSessionRejectedStreams: 2 ** 30 };
 
 /** What a host offers on one link. Users and tokens have the fleet's own names here. */
-export type LinkedHost = Pick<Backend, "relay" | "openStream"> & { handlers: Omit<Handlers<LinkProtocol>, "meet"> };
+export type LinkedHost = Pick<Backend, "openStream"> & {
+  relay: (request: StockRequest, signal: AbortSignal) => Promise<Reply>;
+  handlers: Omit<Handlers<LinkProtocol>, "meet">;
+};
 
 type Uses = {
   host: LinkedHost;
@@ -107,7 +111,7 @@ export class ServedLink {
     if (!Object.hasOwn(linkProtocol.methods, name))
       throw new SimhostError("unsupported", `This host's release has no method ${name}.`, "Update the host.");
     const method = name as MethodName<LinkProtocol>;
-    const text = await readBody(bodyOf(stream), MAX_REQUEST_BYTES);
+    const text = await readRequest(stream, MAX_REQUEST_BYTES);
     const input: unknown = parseInput<unknown>(linkProtocol.methods[method].input, tryParseJson(text), "request");
     const handler = (method === "meet" ? onMet : host.handlers[method]) as (...args: unknown[]) => unknown;
     const output = (await handler(input, signal)) ?? {};
@@ -124,13 +128,14 @@ export class ServedLink {
       path: path.slice(LINK_PATHS.stock.length - 1),
       range: headers["content-range"],
       from: startOfRange(headers.range),
-      body: type === "application/json" ? await readBody(bodyOf(stream), MAX_REQUEST_BYTES) : type && bodyOf(stream),
+      body: type === "application/json" ? await readRequest(stream, MAX_REQUEST_BYTES) : type && bodyOf(stream),
     };
     const { statusCode, headers: given, body } = await this.#uses.host.relay(request, signal);
     const head: OutgoingHttpHeaders = { ":status": statusCode };
     for (const name of REPLY_HEADERS) head[name] = given[name];
     if (!this.#respond(stream, head, body)) return;
-    pipeline(body, stream, () => stream.readableEnded || stream.resume());
+    if (Array.isArray(body)) stream.resume().end(Buffer.concat(body));
+    else pipeline(body, stream, () => stream.readableEnded || stream.resume());
   }
 
   async #passStream(stream: ServerHttp2Stream, headers: IncomingHttpHeaders): Promise<void> {
@@ -145,9 +150,9 @@ export class ServedLink {
   }
 
   /** False if the caller has gone, and then `source` is closed. */
-  #respond(stream: ServerHttp2Stream, head: OutgoingHttpHeaders, source: Readable): boolean {
-    if (stream.destroyed || stream.closed) source.on("error", () => undefined).destroy();
-    else stream.respond(head);
+  #respond(stream: ServerHttp2Stream, head: OutgoingHttpHeaders, source: Body): boolean {
+    if (!stream.destroyed && !stream.closed) stream.respond(head);
+    else if (!Array.isArray(source)) source.on("error", () => undefined).destroy();
     return stream.headersSent;
   }
 }

@@ -1,6 +1,6 @@
 import { Readable } from "node:stream";
-import type { StockReply } from "../api/http/backend.ts";
 import { tryParseJson } from "../contract/parse.ts";
+import type { Body, Reply } from "../system/net/dispatch.ts";
 import { readBody } from "../system/net/http.ts";
 import { readLines } from "../system/net/lines.ts";
 import type { Names } from "./names.ts";
@@ -14,13 +14,13 @@ function renamed(names: Names, json: string): string {
   return value === undefined ? json : JSON.stringify(names.forFleet(value));
 }
 
-async function* renamedLines(names: Names, body: Readable): AsyncGenerator<string> {
+async function* renamedLines(names: Names, body: Body): AsyncGenerator<string> {
   for await (const line of readLines(body, MAX_ANSWER_BYTES))
     yield `${line.startsWith(LINE_OF_AN_ERROR) ? renamed(names, line) : line}\n`;
 }
 
 /** Only an error names users, so every other reply passes unread. */
-export async function stockReplyForFleet(names: Names, reply: StockReply): Promise<StockReply> {
+export async function stockReplyForFleet(names: Names, reply: Reply): Promise<Reply> {
   const { statusCode, body } = reply;
   const hasLines = reply.headers["content-type"] === "application/x-ndjson";
   if (statusCode < 400 && !hasLines) return reply;

@@ -5,6 +5,7 @@ import type { DaemonProtocol } from "../../contract/daemon-protocol.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import type { CallOptions, Handlers, Input, MethodName, Output } from "../../contract/protocol.ts";
 import { type Clock, withDeadline } from "../../system/async/clock.ts";
+import { type Reply, streamOf } from "../../system/net/dispatch.ts";
 import { Part } from "../../system/part.ts";
 import type { Files } from "../files/files.ts";
 import type { Fleet } from "../hosts/fleet.ts";
@@ -50,7 +51,13 @@ export class FleetBackend extends Part<Uses> implements Backend {
     return holdings.onHost(host, (link) => link.openStream(input, webSocketKey));
   }
 
-  relay(request: StockRequest, signal: AbortSignal): Promise<StockReply> {
-    return request.path === "/rpc" ? this.#stock.relay(request, signal) : this.uses.files.relay(request, signal);
+  relayCommand(request: StockRequest, signal: AbortSignal): Promise<Reply> {
+    return this.#stock.relay(request, signal);
+  }
+
+  async relay(request: StockRequest, signal: AbortSignal): Promise<StockReply> {
+    if (request.path !== "/rpc") return this.uses.files.relay(request, signal);
+    const reply = await this.#stock.relay(request, signal);
+    return { ...reply, body: streamOf(reply.body) };
   }
 }

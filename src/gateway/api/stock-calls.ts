@@ -18,11 +18,12 @@ import {
   refusalError,
   type StockCommand,
 } from "../../agent-device/wire.ts";
-import type { StockReply, StockRequest } from "../../api/http/backend.ts";
+import type { StockRequest } from "../../api/http/backend.ts";
 import type { Principal } from "../../contract/api.ts";
 import { hasReason, SimhostError } from "../../contract/errors.ts";
 import { isRecord, parseInput, tryParseJson } from "../../contract/parse.ts";
 import type { ShapeRequest } from "../../contract/shape.ts";
+import { discard, type Reply } from "../../system/net/dispatch.ts";
 import { Part } from "../../system/part.ts";
 import { NoAnswerError } from "../../system/rpc/client.ts";
 import type { Files } from "../files/files.ts";
@@ -57,7 +58,7 @@ function isGone(error: unknown): boolean {
 export class StockCalls extends Part<Uses> {
   readonly #listings = new StockListings(this.uses);
 
-  async relay({ principal, body }: StockRequest, signal: AbortSignal): Promise<StockReply> {
+  async relay({ principal, body }: StockRequest, signal: AbortSignal): Promise<Reply> {
     const envelope = parseInput(
       envelopeSchema,
       typeof body === "string" ? tryParseJson(body) : undefined,
@@ -72,7 +73,7 @@ export class StockCalls extends Part<Uses> {
     }
   }
 
-  async #dispatch(call: Call): Promise<StockReply> {
+  async #dispatch(call: Call): Promise<Reply> {
     const { method, params } = call.envelope;
     const name = publicMethodOf(method);
     if (name === undefined)
@@ -90,13 +91,13 @@ export class StockCalls extends Part<Uses> {
     return this.#toLease(mayRaise ? call : withParams(call, { ttlMs: undefined }), leaseId);
   }
 
-  async #allocate(call: Call, params: LeaseCall): Promise<StockReply> {
+  async #allocate(call: Call, params: LeaseCall): Promise<Reply> {
     const { holdings } = this.uses;
     const asked = allocationOf(params);
     if ("leaseId" in asked) return this.#toLease(call, asked.leaseId);
     // The idle limit goes with the request for the lease, which records it.
     const plain = withParams(call, { ttlMs: undefined });
-    const send = (host: HostView): Promise<StockReply> => this.#send(plain, host);
+    const send = (host: HostView): Promise<Reply> => this.#send(plain, host);
     const reused = await holdings.holdsLease(call.principal.userId, asked.lane);
     const reply = await this.#withDevice(call, { ...asked, ttlMs: params.ttlMs }, send);
     if (reply.headers["content-type"] !== "application/json") return reply;
@@ -104,7 +105,7 @@ export class StockCalls extends Part<Uses> {
     return data ? success(call.envelope, { ...data, reused }) : whole;
   }
 
-  async #command(call: Call, request: StockCommand): Promise<StockReply> {
+  async #command(call: Call, request: StockCommand): Promise<Reply> {
     const { holdings } = this.uses;
     const { principal, envelope } = call;
     const { command } = request;
@@ -123,7 +124,7 @@ export class StockCalls extends Part<Uses> {
     if (leaseId !== undefined)
       return this.#toLease(call, leaseId, { request, changes, ifGone: changes ? closed : undefined });
     const lane = laneOfCommand(request);
-    const send = (host: HostView): Promise<StockReply> => this.#send(call, host, { request, changes });
+    const send = (host: HostView): Promise<Reply> => this.#send(call, host, { request, changes });
     if (principal.leaseId) return send(await holdings.hostOf(principal, principal.leaseId));
     const reply = await this.#toLane(principal.userId, lane, send);
     if (reply) return reply;
@@ -140,12 +141,12 @@ export class StockCalls extends Part<Uses> {
   async #toLane(
     userId: string,
     lane: string,
-    send: (host: HostView) => Promise<StockReply>,
-  ): Promise<StockReply | undefined> {
+    send: (host: HostView) => Promise<Reply>,
+  ): Promise<Reply | undefined> {
     const { survey, holdings } = this.uses;
-    const answerOf = async (host: HostView): Promise<StockReply | undefined> => {
+    const answerOf = async (host: HostView): Promise<Reply | undefined> => {
       const reply = await send(host);
-      return isMisdirected(reply) ? void reply.body.resume() : reply;
+      return isMisdirected(reply) ? void discard(reply.body) : reply;
     };
     const reported = survey.hostOfLane(userId, lane);
     const reply = reported?.link && (await answerOf(reported));
@@ -159,7 +160,7 @@ export class StockCalls extends Part<Uses> {
     call: Call,
     leaseId: string,
     { ifGone, ...sending }: Sending & { ifGone?: Fields } = {},
-  ): Promise<StockReply> {
+  ): Promise<Reply> {
     let host: HostView;
     try {
       host = await this.uses.holdings.hostOf(call.principal, leaseId);
@@ -174,8 +175,8 @@ export class StockCalls extends Part<Uses> {
   async #withDevice(
     { principal, signal }: Call,
     { shape, ...terms }: { lane: string; shape: ShapeRequest; ttlMs?: number },
-    send: (host: HostView) => Promise<StockReply>,
-  ): Promise<StockReply> {
+    send: (host: HostView) => Promise<Reply>,
+  ): Promise<Reply> {
     const { acquisitions, holdings } = this.uses;
     const outcome = await acquisitions.acquire(
       principal,
@@ -186,12 +187,12 @@ export class StockCalls extends Part<Uses> {
     const [{ id }] = outcome.leases;
     const reply = await send(await holdings.hostOf(principal, id));
     if (!isMisdirected(reply)) return reply;
-    reply.body.resume();
+    discard(reply.body);
     const { ended } = await holdings.lease(principal, id);
     throw SimhostError.from(ended ?? { reason: "lease_not_found", message: `Session ${terms.lane} has no device.` });
   }
 
-  async #send(call: Call, host: HostView, { request, changes }: Sending = {}): Promise<StockReply> {
+  async #send(call: Call, host: HostView, { request, changes }: Sending = {}): Promise<Reply> {
     const { fleet, files } = this.uses;
     const { principal, signal } = call;
     const upload = request && INSTALLS.includes(request.command) ? request.meta.uploadedArtifactId : undefined;
@@ -199,7 +200,7 @@ export class StockCalls extends Part<Uses> {
     const { envelope } = uploadedArtifactId
       ? withParams(call, { meta: { ...request?.meta, uploadedArtifactId } })
       : call;
-    const reply = await linkTo(host).relay({ principal, method: "POST", path: "/rpc", body: bodyOf(envelope) }, signal);
+    const reply = await linkTo(host).relayCommand({ principal, method: "POST", path: "/rpc", body: bodyOf(envelope) }, signal);
     if (changes) fleet.markChanged(host);
     return reply;
   }

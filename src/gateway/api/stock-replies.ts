@@ -1,12 +1,11 @@
 /** The stock client's calls as a gateway passes them on, and the few replies that it makes itself. */
 
-import { Readable } from "node:stream";
 import { stockErrorReply } from "../../agent-device/public-wire.ts";
 import { shortened } from "../../agent-device/replies.ts";
 import { type Fields, StockError } from "../../agent-device/wire.ts";
-import type { StockReply } from "../../api/http/backend.ts";
 import { httpStatusOf, type SimhostError, toProblem } from "../../contract/errors.ts";
 import { isRecord, tryParseJson } from "../../contract/parse.ts";
+import type { Reply } from "../../system/net/dispatch.ts";
 import { readBody } from "../../system/net/http.ts";
 
 const MAX_READ_BYTES = 2 ** 20;
@@ -25,19 +24,19 @@ export function bodyOf({ id, method, params }: Envelope): string {
   );
 }
 
-function jsonReply(statusCode: number, body: unknown): StockReply {
+function jsonReply(statusCode: number, body: unknown): Reply {
   return {
     statusCode,
     headers: { "content-type": "application/json" },
-    body: Readable.from([Buffer.from(JSON.stringify(body))]),
+    body: [Buffer.from(JSON.stringify(body))],
   };
 }
 
-export function success({ id = null }: Envelope, data: Fields): StockReply {
+export function success({ id = null }: Envelope, data: Fields): Reply {
   return jsonReply(200, { result: { ok: true, data }, jsonrpc: "2.0", id });
 }
 
-export function failure({ id = null }: Envelope, error: SimhostError): StockReply {
+export function failure({ id = null }: Envelope, error: SimhostError): Reply {
   const { status, body } = stockErrorReply(id, {
     ...toProblem(error),
     details: error instanceof StockError ? error.details : undefined,
@@ -46,12 +45,12 @@ export function failure({ id = null }: Envelope, error: SimhostError): StockRepl
 }
 
 /** The host has no lease in the call's lane, and has done nothing. */
-export function isMisdirected({ statusCode }: StockReply): boolean {
+export function isMisdirected({ statusCode }: Reply): boolean {
   return statusCode === httpStatusOf("placement_closed");
 }
 
 /** Reads a short reply to a call that asked for no progress. Without `data` it is an error, and `reply` has it whole. */
-export async function read({ statusCode, body }: StockReply): Promise<{ data?: Fields; reply: StockReply }> {
+export async function read({ statusCode, body }: Reply): Promise<{ data?: Fields; reply: Reply }> {
   const whole = tryParseJson(await readBody(body, MAX_READ_BYTES));
   const data = isRecord(whole) && isRecord(whole.result) && isRecord(whole.result.data) ? whole.result.data : undefined;
   return { data, reply: jsonReply(statusCode, whole ?? {}) };

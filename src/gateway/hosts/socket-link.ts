@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders, IncomingHttpStatusHeader, OutgoingHttpHeaders } from "node:http2";
-import { type ClientHttp2Session, connect, constants } from "node:http2";
-import { type Duplex, pipeline } from "node:stream";
+import { type ClientHttp2Session, type ClientHttp2Stream, connect, constants } from "node:http2";
+import { type Duplex, pipeline, type Readable } from "node:stream";
 import type { WebSocket } from "ws";
 import type { StockReply, StockRequest } from "../../api/http/backend.ts";
 import { BOUNDED, type DaemonProtocol } from "../../contract/daemon-protocol.ts";
@@ -12,7 +12,7 @@ import { tryParseJson } from "../../contract/parse.ts";
 import type { CallOptions, Input, MethodName, Output } from "../../contract/protocol.ts";
 import { problemSchema } from "../../contract/shape.ts";
 import { systemClock, withDeadline } from "../../system/async/clock.ts";
-import { readBody } from "../../system/net/http.ts";
+import type { Body, Reply } from "../../system/net/dispatch.ts";
 import { LINK_SESSION_OPTIONS, LinkSocket } from "../../system/net/link-socket.ts";
 import { DEFAULT_TIMEOUT_MS, NoAnswerError, UnreachableError } from "../../system/rpc/client.ts";
 import type { HostLink } from "./host-link.ts";
@@ -21,15 +21,37 @@ import { ReplyStream } from "./reply-stream.ts";
 const MAX_PROBLEM_BYTES = 2 ** 16;
 const MAX_ANSWER_BYTES = 2 ** 22;
 const MAX_LARGE_ANSWER_BYTES = 2 ** 24;
+/** More than the daemon takes from an engine. */
+const MAX_COMMAND_BYTES = 2 ** 27;
 const WITH_LARGE_ANSWERS = ["screen", "artifacts"];
 /** The longest for which the users of a link that was replaced may go on with it. */
 const FINISH_WITHIN_MS = 30 * 60_000;
 /** A phone's first stream starts its device's process. */
 const OPEN_STREAM_MS = BOUNDED.timeoutMs + 1000;
 
-type Reply = { stream: ReplyStream; headers: IncomingHttpHeaders & IncomingHttpStatusHeader };
+type ReplyHead = IncomingHttpHeaders & IncomingHttpStatusHeader;
 
 const NO_BODY = "";
+
+function headOf({ principal, method, path, range, from, body }: StockRequest): OutgoingHttpHeaders {
+  return {
+    ":method": method,
+    ":path": LINK_PATHS.stock + path.slice(1),
+    [LINK_HEADERS.principal]: toHeader(principal),
+    // The host can send a text again while its daemon restarts. Other bodies pass through.
+    "content-type": typeof body === "string" ? "application/json" : body && "application/octet-stream",
+    "content-range": range,
+    range: from === undefined ? undefined : `bytes=${from}-`,
+  };
+}
+
+function asStream(stream: ClientHttp2Stream): Readable {
+  return new ReplyStream(stream, { writable: false });
+}
+
+function jsonIn(pieces: Buffer[]): unknown {
+  return tryParseJson(Buffer.concat(pieces).toString());
+}
 
 /** The gateway's end of a link: an HTTP/2 client, on a WebSocket that the host has dialled. */
 export class SocketLink implements HostLink {
@@ -74,27 +96,23 @@ export class SocketLink implements HostLink {
     { timeoutMs = DEFAULT_TIMEOUT_MS, signal }: CallOptions = {},
   ): Promise<Output<LinkProtocol, M>> {
     const maxBytes = WITH_LARGE_ANSWERS.includes(method) ? MAX_LARGE_ANSWER_BYTES : MAX_ANSWER_BYTES;
-    const text = await this.#within(timeoutMs, signal, async (bounded) => {
-      const head = { ":method": "POST", ":path": LINK_PATHS.call + method };
-      return this.#read((await this.#request(head, bounded, JSON.stringify(input))).stream, maxBytes);
-    });
-    const answer = linkProtocol.methods[method].output.safeParse(tryParseJson(text));
+    const head = { ":method": "POST", ":path": LINK_PATHS.call + method };
+    const { body } = await this.#within(timeoutMs, signal, (bounded) =>
+      this.#request(head, bounded, JSON.stringify(input), (stream) => this.#whole(stream, maxBytes)),
+    );
+    const answer = linkProtocol.methods[method].output.safeParse(jsonIn(body));
     if (answer.success) return answer.data as Output<LinkProtocol, M>;
     throw this.#unanswered(`sent an answer to ${method} that this gateway cannot read`);
   }
 
-  async relay({ principal, method, path, range, from, body }: StockRequest, signal: AbortSignal): Promise<StockReply> {
-    const head = {
-      ":method": method,
-      ":path": LINK_PATHS.stock + path.slice(1),
-      [LINK_HEADERS.principal]: toHeader(principal),
-      // The host can send a text again while its daemon restarts. Other bodies pass through.
-      "content-type": typeof body === "string" ? "application/json" : body && "application/octet-stream",
-      "content-range": range,
-      range: from === undefined ? undefined : `bytes=${from}-`,
-    };
-    const { stream, headers } = await this.#request(head, signal, body ?? NO_BODY);
-    return { statusCode: headers[":status"] ?? 502, headers, body: stream };
+  relay(request: StockRequest, signal: AbortSignal): Promise<StockReply> {
+    return this.#request(headOf(request), signal, request.body ?? NO_BODY, asStream);
+  }
+
+  relayCommand(request: StockRequest, signal: AbortSignal): Promise<Reply> {
+    return this.#request<Body>(headOf(request), signal, request.body ?? NO_BODY, (stream, headers) =>
+      headers["content-type"] === "application/x-ndjson" ? asStream(stream) : this.#whole(stream, MAX_COMMAND_BYTES),
+    );
   }
 
   openStream(input: Input<DaemonProtocol, "openStream">, webSocketKey: string): Promise<Duplex> {
@@ -104,7 +122,8 @@ export class SocketLink implements HostLink {
       [LINK_HEADERS.stream]: toHeader(input),
       [LINK_HEADERS.webSocketKey]: webSocketKey,
     };
-    return this.#within(OPEN_STREAM_MS, undefined, async (signal) => (await this.#request(head, signal)).stream);
+    const bothWays = (stream: ClientHttp2Stream): Duplex => new ReplyStream(stream, { writable: true });
+    return this.#within(OPEN_STREAM_MS, undefined, async (signal) => (await this.#request(head, signal, undefined, bothWays)).body);
   }
 
   #within<T>(ms: number, signal: AbortSignal | undefined, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
@@ -113,8 +132,13 @@ export class SocketLink implements HostLink {
     );
   }
 
-  /** Resolves at the head of a reply, and throws the host's refusal. Without a body, the request stays open. */
-  async #request(head: OutgoingHttpHeaders, signal: AbortSignal, body?: StockRequest["body"]): Promise<Reply> {
+  /** Throws the host's refusal. `take` is given any other reply at its head. Without a body, the request stays open. */
+  async #request<B>(
+    head: OutgoingHttpHeaders,
+    signal: AbortSignal,
+    body: StockRequest["body"],
+    take: (stream: ClientHttp2Stream, headers: IncomingHttpHeaders) => B | Promise<B>,
+  ): Promise<Omit<Reply, "body"> & { body: B }> {
     signal.throwIfAborted();
     if (this.closed.aborted || this.#session.closed || this.#session.destroyed) throw this.#unreachable();
     const stream = this.#session.request(head, { endStream: body === NO_BODY });
@@ -122,28 +146,47 @@ export class SocketLink implements HostLink {
     signal.addEventListener("abort", abandon);
     if (typeof body === "object") pipeline(body, stream, () => undefined);
     else if (body) stream.end(body);
-    const reply = await new Promise<Reply>((resolve, reject) => {
+    const [headers, taken] = await new Promise<[ReplyHead, B | Promise<B>]>((resolve, reject) => {
+      let hasHead = false;
       stream.on("error", () => undefined);
-      stream.on("response", (headers) =>
-        resolve({ headers, stream: new ReplyStream(stream, { writable: body === undefined }) }),
-      );
+      stream.on("response", (given) => {
+        const failure = given[LINK_HEADERS.failure];
+        hasHead = true;
+        resolve([given, failure ? this.#refusalIn(stream, failure) : take(stream, given)]);
+      });
       stream.on("close", () => {
         signal.removeEventListener("abort", abandon);
+        if (hasHead) return;
         if (signal.aborted) reject(signal.reason);
         else if (stream.rstCode === constants.NGHTTP2_REFUSED_STREAM) reject(this.#unreachable());
         else reject(this.#unanswered("was cut off"));
       });
     });
-    const failure = reply.headers[LINK_HEADERS.failure];
-    if (!failure) return reply;
-    const { data: problem } = problemSchema.safeParse(tryParseJson(await this.#read(reply.stream, MAX_PROBLEM_BYTES)));
+    return { statusCode: headers[":status"] ?? 502, headers, body: await taken };
+  }
+
+  async #refusalIn(stream: ClientHttp2Stream, failure: unknown): Promise<never> {
+    const { data: problem } = problemSchema.safeParse(jsonIn(await this.#whole(stream, MAX_PROBLEM_BYTES)));
     if (!problem) throw this.#unanswered("sent a refusal that this gateway cannot read");
     throw failure === "refused" ? SimhostError.from(problem) : new NoAnswerError(problem);
   }
 
-  #read(stream: ReplyStream, maxBytes: number): Promise<string> {
-    return readBody(stream, maxBytes).catch((error: unknown) => {
-      throw this.#unanswered(hasReason(error, "request_too_large") ? "sent too large an answer" : "was cut off");
+  /** Node's stream ends cleanly even when it is cancelled halfway, and only its code says so. */
+  #whole(stream: ClientHttp2Stream, maxBytes: number): Promise<Buffer[]> {
+    return new Promise((resolve, reject) => {
+      const pieces: Buffer[] = [];
+      let [size, isWhole] = [0, false];
+      stream.on("data", (piece: Buffer) => {
+        size += piece.length;
+        if (size <= maxBytes) return void pieces.push(piece);
+        reject(this.#unanswered("sent too large an answer"));
+        stream.destroy(new Error("The reader went away."));
+      });
+      stream.on("end", () => {
+        isWhole = !stream.rstCode;
+        if (isWhole) resolve(pieces);
+      });
+      stream.on("close", () => isWhole || reject(this.#unanswered("was cut off")));
     });
   }
 

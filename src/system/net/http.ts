@@ -1,5 +1,6 @@
 import { type ClientRequest, request as httpRequest, type IncomingMessage, type ServerResponse } from "node:http";
 import { request as httpsRequest, type RequestOptions } from "node:https";
+import type { Readable } from "node:stream";
 import { SimhostError } from "../../contract/errors.ts";
 
 /** Asks nginx to pass a reply on as it comes, and not when a buffer is full. */
@@ -44,7 +45,7 @@ export async function readBody(body: AsyncIterable<Buffer> | Buffer[], maxBytes:
 }
 
 /** The rest of a request that is too large is thrown away, so that it can still be answered. */
-export function readRequest(request: IncomingMessage, maxBytes: number): Promise<string> {
+export function readRequest(request: Readable, maxBytes: number): Promise<string> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;

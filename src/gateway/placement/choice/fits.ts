@@ -2,7 +2,7 @@
 
 import type { Refusal, Resolution } from "../../../contract/allocator-protocol.ts";
 import { newestFirst, pickRuntime, resolveShape } from "../../../contract/resolve-shape.ts";
-import { type PlatformCatalog, type Runtime, type ShapeRequest, sameUdid } from "../../../contract/shape.ts";
+import { type Platform, type PlatformCatalog, type Runtime, type ShapeRequest, sameUdid } from "../../../contract/shape.ts";
 import { nearestNames } from "../../../contract/text.ts";
 import type { HostView } from "../../hosts/fleet.ts";
 
@@ -25,13 +25,20 @@ export function takesWork(host: HostView): boolean {
   return isAskable(host) && host.status?.capacity.unavailable?.reason !== "service_restarting";
 }
 
-function isLargeEnough({ status }: HostView, shapes: ShapeRequest[]): boolean {
-  const managed = shapes.filter(({ udid }) => udid === undefined);
+export function countOn(platform: Platform, shapes: ShapeRequest[]): number {
+  let count = 0;
+  for (const shape of shapes) if (shape.platform === platform) count++;
+  return count;
+}
+
+/** `managed` are the shapes that take a slot. */
+function isLargeEnough({ status }: HostView, managed: ShapeRequest[]): boolean {
   if (!status || managed.length > status.capacity.running.limit) return false;
-  return managed.every(({ platform }) => {
+  for (const { platform } of managed) {
     const { running, managed: own } = status.capacity.platforms[platform];
-    return managed.filter((one) => one.platform === platform).length <= Math.min(running.limit, own.limit);
-  });
+    if (countOn(platform, managed) > Math.min(running.limit, own.limit)) return false;
+  }
+  return true;
 }
 
 /** Hosts with equal catalogs share one array, so a fleet of any size has only a few to resolve against. */
@@ -148,7 +155,8 @@ const NO_HOSTS: Refusal = {
 export function fitOf(fleet: HostView[], { shapes, on }: Wanted): Fit | { refusal: Refusal; unheard?: HostView } {
   const named = on === undefined ? fleet : fleet.filter(({ name }) => name === on);
   if (named.length === 0) return { refusal: on === undefined || fleet.length === 0 ? NO_HOSTS : noSuchHost(fleet, on) };
-  const large = named.filter((host) => isLargeEnough(host, shapes));
+  const managed = shapes.filter(({ udid }) => udid === undefined);
+  const large = named.filter((host) => isLargeEnough(host, managed));
   for (const isOfTier of [takesWork, isAskable, (): boolean => true]) {
     const fit = fitAmong(large.filter(isOfTier), shapes);
     if (fit.hosts.length > 0) return { ...fit, isTooLarge: false };

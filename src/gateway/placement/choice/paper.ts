@@ -1,6 +1,6 @@
-import { PLATFORMS, type Platform, type ShapeRequest, sameUdid } from "../../../contract/shape.ts";
+import { type Platform, type ShapeRequest, sameUdid } from "../../../contract/shape.ts";
 import type { HostView } from "../../hosts/fleet.ts";
-import { takesWork } from "./fits.ts";
+import { countOn, takesWork } from "./fits.ts";
 
 /** By host id, the slots that the host showed as free but would not give, such as those that it reserves for others. */
 export type Barred = Record<string, number>;
@@ -11,9 +11,14 @@ type Room = Record<Platform | "all", number> & { lent: string[]; isHeldBack: boo
 
 function shownRoom(host: HostView): Room {
   const capacity = takesWork(host) ? host.status?.capacity : undefined;
-  const freeOf = (platform: Platform): number => capacity?.platforms[platform].free ?? 0;
-  const [ios = 0, android = 0, web = 0] = PLATFORMS.map(freeOf);
-  return { all: capacity?.free ?? 0, ios, android, web, lent: [], isHeldBack: !capacity };
+  return {
+    all: capacity?.free ?? 0,
+    ios: capacity?.platforms.ios.free ?? 0,
+    android: capacity?.platforms.android.free ?? 0,
+    web: capacity?.platforms.web.free ?? 0,
+    lent: [],
+    isHeldBack: !capacity,
+  };
 }
 
 /** The hosts' room, less what is spoken for. It grants nothing: only a host's answer counts. */
@@ -33,10 +38,7 @@ export class Paper {
       return isLeased || room.lent.some((other) => sameUdid(lent, other)) ? -1 : 0;
     }
     let spare = room.all - shapes.length;
-    for (const platform of PLATFORMS) {
-      const wanted = shapes.reduce((sum, shape) => sum + Number(shape.platform === platform), 0);
-      if (wanted > 0) spare = Math.min(spare, room[platform] - wanted);
-    }
+    for (const { platform } of shapes) spare = Math.min(spare, room[platform] - countOn(platform, shapes));
     return spare - (barred?.[host.id] ?? 0);
   }
 

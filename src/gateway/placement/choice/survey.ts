@@ -84,18 +84,20 @@ export class Survey extends Part<{ fleet: Fleet; clock: Clock; random: () => num
   ): HostView | undefined {
     const keys = shapes.map(shapeKeyOf);
     const taking = Map.groupBy(this.#unreported(own.laneKey), ({ host }) => host);
-    let best: { host: HostView; score: number[] } | undefined;
+    const wanted = (among: string[]): number => among.reduce((sum, key) => sum + Number(keys.includes(key)), 0);
+    const demand = { shapes };
+    let best: { host: HostView; merit: number; spare: number; lot: number } | undefined;
+    // This runs for every host of the fleet in each request, so it builds no list for one.
     for (const host of hosts) {
-      const spare = paper.spareOn(host, { shapes });
+      const spare = paper.spareOn(host, demand);
       const seen = this.#seen.get(host);
       if (spare < 0 || !seen) continue;
-      const taken = (taking.get(host) ?? []).flatMap((sent) => sent.shapes.map(shapeKeyOf));
-      const count = (among: string[]): number => among.reduce((sum, key) => sum + Number(keys.includes(key)), 0);
-      const warm = Math.min(keys.length, Math.max(0, count(seen.warm) - count(taken)));
+      const taken = taking.get(host)?.flatMap((sent) => sent.shapes.map(shapeKeyOf));
+      const warm = Math.min(keys.length, Math.max(0, wanted(seen.warm) - (taken ? wanted(taken) : 0)));
       const hasBooted = keys.every((key) => seen.booted.has(key));
-      const score = [warm, Number(host === own.present), Number(hasBooted), spare, this.uses.random()];
-      const lead = score.map((part, index) => part - (best?.score[index] ?? -1)).find((difference) => difference !== 0);
-      if ((lead ?? 0) > 0) best = { host, score };
+      const merit = 4 * warm + 2 * Number(host === own.present) + Number(hasBooted);
+      const lot = this.uses.random();
+      if (!best || (merit - best.merit || spare - best.spare || lot - best.lot) > 0) best = { host, merit, spare, lot };
     }
     return best?.host;
   }
