@@ -37,7 +37,7 @@ export class ByHand implements AsyncDisposable {
   /** Runs a server of this folder, and returns the port that it prints. */
   async serve(script: string, ...args: string[]): Promise<number> {
     const { stdout } = this.spawn(process.execPath, [join(import.meta.dirname, script), ...args]);
-    const [printed] = stdout ? await once(stdout, "data", { signal: AbortSignal.timeout(60_000) }) : [];
+    const [printed] = stdout ? await once(stdout, "data", { signal: AbortSignal.timeout(300_000) }) : [];
     return Number(printed);
   }
 

@@ -104,8 +104,12 @@ export class SimulatedHost {
 
   #acquire({ principal: { userId }, request }: Input<LinkProtocol, "acquire">): Output<LinkProtocol, "acquire"> {
     const { lane = "", shape } = request;
-    if (this.#inLane(userId, lane) || this.#leases.size >= SLOTS)
-      throw new SimhostError("internal_error", "The gateway asked for a lane twice, or asked a host that is full.");
+    if (this.#inLane(userId, lane)) throw new SimhostError("internal_error", "The gateway asked for a lane twice.");
+    if (this.#leases.size >= SLOTS) {
+      const blockers = { leases: [...this.#leases.values()], external: [], heavy: [] };
+      const why = { reason: "simulator_capacity", hint: "The host is full.", retryAfterMs: 1000 };
+      return { outcome: "waiting", ...why, blockers, eventsAfter: this.#events.length };
+    }
     const [now, expiresAt] = [isoTime(Date.now()), isoTime(Date.now() + TTL_MS)];
     const lease: Lease = {
       ...{ id: randomId("lease"), lane, ownerUserId: userId, device: { id: randomId("device") } },

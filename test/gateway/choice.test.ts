@@ -53,6 +53,12 @@ test("a warm device comes first, then a host that has booted the shape, then the
   expect(order).toEqual(["warm", "booted", "large"]);
 });
 
+test("a request that the best hosts have refused goes where there is most room", () => {
+  const { survey, fit } = surveyOf(host("warm", { devices: ["warm"] }), host("large", { slots: 9 }));
+  const own = { laneKey: "own", isRoomFirst: true };
+  expect(survey.choose(fit().hosts, fit().shapes, survey.paper(), own).name).toBe("large");
+});
+
 test("an open OS is the fleet's newest, whichever host is free, unless that host takes no work", () => {
   const old = host("old", { os: ["18.6", "18.0"] });
   const { choose, fit } = surveyOf(old, host("new", { held: 2 }));

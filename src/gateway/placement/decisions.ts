@@ -36,6 +36,8 @@ import type { UntoldEnds } from "./untold-ends.ts";
 import type { Vacancies, Vacancy } from "./vacancies.ts";
 
 const HOSTS_TRIED = 4;
+/** A burst fills the best hosts faster than they report. Without this, it could spend every try on them while others stand empty. */
+const TRIED_ON_MERIT = 2;
 
 /** What one request has learned so far. Each decision starts afresh from the database, and from this. */
 export class Learned {
@@ -284,7 +286,8 @@ export class Decisions extends Part<Uses> {
     const likely = untried.filter(
       (host) => !wait?.barred?.[host.id] || paper.spareOn(host, { ...fit, barred: wait.barred }) >= 0,
     );
-    const own = { laneKey: laneKeyOf({ ...asked.principal, ...asked }), present };
+    const isRoomFirst = learned.refusals.size >= TRIED_ON_MERIT;
+    const own = { laneKey: laneKeyOf({ ...asked.principal, ...asked }), present, isRoomFirst };
     const { survey } = this.uses;
     return (
       survey.choose(likely, fit.shapes, paper, own) ??

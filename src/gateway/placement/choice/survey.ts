@@ -75,12 +75,13 @@ export class Survey extends Part<{ fleet: Fleet; clock: Clock; random: () => num
   /**
    * The best of the hosts that have room: one with a warm device of the shape, then one that has booted it before,
    * then the one with most room. Among those as warm as any, `present` is kept, since the lane is there already.
+   * With `isRoomFirst`, only room counts.
    */
   choose(
     hosts: HostView[],
     shapes: ShapeRequest[],
     paper: Paper,
-    own: { laneKey: string; present?: HostView },
+    own: { laneKey: string; present?: HostView; isRoomFirst?: boolean },
   ): HostView | undefined {
     const keys = shapes.map(shapeKeyOf);
     const taking = Map.groupBy(this.#unreported(own.laneKey), ({ host }) => host);
@@ -95,7 +96,7 @@ export class Survey extends Part<{ fleet: Fleet; clock: Clock; random: () => num
       const taken = taking.get(host)?.flatMap((sent) => sent.shapes.map(shapeKeyOf));
       const warm = Math.min(keys.length, Math.max(0, wanted(seen.warm) - (taken ? wanted(taken) : 0)));
       const hasBooted = keys.every((key) => seen.booted.has(key));
-      const merit = 4 * warm + 2 * Number(host === own.present) + Number(hasBooted);
+      const merit = own.isRoomFirst ? 0 : 4 * warm + 2 * Number(host === own.present) + Number(hasBooted);
       const lot = this.uses.random();
       if (!best || (merit - best.merit || spare - best.spare || lot - best.lot) > 0) best = { host, merit, spare, lot };
     }
