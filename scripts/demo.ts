@@ -1,4 +1,7 @@
-/** Two users share a host in a temporary home, and drive real browsers with the stock agent-device CLI and Playwright. */
+/**
+ * Two users share a host in a temporary home, and drive real browsers with the stock agent-device CLI and Playwright.
+ * With `--fleet`, they share two hosts through a gateway.
+ */
 import { execFile } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
@@ -7,7 +10,7 @@ import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
-import { styleText } from "node:util";
+import { parseArgs, styleText } from "node:util";
 import { shellQuote } from "../src/cli/output/output.ts";
 
 const PAGE = `<!doctype html><meta name="viewport" content="width=device-width">
@@ -26,6 +29,16 @@ const PROGRAMS = { simhost: "bin/simhost.js", "agent-device": "node_modules/agen
 const SCREENSHOT = "demo-screenshot.png";
 const PIXEL = ["--platform", "web", "--device", "Pixel 8"];
 
+function wantsFleet(): boolean {
+  try {
+    return parseArgs({ options: { fleet: { type: "boolean", default: false } } }).values.fleet;
+  } catch {
+    console.error("Usage: npm run demo [-- --fleet]");
+    process.exit(2);
+  }
+}
+
+const isFleet = wantsFleet();
 const scratch = mkdtempSync(join(tmpdir(), "simhost-demo-"));
 const interrupted = new AbortController();
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => interrupted.abort(new Error("Interrupted.")));
@@ -71,8 +84,12 @@ function expectText(output: string, text: string): void {
   if (!output.includes(text)) throw new Error(`Expected to see "${text}".`);
 }
 
+async function invitationFrom(owner: Person, command: string[]): Promise<string> {
+  return JSON.parse(await owner.run("simhost", [...command, "--json"], { quiet: true })).invitation;
+}
+
 async function invite(owner: Person, name: string): Promise<Person> {
-  const { invitation } = JSON.parse(await owner.run("simhost", ["tokens", "create", name, "--json"], { quiet: true }));
+  const invitation = await invitationFrom(owner, [...(isFleet ? ["gateway"] : []), "tokens", "create", name]);
   const user = new Person(name);
   await user.run("simhost", ["login"], { stdin: invitation });
   const variables = await user.run("simhost", ["env", "--session", `${name}-checkout`, "--json"], { quiet: true });
@@ -80,28 +97,73 @@ async function invite(owner: Person, name: string): Promise<Person> {
   return user;
 }
 
-async function demonstrate(owner: Person, port: number): Promise<void> {
-  const pageUrl = `http://127.0.0.1:${port}/`;
-  step(
-    "The owner starts a host with two slots. The demo's page is on loopback, which devices cannot reach by default.",
-  );
-  await owner.run("simhost", ["config", "set", "capacity.running", "2"]);
-  await owner.run("simhost", ["config", "set", "web.allowLoopback", "true"]);
-  await owner.run("simhost", ["config", "set", "disk.floorBytes", "0"]);
-  await owner.run("simhost", ["config", "set", "pressure.maxLoadRatio", "100"]);
-  await owner.run("simhost", ["start", "--detach", "--listen", "127.0.0.1:0"]);
+/** What stops each thing that has been started, the latest first. */
+const stops: [Person, string[]][] = [];
 
-  step("Two users paste an invitation into `login`, and take the stock client's environment from `env`.");
-  const alice = await invite(owner, "alice");
-  const bob = await invite(owner, "bob");
+async function startHost(owner: Person, slots: number, options?: Options): Promise<void> {
+  const settings = { "capacity.running": slots, "web.allowLoopback": true, "disk.floorBytes": 0, "pressure.maxLoadRatio": 100 };
+  for (const [key, value] of Object.entries(settings)) await owner.run("simhost", ["config", "set", key, String(value)], options);
+  stops.unshift([owner, ["stop", "--release"]]);
+  await owner.run("simhost", ["start", "--detach", "--listen", "127.0.0.1:0"], options);
+}
 
-  step("alice's first `open` gets her a device, over HTTPS.");
+async function signGuestBook(alice: Person, pageUrl: string): Promise<void> {
   await alice.run("agent-device", ["open", pageUrl, ...PIXEL]);
   await alice.run("agent-device", ["snapshot"]);
   await alice.run("agent-device", ["fill", "@e2", "alice"]);
   await alice.run("agent-device", ["press", 'label="Sign"']);
   expectText(await alice.run("agent-device", ["snapshot"]), "Signed by: alice");
   await alice.run("agent-device", ["screenshot", SCREENSHOT]);
+}
+
+async function demonstrateFleet(owner: Person, port: number): Promise<void> {
+  const pageUrl = `http://127.0.0.1:${port}/`;
+  step("The owner starts a gateway. It has no devices of its own.");
+  stops.unshift([owner, ["gateway", "stop"]]);
+  await owner.run("simhost", ["gateway", "start", "--detach", "--listen", "127.0.0.1:0"]);
+
+  for (const name of ["mini-1", "mini-2"]) {
+    step(`${name} is a host with one slot. Its owner pastes an invitation into \`join\`.`);
+    const host = new Person(name);
+    await startHost(host, 1, { quiet: true });
+    await host.run("simhost", ["join"], { stdin: await invitationFrom(owner, ["gateway", "hosts", "invite", name]) });
+  }
+
+  step("Two users log in to the gateway, as they would to one host.");
+  const alice = await invite(owner, "alice");
+  const bob = await invite(owner, "bob");
+
+  step("alice's first `open` gets her a device on one host, and bob's gets him one on the other.");
+  await signGuestBook(alice, pageUrl);
+  await bob.run("agent-device", ["open", pageUrl, ...PIXEL]);
+  expectText(await bob.run("agent-device", ["snapshot"]), "Signed by: nobody");
+  await alice.run("simhost", ["status"]);
+
+  step("The fleet is full. A third request learns at once who holds the slots on both hosts.");
+  expectText(await alice.run("simhost", ["acquire", ...PIXEL], { exitCode: 75 }), "bob-checkout");
+  await alice.run("agent-device", ["close"]);
+  await bob.run("agent-device", ["close"]);
+
+  step("The owner drains mini-1, as before an update. New leases go to mini-2.");
+  await owner.run("simhost", ["gateway", "hosts", "drain", "mini-1"]);
+  expectText(await bob.run("simhost", ["acquire", ...PIXEL, "--wait", "60"]), "on mini-2");
+  await owner.run("simhost", ["gateway", "hosts", "list"]);
+  await owner.run("simhost", ["gateway", "hosts", "resume", "mini-1"]);
+}
+
+async function demonstrate(owner: Person, port: number): Promise<void> {
+  const pageUrl = `http://127.0.0.1:${port}/`;
+  step(
+    "The owner starts a host with two slots. The demo's page is on loopback, which devices cannot reach by default.",
+  );
+  await startHost(owner, 2);
+
+  step("Two users paste an invitation into `login`, and take the stock client's environment from `env`.");
+  const alice = await invite(owner, "alice");
+  const bob = await invite(owner, "bob");
+
+  step("alice's first `open` gets her a device, over HTTPS.");
+  await signGuestBook(alice, pageUrl);
 
   step("bob gets a device of his own, with none of alice's storage.");
   await bob.run("agent-device", ["open", pageUrl, ...PIXEL]);
@@ -126,12 +188,13 @@ const site = createServer((_request, response) => response.setHeader("content-ty
 await once(site.listen(0, "127.0.0.1"), "listening");
 const owner = new Person("owner");
 try {
-  await demonstrate(owner, (site.address() as AddressInfo).port);
+  await (isFleet ? demonstrateFleet : demonstrate)(owner, (site.address() as AddressInfo).port);
 } catch (error) {
   console.error(`The demo stopped: ${error instanceof Error ? error.message : error}`);
   process.exitCode = 1;
 } finally {
-  await owner.run("simhost", ["stop", "--release"], { evenIfInterrupted: true });
+  for (const [person, command] of stops)
+    await person.run("simhost", command, { evenIfInterrupted: true }).catch(() => (process.exitCode = 1));
   site.close();
   rmSync(scratch, { recursive: true, force: true });
 }

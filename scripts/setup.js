@@ -59,12 +59,12 @@ function installTool(aptPackage, brewCask, purpose, { isOptional = false } = {})
   (isOptional ? succeeds : run)(aptFile, [...aptGet, "install", "-y", aptPackage]);
 }
 
-/** Installing Debian's nginx would start a web server on port 80, so its package is only unpacked, which needs no root. */
+/** Installing Debian's nginx would start a web server on port 80, so its packages are only unpacked, which needs no root. */
 function unpackNginx() {
   const dir = join(root, "node_modules", ".cache", "nginx");
-  if (existsSync(join(dir, "usr", "sbin", "nginx"))) return;
+  if (existsSync(join(dir, "usr", "lib", "nginx", "modules"))) return;
   mkdirSync(dir, { recursive: true });
-  const download = () => succeeds("apt-get", ["download", "nginx"], dir);
+  const download = () => succeeds("apt-get", ["download", "nginx", "libnginx-mod-stream"], dir);
   if (download() || (succeeds(aptFile, [...aptGet, "update"]) && download()))
     for (const name of readdirSync(dir).filter((one) => one.endsWith(".deb"))) succeeds("dpkg", ["-x", name, "."], dir);
   if (!existsSync(join(dir, "usr", "sbin", "nginx")))

@@ -6,7 +6,7 @@ import type { AddressInfo } from "node:net";
 import type { App } from "../api/http/app.ts";
 import { createServer } from "../api/http/server.ts";
 import { listenAddressOf, urlsOf } from "../api/tls/addresses.ts";
-import { ensureTls, trustForInvitations } from "../api/tls/tls.ts";
+import { ensureTls, sharedNameTls, trustForInvitations } from "../api/tls/tls.ts";
 import { LeaseTokens } from "../api/tokens/lease-tokens.ts";
 import type { NewToken } from "../api/tokens/token-admin.ts";
 import { formatAddress, type GatewayConfig, type ServerConfig } from "../contract/config.ts";
@@ -93,12 +93,16 @@ export async function serveGateway({ home, log, serve }: ServiceContext): Promis
     },
   });
   addHostRoutes(app, gateway);
-  const requests = new RequestsInFlight(app.server);
-  const port = await listen(app, served).catch((error: unknown) => replicas.leave().then(() => Promise.reject(error)));
-  loops.every(CHECK_CERTIFICATE_EVERY_MS, "renewing the certificate", async () => {
+  const renewCertificates = async (): Promise<void> => {
     const { cert, key } = await ensureTls(home, served, authority);
     app.server.setSecureContext({ cert, key });
-  });
+    const shared = await sharedNameTls(home, served, authority);
+    if (shared) app.server.addContext(shared.name, { cert: shared.cert, key: shared.key });
+  };
+  await renewCertificates();
+  const requests = new RequestsInFlight(app.server);
+  const port = await listen(app, served).catch((error: unknown) => replicas.leave().then(() => Promise.reject(error)));
+  loops.every(CHECK_CERTIFICATE_EVERY_MS, "renewing the certificate", renewCertificates);
 
   const endpoint: Endpoint = {
     listen: formatAddress({ ...listenAddressOf(served), port }),

@@ -1,21 +1,47 @@
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+import { linkProtocol } from "../../src/contract/link-protocol.ts";
+import { dial } from "../../src/link/dial.ts";
+import { launch, SIMHOST, succeeded } from "../support/commands.ts";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { connect as connectTls } from "node:tls";
 import { gunzipSync } from "node:zlib";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { Simhost } from "../../src/client/simhost.ts";
 import { decodeInvitation } from "../../src/contract/tokens.ts";
 import { freePort } from "../../src/drivers/android/ports.ts";
 import { readMembership } from "../../src/home/membership.ts";
 import { Home } from "../../src/home/paths.ts";
 import { writeJsonFile } from "../../src/system/fs/files.ts";
-import { officeCertificate } from "../support/far-user.ts";
+import { machineOf, officeCertificate } from "../support/far-user.ts";
 import { TestGateway } from "../support/gateway.ts";
-import { NGINX, startNginx } from "../support/nginx.ts";
+import { CAN_BALANCE, NGINX, startBalancer, startNginx } from "../support/nginx.ts";
 import { startProxy } from "../support/proxy.ts";
 import { PIXEL, PIXEL_SHAPE } from "../support/user.ts";
 
 const invite = async (gateway, name = "mini") => (await gateway.ask("inviteHost", { name })).invitation;
 const stateOf = async (host) => (await host.askFrontend("fleet"))?.state;
+
+/** A relay that can lose all that it is sent, as a dead router does. A connection that has lost bytes never recovers. */
+async function startNetwork(port, targetPort) {
+  const [network, sockets] = [{ isSilent: false }, new Set()];
+  const server = createServer((near) => {
+    const far = connect(targetPort(), "127.0.0.1");
+    let isLost = false;
+    const unlessLost = (act) => (data) => (isLost ||= network.isSilent) || act(data);
+    for (const [from, to] of [[near, far], [far, near]]) {
+      sockets.add(from.on("error", () => {}));
+      from.on("data", unlessLost((data) => to.write(data))).on("close", unlessLost(() => to.end()));
+    }
+  });
+  await once(server.listen(port, "127.0.0.1"), "listening");
+  onTestFinished(() => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+  });
+  return network;
+}
 
 test("a fleet's user is apart from the host's own, and removing the host ends only the fleet's leases", async () => {
   const gateway = await TestGateway.start({ hosts: [{ "leases.limits": [{ users: "fleet:bob", maxLeases: 0 }] }] });
@@ -96,6 +122,75 @@ describe("@slow", () => {
     await second.ask("removeHost", { name: host.name });
     await host.start();
     await expect.poll(() => stateOf(host)).toBe("removed");
+  });
+
+  test("join reads its invitation from stdin, as it is pasted from a mail", async () => {
+    const gateway = await TestGateway.start();
+    const host = await gateway.newHost().start();
+    const joinWith = (stdin) => launch(SIMHOST, ["join", "--json"], { env: host.env, stdin }).finished;
+    expect((await joinWith("")).text).toContain("simhost gateway hosts invite");
+    const { stdout } = await gateway.cli("gateway", "hosts", "invite", "mini");
+    expect((await joinWith(stdout.replaceAll("\n", "\r\n"))).json).toMatchObject({ name: "mini", state: "linked" });
+  });
+
+  test("the handshake takes a host that shares a version with the gateway, and tells any other what to update", async () => {
+    const gateway = await TestGateway.start({ hosts: 1 });
+    const membership = readMembership(new Home(gateway.hosts[0].home));
+    const greet = (min, max) => {
+      const hello = { hostId: membership.hostId, release: "7.0.0", versions: { min, max }, linkedTo: [] };
+      return dial(membership, membership.credential, hello).then(({ socket }) => socket.terminate());
+    };
+    const { min, max } = linkProtocol.versions;
+    await expect(greet(min - 1, min)).resolves.toBeUndefined();
+    await expect(greet(max, max + 1)).resolves.toBeUndefined();
+    const skew = (hint) => ({ reason: "version_skew", hint: expect.stringContaining(hint) });
+    await expect(greet(min - 2, min - 1)).rejects.toMatchObject(skew("Update this host"));
+    await expect(greet(max + 1, max + 2)).rejects.toMatchObject(skew("Update the gateway"));
+    // None of those has taken the place of the host's own link.
+    expect((await (await gateway.user("alice")).acquire()).outcome).toBe("acquired");
+  });
+
+  test("both sides notice a link that has gone silent, and the lease on it lives on", async () => {
+    const [gateway, port] = [TestGateway.forTest(), await freePort(0)];
+    const network = await startNetwork(port, () => Number(new URL(gateway.url).port));
+    await gateway.startFleet({ settings: { publicUrl: `https://127.0.0.1:${port}` }, hosts: 1 });
+    const [[host], alice] = [gateway.hosts, await gateway.user("alice")];
+    const { lease } = await alice.acquire();
+
+    network.isSilent = true;
+    const states = async () => [await stateOf(host), (await gateway.ask("listHosts")).hosts[0].state];
+    await expect.poll(states, { timeout: 60_000, interval: 500 }).toEqual(["cut_off", "unreachable"]);
+    const renew = async () => (await alice.http("POST", `/v1/leases/${lease.id}/renew`, {})).body;
+    expect((await renew()).reason).toBe("host_unreachable");
+
+    network.isSilent = false;
+    await expect.poll(states, { timeout: 60_000, interval: 500 }).toEqual(["linked", "online"]);
+    expect((await renew()).state).toBe("active");
+  });
+
+  test.skipIf(!CAN_BALANCE)("a host meets both replicas through one balancer, and either serves its lease", async () => {
+    const port = await freePort(0);
+    const settings = { listen: "127.0.0.1:0", publicUrl: `https://localhost:${port}` };
+    const gateway = await TestGateway.start({ replicas: 2, settings });
+    await startBalancer(gateway, port);
+    const host = await gateway.join(await gateway.newHost().start());
+    const laptop = machineOf(await gateway.user("alice"));
+    await succeeded(laptop.login());
+    const { lease } = (await laptop.cli(["acquire", ...PIXEL, "--json"])).json;
+    const { NODE_EXTRA_CA_CERTS } = (await laptop.cli(["env", "--json"])).json;
+    const asStockClient = { host: "127.0.0.1", servername: "localhost", ca: readFileSync(NODE_EXTRA_CA_CERTS) };
+
+    for (const [index, replica] of gateway.replicas.entries()) {
+      // On machines of their own, replicas have different names.
+      await replica.set({ "tls.names": [`mini-${index}.test`] });
+      await replica.kill();
+      await succeeded(laptop.cli(["renew", lease.id]));
+      await replica.start();
+      const socket = connectTls({ ...asStockClient, port: Number(new URL(replica.url).port) });
+      await once(socket, "secureConnect").finally(() => socket.destroy());
+      await expect.poll(async () => (await replica.ask("listHosts")).hosts[0].state).toBe("online");
+    }
+    await gateway.untilLinked(host);
   });
 
   test("the link goes through HTTPS_PROXY", async () => {

@@ -15,6 +15,7 @@ import { preflight, preflightUnsupervised } from "../../src/supervisor/updates/p
 import { SqliteDatabase } from "../../src/system/db/database.ts";
 import { sha256 } from "../../src/system/ids.ts";
 import { ROOT, scratchDir } from "../support/commands.ts";
+import { TestGateway } from "../support/gateway.ts";
 import { TestHost } from "../support/host.ts";
 
 const TODAY = { version: readManifest().version, root: join(ROOT, ".") };
@@ -226,6 +227,23 @@ test("`simhost rollback` says why it is refused, and keeps the pin, with the hos
   await host.start();
   expect(await host.cli("rollback", "--json")).toMatchObject(refused);
   expect(readPin(home)).toEqual(pin);
+});
+
+test("a rollback to a release with no link is refused until the host has left its fleet @slow", async () => {
+  const [host] = (await TestGateway.start({ hosts: 1 })).hosts;
+  const unlinked = release(
+    "0.5.0",
+    `console.log(JSON.stringify(inspect(home, SAFEGUARDS.filter(({ name }) => name !== "link to a gateway"))));`,
+  );
+  const [home, current] = [new Home(host.home), { ...TODAY, root: host.release }];
+  writePin(home, { version: 1, current, previous: unlinked });
+  const refused = { code: 1, json: refusal("cut this host off from its fleet", "`simhost leave`") };
+  expect(await host.cli("rollback", "--json")).toMatchObject(refused);
+  await host.cli("stop");
+  expect(await host.cli("rollback", "--json")).toMatchObject(refused);
+  await host.start();
+  await host.cli("leave");
+  await expect(whileRunning(home, TODAY, unlinked)).resolves.toBeUndefined();
 });
 
 test("each setting added since 0.4.0 has a safeguard of its name, or is known to be safe to ignore", () => {

@@ -64,7 +64,7 @@ async function keptOrIssued(
 }
 
 /** A certificate for exactly these names. It is issued anew when they change, or before it runs out. */
-async function issuedBy(home: Home, authority: KeyedCertificate, names: string[], caFile: string): Promise<ServerTls> {
+async function issuedBy(home: Home, authority: KeyedCertificate, names: string[], caFile: string, file = "server"): Promise<ServerTls> {
   const isCurrent = ({ cert, key }: KeyedCertificate): boolean => {
     const leaf = new X509Certificate(cert);
     return (
@@ -76,7 +76,7 @@ async function issuedBy(home: Home, authority: KeyedCertificate, names: string[]
       names.every(assemble(cert, key, caFile).covers)
     );
   };
-  const server = await keptOrIssued(join(home.tls, "server"), isCurrent, async () =>
+  const server = await keptOrIssued(join(home.tls, file), isCurrent, async () =>
     (await loadIssuer()).issueServerCertificate(authority, names),
   );
   return assemble(server.cert + authority.cert, server.key, caFile);
@@ -121,4 +121,20 @@ export async function ensureTls(home: Home, config: ServerConfig, shared?: Keyed
     (await loadIssuer()).issueAuthority(readInstallId(home.hostConfig));
   const authority = shared ?? (await keptOrIssued(join(home.tls, "ca"), () => true, issue));
   return issuedBy(home, authority, namesToCover(config), caFile);
+}
+
+/**
+ * A certificate for the name in `publicUrl` alone, from the CA that replicas share. A client narrows that CA to the names
+ * of the first certificate that it sees, so behind one address every replica must show the same names.
+ */
+export async function sharedNameTls(
+  home: Home,
+  { publicUrl, tls }: ServerConfig,
+  shared: KeyedCertificate,
+): Promise<(KeyedCertificate & { name: string }) | undefined> {
+  const name = publicUrl && new URL(publicUrl).hostname;
+  // A client names no server when it dials an address.
+  if (!name || isIP(name) || name.startsWith("[") || tls.certFile) return undefined;
+  const { cert, key } = await issuedBy(home, shared, [name], join(home.tls, "ca.pem"), "shared");
+  return { name, cert, key };
 }
