@@ -48,8 +48,8 @@ async function acquiring(large: BenchGateway, hosts: number, scale: number): Pro
   };
   const [few, many] = [sampler(await usersOf(small)), sampler(await usersOf(large))];
   // The larger gateway would otherwise be ahead in compiling its code.
-  for (let left = rounds(1500, scale); left > 0; left--) await few();
-  const samples = await interleave(rounds(500, scale), rounds(100, scale), { few, many });
+  for (let left = rounds(1000, scale); left > 0; left--) await few();
+  const samples = await interleave(rounds(400, scale), rounds(100, scale), { few, many });
   const name = `Acquire with ${counted(hosts)} hosts and ${counted(hosts * LEASES_OF_HOST)} live leases, beside ${FEW_HOSTS} hosts`;
   return [{ name, unit: "ms", ours: samples.many, baseline: samples.few, target: 1.5 }];
 }
@@ -108,20 +108,19 @@ export async function fleet(scale: number): Promise<Figure[]> {
   await gateway.addSimulatedHosts(hosts);
   const idleShare = await leaveIdle(pid, IDLE_MS * Math.min(1, scale));
   const idleMB = residentMB([pid]);
+  // Before there is any other user, because a user is paced while there is one.
+  const commands = await commanding(gateway, Math.min(1, scale));
   const cpuBefore = cpuMs([pid]);
   await fill(gateway, hosts * LEASES_OF_HOST);
   const [leaseCpuMs, fullMB] = [(cpuMs([pid]) - cpuBefore) / (hosts * LEASES_OF_HOST), residentMB([pid])];
   const reader = await gateway.user("reader");
   const { status } = await interleave(5, 2, { status: () => timed(() => reader.text("GET", "/v1/status")) });
   const acquires = await acquiring(gateway, hosts, Math.min(1, scale));
-  // By the end of this, the user who sends commands is alone, and so is not paced.
-  const fullShare = await leaveIdle(pid, IDLE_MS * Math.min(1, scale * 5));
   return [
     ...acquires,
-    ...(await commanding(gateway, Math.min(1, scale))),
+    ...commands,
     { name: "The gateway's memory for each idle host", unit: "MB", ours: [(idleMB - emptyMB) / hosts], target: 0.5 },
     { name: `Its share of a core with ${counted(hosts)} idle hosts`, unit: "%", ours: [idleShare] },
-    { name: `The same with ${counted(hosts * LEASES_OF_HOST)} idle leases`, unit: "%", ours: [fullShare] },
     { name: `Its memory with ${counted(hosts * LEASES_OF_HOST)} live leases`, unit: "MB", ours: [fullMB] },
     { name: "Its CPU time for each new lease, with the host's report and event", unit: "ms", ours: [leaseCpuMs] },
     { name: "Status of that fleet", unit: "ms", ours: status },

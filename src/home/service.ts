@@ -140,6 +140,9 @@ const NODE_FLAGS = ["--disable-warning=ExperimentalWarning", "--max-semi-space-s
 /** No request passes through the supervisor, and the optimizing compilers would take 10 MB. */
 const SUPERVISOR_FLAGS = [...NODE_FLAGS, "--no-opt", "--no-maglev"];
 
+/** With so little space, a busy gateway would spend a tenth of its time collecting garbage. */
+const GATEWAY_FLAGS = [...NODE_FLAGS, "--max-semi-space-size=8"];
+
 /** Starts a service in its own session. `started` resolves once it serves, or rejects with its reason. */
 export function spawnService(
   home: Home,
@@ -150,7 +153,7 @@ export function spawnService(
   const logFile = home.log(service);
   const { SIMHOST_TOKEN: _token, SIMHOST_DATABASE_URL, ...inherited } = process.env;
   const own = service === "gateway" && { SIMHOST_DATABASE_URL };
-  const flags = service === "supervisor" ? SUPERVISOR_FLAGS : NODE_FLAGS;
+  const flags = service === "supervisor" ? SUPERVISOR_FLAGS : service === "gateway" ? GATEWAY_FLAGS : NODE_FLAGS;
   // The home is an argument only so that `ps` shows which host a process belongs to.
   const child = spawnDetached(NODE, [...flags, mainModule, home.root, ...args], {
     env: { ...inherited, ...own, ...environmentFor(port), SIMHOST_HOME: home.root },

@@ -59,6 +59,20 @@ test("a request that the best hosts have refused goes where there is most room",
   expect(survey.choose(fit().hosts, fit().shapes, survey.paper(), own).name).toBe("large");
 });
 
+test("a host that is drained, or whose limit falls, stops fitting as soon as that is heard", () => {
+  const hosts = [host("old", { os: ["18.0"] }), host("new")];
+  let tell;
+  const fleet = { all: () => hosts, onChange: (listener) => (tell = listener) };
+  const survey = new Survey({ fleet, clock: { monotonic: () => 0 }, random: Math.random });
+  survey.start();
+  const fitsAfter = (change) => {
+    tell(Object.assign(hosts[1], change));
+    return survey.fit({ shapes: [PHONE] }).hosts.map(({ name }) => name);
+  };
+  const changes = [{}, { isDraining: true }, { isDraining: false }, { status: host("new", { slots: 0 }).status }];
+  expect(changes.flatMap(fitsAfter)).toEqual(["new", "old", "new", "old"]);
+});
+
 test("an open OS is the fleet's newest, whichever host is free, unless that host takes no work", () => {
   const old = host("old", { os: ["18.6", "18.0"] });
   const { choose, fit } = surveyOf(old, host("new", { held: 2 }));

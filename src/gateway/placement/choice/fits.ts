@@ -1,6 +1,7 @@
 /** Which hosts could serve a request if they had room. Pure functions of what the hosts have reported. */
 
 import type { Refusal, Resolution } from "../../../contract/allocator-protocol.ts";
+import type { Capacity } from "../../../contract/device.ts";
 import { newestFirst, pickRuntime, resolveShape } from "../../../contract/resolve-shape.ts";
 import { type Platform, type PlatformCatalog, type Runtime, type ShapeRequest, sameUdid } from "../../../contract/shape.ts";
 import { nearestNames } from "../../../contract/text.ts";
@@ -39,6 +40,13 @@ function isLargeEnough({ status }: HostView, managed: ShapeRequest[]): boolean {
     if (countOn(platform, managed) > Math.min(running.limit, own.limit)) return false;
   }
   return true;
+}
+
+/** All that `fitOf` reads of a host for shapes that are not lent. */
+export function fitnessOf(host: HostView): unknown[] {
+  const { running, platforms = {} } = host.status?.capacity ?? {};
+  const limits = Object.values<Capacity["platforms"][Platform]>(platforms).flatMap((one) => [one.running.limit, one.managed.limit]);
+  return [host.catalog, isAskable(host), takesWork(host), running?.limit, ...limits];
 }
 
 /** Hosts with equal catalogs share one array, so a fleet of any size has only a few to resolve against. */

@@ -7,13 +7,16 @@ import { Part } from "../../../system/part.ts";
 import type { Fleet, HostView } from "../../hosts/fleet.ts";
 import { laneKeyOf } from "../asked.ts";
 import { hostUnreachable } from "../problems.ts";
-import { type Fit, fitOf, type Wanted } from "./fits.ts";
+import { type Fit, fitnessOf, fitOf, type Wanted } from "./fits.ts";
 import { Paper } from "./paper.ts";
 
 /** For so long after a replica has started, a host that it has not heard from is expected at any moment. */
 const LINKING_MS = 60_000;
 
-type Seen = { lanes: string[]; warm: string[]; booted: Set<string> };
+/** Users may ask for any number of shapes. */
+const FITS_KEPT = 200;
+
+type Seen = { lanes: string[]; warm: string[]; booted: Set<string>; free: number; fitness: unknown[] };
 
 /** A request that is on its way to a host. `lanes` are lane keys, of which the first is the request's own. */
 type Sent = { host: HostView; lanes: string[]; shapes: ShapeRequest[] };
@@ -28,6 +31,8 @@ export class Survey extends Part<{ fleet: Fleet; clock: Clock; random: () => num
   readonly #seen = new Map<HostView, Seen>();
   readonly #hostsOfLane = new Map<string, Set<HostView>>();
   readonly #sent = new Set<Sent>();
+  /** By request, until any host's fitness changes. Leases that come and go do not change it. */
+  readonly #fits = new Map<string, Fit>();
 
   start(): void {
     this.uses.fleet.onChange((host) => this.#note(host));
@@ -55,8 +60,14 @@ export class Survey extends Part<{ fleet: Fleet; clock: Clock; random: () => num
 
   fit(wanted: Wanted): Fit | { refusal: Refusal } {
     const { fleet, clock } = this.uses;
+    const key = JSON.stringify([wanted.shapes, wanted.on]);
+    const known = this.#fits.get(key);
+    if (known) return known;
     const hosts = fleet.all();
     const fit = fitOf(hosts, wanted);
+    if (this.#fits.size >= FITS_KEPT) this.#fits.clear();
+    // Which host can lend a device changes with every report.
+    if ("hosts" in fit && wanted.shapes.every(({ udid }) => udid === undefined)) this.#fits.set(key, fit);
     if (!("refusal" in fit) || !fit.unheard) return fit;
     const mayYetFit =
       wanted.on !== undefined ||
@@ -88,17 +99,21 @@ export class Survey extends Part<{ fleet: Fleet; clock: Clock; random: () => num
     const wanted = (among: string[]): number => among.reduce((sum, key) => sum + Number(keys.includes(key)), 0);
     const demand = { shapes };
     let best: { host: HostView; merit: number; spare: number; lot: number } | undefined;
-    // This runs for every host of the fleet in each request, so it builds no list for one.
+    const isBetter = (merit: number, spare: number, lot: number): boolean =>
+      !best || (merit - best.merit || spare - best.spare || lot - best.lot) > 0;
     for (const host of hosts) {
-      const spare = paper.spareOn(host, demand);
       const seen = this.#seen.get(host);
-      if (spare < 0 || !seen) continue;
+      // This runs for every host of the fleet, so the paper is consulted only for one that could be the best.
+      const mostSpare = shapes[0]?.udid === undefined ? (seen?.free ?? 0) - shapes.length : 0;
+      if (!seen || mostSpare < 0) continue;
       const taken = taking.get(host)?.flatMap((sent) => sent.shapes.map(shapeKeyOf));
       const warm = Math.min(keys.length, Math.max(0, wanted(seen.warm) - (taken ? wanted(taken) : 0)));
       const hasBooted = keys.every((key) => seen.booted.has(key));
       const merit = own.isRoomFirst ? 0 : 4 * warm + 2 * Number(host === own.present) + Number(hasBooted);
       const lot = this.uses.random();
-      if (!best || (merit - best.merit || spare - best.spare || lot - best.lot) > 0) best = { host, merit, spare, lot };
+      if (!isBetter(merit, mostSpare, lot)) continue;
+      const spare = paper.spareOn(host, demand);
+      if (spare >= 0 && isBetter(merit, spare, lot)) best = { host, merit, spare, lot };
     }
     return best?.host;
   }
@@ -123,13 +138,15 @@ export class Survey extends Part<{ fleet: Fleet; clock: Clock; random: () => num
       if (hosts?.size === 0) this.#hostsOfLane.delete(lane);
     }
     this.#seen.delete(host);
+    const fitness = fitnessOf(host);
+    if (fitness.some((fact, index) => fact !== before?.fitness[index])) this.#fits.clear();
     if (!host.status) return;
-    const { leases, devices } = host.status;
+    const { leases, devices, capacity } = host.status;
     const lanes = leases.map(({ ownerUserId: userId, lane }) => laneKeyOf({ userId, lane }));
     for (const lane of lanes) this.#hostsOfLane.set(lane, (this.#hostsOfLane.get(lane) ?? new Set()).add(host));
     const keysIn = (...states: string[]): string[] =>
       devices.filter(({ state }) => states.includes(state)).map(({ shape }) => shapeKeyOf(shape));
     const booted = new Set([...(before?.booted ?? []), ...keysIn("warm", "idle", "leased")].slice(-1000));
-    this.#seen.set(host, { lanes, warm: keysIn("warm", "idle"), booted });
+    this.#seen.set(host, { lanes, warm: keysIn("warm", "idle"), booted, free: capacity.free ?? 0, fitness });
   }
 }
