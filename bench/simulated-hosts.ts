@@ -21,7 +21,14 @@ await inParallel(Number(count), async (number) => {
   const [credential, host] = [newToken(), new SimulatedHost()];
   const joined = await post(gateway, FLEET_ROUTES.join, token, { credentialHash: sha256(credential), release });
   const { hostId } = joinedSchema.parse(joined);
-  const uplinks = new Uplinks({ gateway, hostId, credential, release, serve: () => host.serve(), onError: console.error });
+  const uplinks = new Uplinks({
+    gateway,
+    hostId,
+    credential,
+    release,
+    serve: () => host.serve(),
+    onError: console.error,
+  });
   uplinks.start();
   if (!(await uplinks.untilLinked(60_000))) throw new Error(`No link: ${uplinks.problem?.message}`);
 });

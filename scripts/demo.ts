@@ -101,8 +101,14 @@ async function invite(owner: Person, name: string): Promise<Person> {
 const stops: [Person, string[]][] = [];
 
 async function startHost(owner: Person, slots: number, options?: Options): Promise<void> {
-  const settings = { "capacity.running": slots, "web.allowLoopback": true, "disk.floorBytes": 0, "pressure.maxLoadRatio": 100 };
-  for (const [key, value] of Object.entries(settings)) await owner.run("simhost", ["config", "set", key, String(value)], options);
+  const settings = {
+    "capacity.running": slots,
+    "web.allowLoopback": true,
+    "disk.floorBytes": 0,
+    "pressure.maxLoadRatio": 100,
+  };
+  for (const [key, value] of Object.entries(settings))
+    await owner.run("simhost", ["config", "set", key, String(value)], options);
   stops.unshift([owner, ["stop", "--release"]]);
   await owner.run("simhost", ["start", "--detach", "--listen", "127.0.0.1:0"], options);
 }

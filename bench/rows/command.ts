@@ -22,7 +22,10 @@ async function startProxy(hand: ByHand, stateDir: string): Promise<Client> {
 }
 
 /** For a host that has one engine. */
-export async function engineAndProxy(host: BenchHost, hand: ByHand): Promise<{ engine: Client; proxy: Client; httpPort: number; token: string }> {
+export async function engineAndProxy(
+  host: BenchHost,
+  hand: ByHand,
+): Promise<{ engine: Client; proxy: Client; httpPort: number; token: string }> {
   const [folder = ""] = readdirSync(host.home.engines).filter((name) => !name.startsWith("."));
   const stateDir = join(host.home.engines, folder, "state");
   const announced = (): ReturnType<typeof announcementSchema.parse> =>

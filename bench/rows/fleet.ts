@@ -19,7 +19,8 @@ const counted = (count: number): string => count.toLocaleString("en");
 async function fill(gateway: BenchGateway, leases: number): Promise<void> {
   await inParallel(Math.ceil(leases / LEASES_OF_USER), async (number) => {
     const user = await gateway.user(`user-${number}`);
-    for (let left = Math.min(LEASES_OF_USER, leases - number * LEASES_OF_USER); left > 0; left--) await acquireWith(user);
+    for (let left = Math.min(LEASES_OF_USER, leases - number * LEASES_OF_USER); left > 0; left--)
+      await acquireWith(user);
   });
   const { hosts } = await gateway.ask("listHosts", {});
   if (hosts.some(({ state }) => state !== "online")) throw new Error("A host has lost its link");

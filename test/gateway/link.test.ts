@@ -1,19 +1,19 @@
 import { once } from "node:events";
-import { connect, createServer } from "node:net";
-import { linkProtocol } from "../../src/contract/link-protocol.ts";
-import { dial } from "../../src/link/dial.ts";
-import { launch, SIMHOST, succeeded } from "../support/commands.ts";
 import { existsSync, readFileSync } from "node:fs";
+import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { connect as connectTls } from "node:tls";
 import { gunzipSync } from "node:zlib";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Simhost } from "../../src/client/simhost.ts";
+import { linkProtocol } from "../../src/contract/link-protocol.ts";
 import { decodeInvitation } from "../../src/contract/tokens.ts";
 import { freePort } from "../../src/drivers/android/ports.ts";
 import { readMembership } from "../../src/home/membership.ts";
 import { Home } from "../../src/home/paths.ts";
+import { dial } from "../../src/link/dial.ts";
 import { writeJsonFile } from "../../src/system/fs/files.ts";
+import { launch, SIMHOST, succeeded } from "../support/commands.ts";
 import { machineOf, officeCertificate } from "../support/far-user.ts";
 import { TestGateway } from "../support/gateway.ts";
 import { CAN_BALANCE, NGINX, startBalancer, startNginx } from "../support/nginx.ts";
@@ -30,9 +30,20 @@ async function startNetwork(port, targetPort) {
     const far = connect(targetPort(), "127.0.0.1");
     let isLost = false;
     const unlessLost = (act) => (data) => (isLost ||= network.isSilent) || act(data);
-    for (const [from, to] of [[near, far], [far, near]]) {
+    for (const [from, to] of [
+      [near, far],
+      [far, near],
+    ]) {
       sockets.add(from.on("error", () => {}));
-      from.on("data", unlessLost((data) => to.write(data))).on("close", unlessLost(() => to.end()));
+      from
+        .on(
+          "data",
+          unlessLost((data) => to.write(data)),
+        )
+        .on(
+          "close",
+          unlessLost(() => to.end()),
+        );
     }
   });
   await once(server.listen(port, "127.0.0.1"), "listening");
@@ -168,30 +179,33 @@ describe("@slow", () => {
     expect((await renew()).state).toBe("active");
   });
 
-  test.skipIf(!CAN_BALANCE)("a host meets both replicas through one balancer, and either serves its lease", async () => {
-    const port = await freePort(0);
-    const settings = { listen: "127.0.0.1:0", publicUrl: `https://localhost:${port}` };
-    const gateway = await TestGateway.start({ replicas: 2, settings });
-    await startBalancer(gateway, port);
-    const host = await gateway.join(await gateway.newHost().start());
-    const laptop = machineOf(await gateway.user("alice"));
-    await succeeded(laptop.login());
-    const { lease } = (await laptop.cli(["acquire", ...PIXEL, "--json"])).json;
-    const { NODE_EXTRA_CA_CERTS } = (await laptop.cli(["env", "--json"])).json;
-    const asStockClient = { host: "127.0.0.1", servername: "localhost", ca: readFileSync(NODE_EXTRA_CA_CERTS) };
+  test.skipIf(!CAN_BALANCE)(
+    "a host meets both replicas through one balancer, and either serves its lease",
+    async () => {
+      const port = await freePort(0);
+      const settings = { listen: "127.0.0.1:0", publicUrl: `https://localhost:${port}` };
+      const gateway = await TestGateway.start({ replicas: 2, settings });
+      await startBalancer(gateway, port);
+      const host = await gateway.join(await gateway.newHost().start());
+      const laptop = machineOf(await gateway.user("alice"));
+      await succeeded(laptop.login());
+      const { lease } = (await laptop.cli(["acquire", ...PIXEL, "--json"])).json;
+      const { NODE_EXTRA_CA_CERTS } = (await laptop.cli(["env", "--json"])).json;
+      const asStockClient = { host: "127.0.0.1", servername: "localhost", ca: readFileSync(NODE_EXTRA_CA_CERTS) };
 
-    for (const [index, replica] of gateway.replicas.entries()) {
-      // On machines of their own, replicas have different names.
-      await replica.set({ "tls.names": [`mini-${index}.test`] });
-      await replica.kill();
-      await succeeded(laptop.cli(["renew", lease.id]));
-      await replica.start();
-      const socket = connectTls({ ...asStockClient, port: Number(new URL(replica.url).port) });
-      await once(socket, "secureConnect").finally(() => socket.destroy());
-      await expect.poll(async () => (await replica.ask("listHosts")).hosts[0].state).toBe("online");
-    }
-    await gateway.untilLinked(host);
-  });
+      for (const [index, replica] of gateway.replicas.entries()) {
+        // On machines of their own, replicas have different names.
+        await replica.set({ "tls.names": [`mini-${index}.test`] });
+        await replica.kill();
+        await succeeded(laptop.cli(["renew", lease.id]));
+        await replica.start();
+        const socket = connectTls({ ...asStockClient, port: Number(new URL(replica.url).port) });
+        await once(socket, "secureConnect").finally(() => socket.destroy());
+        await expect.poll(async () => (await replica.ask("listHosts")).hosts[0].state).toBe("online");
+      }
+      await gateway.untilLinked(host);
+    },
+  );
 
   test("the link goes through HTTPS_PROXY", async () => {
     const [proxy, port] = [await startProxy(), await freePort(0)];

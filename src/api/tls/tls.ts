@@ -64,7 +64,13 @@ async function keptOrIssued(
 }
 
 /** A certificate for exactly these names. It is issued anew when they change, or before it runs out. */
-async function issuedBy(home: Home, authority: KeyedCertificate, names: string[], caFile: string, file = "server"): Promise<ServerTls> {
+async function issuedBy(
+  home: Home,
+  authority: KeyedCertificate,
+  names: string[],
+  caFile: string,
+  file = "server",
+): Promise<ServerTls> {
   const isCurrent = ({ cert, key }: KeyedCertificate): boolean => {
     const leaf = new X509Certificate(cert);
     return (

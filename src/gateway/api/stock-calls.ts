@@ -138,11 +138,7 @@ export class StockCalls extends Part<Uses> {
   }
 
   /** Undefined if the lane has no lease. One that its host has reported is found without the database. */
-  async #toLane(
-    userId: string,
-    lane: string,
-    send: (host: HostView) => Promise<Reply>,
-  ): Promise<Reply | undefined> {
+  async #toLane(userId: string, lane: string, send: (host: HostView) => Promise<Reply>): Promise<Reply | undefined> {
     const { survey, holdings } = this.uses;
     const answerOf = async (host: HostView): Promise<Reply | undefined> => {
       const reply = await send(host);
@@ -200,7 +196,10 @@ export class StockCalls extends Part<Uses> {
     const { envelope } = uploadedArtifactId
       ? withParams(call, { meta: { ...request?.meta, uploadedArtifactId } })
       : call;
-    const reply = await linkTo(host).relayCommand({ principal, method: "POST", path: "/rpc", body: bodyOf(envelope) }, signal);
+    const reply = await linkTo(host).relayCommand(
+      { principal, method: "POST", path: "/rpc", body: bodyOf(envelope) },
+      signal,
+    );
     if (changes) fleet.markChanged(host);
     return reply;
   }

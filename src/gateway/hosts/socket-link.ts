@@ -123,7 +123,11 @@ export class SocketLink implements HostLink {
       [LINK_HEADERS.webSocketKey]: webSocketKey,
     };
     const bothWays = (stream: ClientHttp2Stream): Duplex => new ReplyStream(stream, { writable: true });
-    return this.#within(OPEN_STREAM_MS, undefined, async (signal) => (await this.#request(head, signal, undefined, bothWays)).body);
+    return this.#within(
+      OPEN_STREAM_MS,
+      undefined,
+      async (signal) => (await this.#request(head, signal, undefined, bothWays)).body,
+    );
   }
 
   #within<T>(ms: number, signal: AbortSignal | undefined, work: (signal: AbortSignal) => Promise<T>): Promise<T> {

@@ -3,7 +3,13 @@
 import type { Refusal, Resolution } from "../../../contract/allocator-protocol.ts";
 import type { Capacity } from "../../../contract/device.ts";
 import { newestFirst, pickRuntime, resolveShape } from "../../../contract/resolve-shape.ts";
-import { type Platform, type PlatformCatalog, type Runtime, type ShapeRequest, sameUdid } from "../../../contract/shape.ts";
+import {
+  type Platform,
+  type PlatformCatalog,
+  type Runtime,
+  type ShapeRequest,
+  sameUdid,
+} from "../../../contract/shape.ts";
 import { nearestNames } from "../../../contract/text.ts";
 import type { HostView } from "../../hosts/fleet.ts";
 
@@ -45,7 +51,10 @@ function isLargeEnough({ status }: HostView, managed: ShapeRequest[]): boolean {
 /** All that `fitOf` reads of a host for shapes that are not lent. */
 export function fitnessOf(host: HostView): unknown[] {
   const { running, platforms = {} } = host.status?.capacity ?? {};
-  const limits = Object.values<Capacity["platforms"][Platform]>(platforms).flatMap((one) => [one.running.limit, one.managed.limit]);
+  const limits = Object.values<Capacity["platforms"][Platform]>(platforms).flatMap((one) => [
+    one.running.limit,
+    one.managed.limit,
+  ]);
   return [host.catalog, isAskable(host), takesWork(host), running?.limit, ...limits];
 }
 
