@@ -129,7 +129,7 @@ export function daemonHost(uses: Uses): LinkedHost {
   };
   return {
     handlers,
-    relay: (request, signal) => {
+    relay: (request, signal): Promise<Reply> => {
       const asked = onHostAs(request);
       const whole = request.path === "/rpc" ? backend.relayCommand?.(asked, signal) : undefined;
       const reply: Promise<Reply> = whole ?? backend.relay(asked, signal);

@@ -61,7 +61,7 @@ test("a request that the best hosts have refused goes where there is most room",
 
 test("a host that is drained, or whose limit falls, stops fitting as soon as that is heard", () => {
   const hosts = [host("old", { os: ["18.0"] }), host("new")];
-  let tell;
+  let tell = null;
   const fleet = { all: () => hosts, onChange: (listener) => (tell = listener) };
   const survey = new Survey({ fleet, clock: { monotonic: () => 0 }, random: Math.random });
   survey.start();

@@ -29,7 +29,10 @@ async function startNetwork(port, targetPort) {
   const server = createServer((near) => {
     const far = connect(targetPort(), "127.0.0.1");
     let isLost = false;
-    const unlessLost = (act) => (data) => (isLost ||= network.isSilent) || act(data);
+    const unlessLost = (act) => (data) => {
+      isLost ||= network.isSilent;
+      if (!isLost) act(data);
+    };
     for (const [from, to] of [
       [near, far],
       [far, near],
