@@ -11,7 +11,7 @@ import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs, styleText } from "node:util";
-import { shellQuote } from "../src/cli/output/output.ts";
+import { shellQuote } from "../src/contract/text.ts";
 
 const PAGE = `<!doctype html><meta name="viewport" content="width=device-width">
 <style>body{font:18px system-ui;margin:24px}input,button{font:inherit;padding:8px;margin:4px 0}</style>
