@@ -116,6 +116,8 @@ export const deviceProtocol = {
     /** For a phone with a live view. Each gesture is handed out once. */
     nextGesture: method("admin", nothing, z.object({ asked: askedGestureSchema.optional() })),
     gestureDone: method("admin", z.object({ id: z.string(), problem: problemSchema.optional() }), nothing),
+    /** For a warm browser, before it has a lease. It runs the code that a first stream needs. */
+    rehearse: method("admin", nothing, nothing),
     /** For a browser, before its lease's first page. */
     prefer: method("admin", knownPreferencesSchema, nothing),
     screenshot: method("admin", nothing, z.object({ pngBase64: z.string() })),

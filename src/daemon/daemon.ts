@@ -160,7 +160,7 @@ export function createDaemon(outside: Outside): Daemon {
 
   const horizon = new Horizon({ allocator, clock, config });
   const { deviceProcesses = new DeviceProcesses() } = outside;
-  const warmEngines = new WarmEngines({ engines, clock, newId, log });
+  const warmEngines = new WarmEngines({ engines, processes: deviceProcesses, clock, newId, log });
   const claims = new Claims({ store, closures, warmEngines, allocator, peerClaims, loops, clock, log });
 
   const processes = new LocalProcesses({ table: processTable, clock });

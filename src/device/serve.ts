@@ -4,6 +4,7 @@ import { randomBytes } from "node:crypto";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import type { PhoneLaunch, WebLaunch } from "../contract/device-launch.ts";
+import { done } from "../contract/protocol.ts";
 import { DEVICE_PROCESS_FILES, deviceProtocol } from "../contract/streams.ts";
 import { writeJsonFile } from "../system/fs/files.ts";
 import { collectSpentBuffers } from "../system/net/spent-buffers.ts";
@@ -13,6 +14,7 @@ import type { DeviceKind } from "./kind.ts";
 import { LiveView } from "./live/live-view.ts";
 import { type Phone, startPhone } from "./phone/phone.ts";
 import { AdmittedStreams } from "./streams/admitted-streams.ts";
+import { asOwnRelay } from "./streams/own-relay.ts";
 import type { Chromium } from "./web/chromium.ts";
 import { startWebDevice } from "./web/web-device.ts";
 
@@ -48,6 +50,7 @@ export async function serveDevice(
         liveView.noteCommands(input.commands);
         return streams.review(input);
       },
+      rehearse: () => done(asOwnRelay(streams, fileOf("streams"), async (request) => device.rehearse?.(request))),
     },
     credentials: { admin: credential },
     log: { info: console.log, warn: console.warn, error: console.error },

@@ -4,10 +4,12 @@ import { connect } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
+import { chromium } from "playwright-core";
 import { createServer as createVite } from "vite";
 import { expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
 import { Link } from "../../src/client/relay/link.ts";
+import { Home } from "../../src/home/paths.ts";
 import { processesNaming, succeeded } from "../support/commands.ts";
 import { TestHost } from "../support/host.ts";
 import { connected, pageSaying, sdkOf, serveLocally } from "../support/streams.ts";
@@ -48,6 +50,21 @@ test("two users both reverse port 3000, each page reaches its own user's server,
   await expect(linkOf(bob, one.lease.id)).rejects.toMatchObject({ reason: "forbidden" });
   await one.release();
   expect(await streamEntries(one.lease.id)).toEqual(["stream open relay", "stream close relay"]);
+});
+
+test("a warm browser's rehearsal works, and leaves its user nothing to see @slow", async () => {
+  const warmHost = await TestHost.start({ warm: [{ ...PIXEL_SHAPE, count: 1 }] });
+  const alice = await warmHost.user("alice");
+  await expect.poll(async () => (await alice.status()).devices).toMatchObject([{ state: "warm" }]);
+  const port = await serveLocally(pageSaying("Alice's app"));
+  await using device = await sdkOf(alice).acquire(PIXEL_SHAPE, { reverse: [port] });
+  await using browser = await chromium.connectOverCDP(device.env.SIMHOST_CDP_URL);
+  const [page, ...others] = browser.contexts().flatMap((context) => context.pages());
+  expect([page.url(), await page.evaluate("history.length"), others]).toEqual(["about:blank", 1, []]);
+  expect(await page.evaluate('performance.getEntriesByType("resource")')).toEqual([]);
+  await page.goto(`http://localhost:${port}/`);
+  expect(await page.textContent("h1")).toBe("Alice's app");
+  expect(readFileSync(new Home(warmHost.home).log("daemon"), "utf8")).not.toContain("rehearsal failed");
 });
 
 test("the browser has no debugging port that works without its secret", async () => {

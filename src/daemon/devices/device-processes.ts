@@ -57,6 +57,12 @@ export class DeviceProcesses {
     );
   }
 
+  /** For a warm device. A phone has no process yet. */
+  async rehearse(access: DeviceAccess, signal: AbortSignal): Promise<void> {
+    const { client } = (access.platform === "web" && access.processDir && findDeviceProcess(access.processDir)) || {};
+    await client?.call("rehearse", {}, { signal }).finally(() => client.close());
+  }
+
   rulesFor({ shape }: LeaseRecord): PhoneRules | undefined {
     return shape?.platform === "web" ? undefined : this.#phones?.rules();
   }

@@ -5,12 +5,13 @@ import type { Log } from "../../system/fs/log.ts";
 import type { NewId } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
 import type { LeaseRecord } from "../state/records.ts";
+import type { DeviceProcesses } from "./device-processes.ts";
 import { ENGINE_START_MS, type Engines, stopEngine, WARM_UP_MS } from "./engines.ts";
 
 /** A runner that takes minutes to fail to build must not keep the machine busy: tries are this many tries' lengths apart. */
 const RETRY_FACTOR = 5;
 
-type Uses = { engines: Engines; clock: Clock; newId: NewId; log: Log };
+type Uses = { engines: Engines; processes: Pick<DeviceProcesses, "rehearse">; clock: Clock; newId: NewId; log: Log };
 
 type WarmEngine = {
   engineId: string;
@@ -61,9 +62,13 @@ export class WarmEngines extends Part<Uses> {
   }
 
   async #bringUp(engineId: string, access: DeviceAccess, signal: AbortSignal): Promise<void> {
-    const { engines, clock } = this.uses;
+    const { engines, processes, clock, log } = this.uses;
     await withDeadline(clock, { ms: ENGINE_START_MS, what: "Starting the engine", signal }, async (bounded) => {
-      await engines.start(engineId, access, bounded);
+      // A device whose rehearsal fails is only slower.
+      const rehearsed = processes.rehearse(access, bounded).catch((err: unknown) => {
+        if (!bounded.aborted) log.warn({ err, engine: engineId }, "a warm device's rehearsal failed");
+      });
+      await engines.start(engineId, access, bounded).finally(() => rehearsed);
       await engines.rehearse(engineId, access, bounded);
     });
     await withDeadline(clock, { ms: WARM_UP_MS, what: "Warming the engine up", signal }, (bounded) =>

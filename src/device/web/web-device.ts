@@ -1,6 +1,7 @@
 /** Wires a web device's process: the browser, its debugging pipe and its proxy. */
 
 import { once } from "node:events";
+import type { AddressInfo } from "node:net";
 import { resolve } from "node:path";
 import type { WebLaunch } from "../../contract/device-launch.ts";
 import { SimhostError } from "../../contract/errors.ts";
@@ -18,6 +19,7 @@ import type { Chromium } from "./chromium.ts";
 import { Emulation } from "./emulation.ts";
 import { offerPages } from "./pages/offer.ts";
 import { createProxy } from "./proxy.ts";
+import { rehearse } from "./rehearsal.ts";
 import { Tabs } from "./tabs.ts";
 
 const FIRST_PAGE_MS = 60_000;
@@ -35,6 +37,7 @@ export async function startWebDevice(
   const peers = new Peers(async () => (await processTree(chromium.pid ?? 0)).map(({ pid }) => pid));
   const proxy = createProxy({ peers, reversed, isDenied: (address) => !allowLoopback && reachesHost(address) });
   await once(proxy.listen(chromium.proxyPort), "listening");
+  const { port } = proxy.address() as AddressInfo;
 
   // A browser that is starting is slow to answer, so no question waits for another that it does not need.
   const browser = new Browser(chromium.toBrowser, chromium.fromBrowser);
@@ -53,6 +56,7 @@ export async function startWebDevice(
     services: { ...reversed.services, ...pages.services, ...services },
     serveCdp,
     live: pages.live,
+    rehearse: async (request) => rehearse(request, { browser, pageId: (await tabs.ids())[0], port }),
     handlers: {
       prefer: (preferences) => done(emulation.prefer(preferences)),
       nextGesture: onlyOnPhones,

@@ -1,0 +1,44 @@
+/** Lets a device's process be the relay of a stream to itself. */
+
+import { once } from "node:events";
+import * as http2 from "node:http2";
+import { connect } from "node:net";
+import type { Duplex } from "node:stream";
+import { WebSocket } from "ws";
+import { type Problem, SimhostError } from "../../contract/errors.ts";
+import { ResumableStream } from "../../system/net/resumable.ts";
+import { socketAddress } from "../../system/fs/short-path.ts";
+import type { AdmittedStreams } from "./admitted-streams.ts";
+
+const [STREAM_ID, LASTS_MS] = ["own-relay", 10_000];
+const OVER: Problem = { reason: "stream_closed", message: "The device's stream to itself is over." };
+
+/** Opens a connection to one of the device's services. */
+export type Request = (path: string) => Promise<Duplex>;
+
+/** Only for a device that has no lease. When this returns, the stream is gone, and has not counted as use. */
+export async function asOwnRelay(
+  streams: AdmittedStreams,
+  socketFile: string,
+  work: (request: Request) => Promise<void>,
+): Promise<void> {
+  const signal = AbortSignal.timeout(LASTS_MS);
+  const { ticket } = streams.admit({ streamId: STREAM_ID, kind: "relay", isResume: false, forMs: LASTS_MS });
+  const socket = new WebSocket(`ws://device/${ticket}`, { createConnection: () => connect(socketAddress(socketFile)) });
+  const bytes = new ResumableStream().on("error", () => undefined);
+  const session = http2.connect("http://device", { createConnection: () => bytes }).on("error", () => undefined);
+  const request: Request = async (path) => {
+    const stream = session.request({ ":method": "POST", ":path": path }).on("error", () => undefined);
+    const [{ ":status": status }] = await once(stream, "response", { signal });
+    if (status === 200) return stream;
+    throw new SimhostError("stream_broken", `The device refused its own request for ${path}.`);
+  };
+  try {
+    socket.once("open", () => bytes.attach(socket)).on("error", (error) => bytes.destroy(error));
+    await Promise.race([work(request), once(signal, "abort").then(() => signal.throwIfAborted())]);
+  } finally {
+    streams.review({ extend: [], forMs: 0, drop: [{ streamId: STREAM_ID, why: OVER }] });
+    bytes.destroy();
+    socket.terminate();
+  }
+}
