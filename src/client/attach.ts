@@ -33,7 +33,7 @@ export async function attach(
   const connecting = import("./relay/own-tools.ts").then(({ connectTools }) =>
     connectTools({ ...asked, host: connectionOf({ ...login, token }), lease, isOnHost, onNotice }),
   );
-  // Each waits for the host, so they go together.
+  // Each waits for the host, so they go together. The trust file is for the job: the stream checks the host by itself.
   const [env, tools] = await Promise.all([variables(), connecting]).catch(async (error: unknown) => {
     (await connecting.catch(() => undefined))?.relay.close();
     throw error;
