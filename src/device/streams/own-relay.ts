@@ -2,12 +2,12 @@
 
 import { once } from "node:events";
 import * as http2 from "node:http2";
-import { connect } from "node:net";
+import { connect, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { WebSocket } from "ws";
 import { type Problem, SimhostError } from "../../contract/errors.ts";
-import { ResumableStream } from "../../system/net/resumable.ts";
 import { socketAddress } from "../../system/fs/short-path.ts";
+import { ResumableStream } from "../../system/net/resumable.ts";
 import type { AdmittedStreams } from "./admitted-streams.ts";
 
 const [STREAM_ID, LASTS_MS] = ["own-relay", 10_000];
@@ -24,7 +24,8 @@ export async function asOwnRelay(
 ): Promise<void> {
   const signal = AbortSignal.timeout(LASTS_MS);
   const { ticket } = streams.admit({ streamId: STREAM_ID, kind: "relay", isResume: false, forMs: LASTS_MS });
-  const socket = new WebSocket(`ws://device/${ticket}`, { createConnection: () => connect(socketAddress(socketFile)) });
+  const createConnection = (): Socket => connect(socketAddress(socketFile));
+  const socket = new WebSocket(`ws://device/${ticket}`, { createConnection });
   const bytes = new ResumableStream().on("error", () => undefined);
   const session = http2.connect("http://device", { createConnection: () => bytes }).on("error", () => undefined);
   const request: Request = async (path) => {

@@ -9,7 +9,13 @@ async function warmDevice(start = async () => {}, rehearse = async () => {}) {
   const stopped = [];
   const engines = { start, rehearse: async () => {}, warmUp: async () => {}, stop: async (id) => stopped.push(id) };
   const processes = { rehearse };
-  const warm = new WarmEngines({ engines, processes, clock: systemClock, log: { warn: () => {} }, newId: () => "engine-1" });
+  const warm = new WarmEngines({
+    engines,
+    processes,
+    clock: systemClock,
+    log: { warn: () => {} },
+    newId: () => "engine-1",
+  });
   warm.start("web-1", access);
   await settled();
   return { warm, stopped };
