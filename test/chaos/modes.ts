@@ -12,6 +12,9 @@ const SERVICE_FAULTS = {
   "stop allocator": 4,
   "stop device": 2,
 };
+/** With instant devices a restart is most of a run's cost, so about one fault in five is a kill. */
+const MORE_FREEZES = { "stop supervisor": 3, "stop frontend": 7, "stop daemon": 8, "stop allocator": 8 };
+
 /** An update costs as much as twenty kills, so a deck has one of it and two of every other card. */
 function deckOf(own) {
   const cards = Object.entries({ ...SERVICE_FAULTS, "run maintenance": 1, ...own });
@@ -19,7 +22,7 @@ function deckOf(own) {
 }
 
 /** `gapMs` lies between two faults, `lastsMs` is the length of one that lasts, and users think for `thinkMs`. */
-const QUICK_PACE = { gapMs: [20, 120], lastsMs: [50, 700], thinkMs: [0, 200], hangChance: 0.02, hangSeconds: 4 };
+const QUICK_PACE = { gapMs: [20, 120], lastsMs: [30, 500], thinkMs: [0, 200], hangChance: 0.02, hangSeconds: 4 };
 
 const INSTANT = {
   isInstant: true,
@@ -52,7 +55,7 @@ export const MODES = {
   },
   instant: {
     ...INSTANT,
-    deck: deckOf({ "lose reply": 18, "cut users": 3, "fill disk": 5 }),
+    deck: deckOf({ ...MORE_FREEZES, "lose reply": 30, "cut users": 4, "fill disk": 8 }),
   },
   fleet: {
     ...INSTANT,
@@ -61,14 +64,15 @@ export const MODES = {
     limits: { web: 3 },
     lanes: { alice: ["a1", "a2", "a3"], bob: ["b1", "b2", "b3"], carol: ["c1", "c2"] },
     deck: deckOf({
+      ...MORE_FREEZES,
       "kill replica": 4,
-      "stop replica": 6,
+      "stop replica": 10,
       "kill postgres": 2,
-      "stop postgres": 4,
+      "stop postgres": 6,
       "cut link": 8,
-      "stall link": 8,
+      "stall link": 14,
       "drain host": 3,
-      "lose reply": 20,
+      "lose reply": 30,
       "cut users": 3,
       "fill disk": 5,
     }),

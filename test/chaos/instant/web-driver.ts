@@ -6,6 +6,8 @@ import { findDeviceProcess } from "../../../src/home/device-process.ts";
 import { isAlive } from "../../../src/system/process/processes.ts";
 import { WebDriver as Folders } from "../../support/instant/web-driver.ts";
 
+const hasProcess = ({ shape }) => shape.modelId === modelIdOf(DESKTOP);
+
 /** Instant devices that an update can probe. A desktop also has a process of its own, which serves streams and can die. */
 export class WebDriver extends Folders {
   #root;
@@ -23,7 +25,7 @@ export class WebDriver extends Folders {
 
   async boot(device, signal) {
     const access = await super.boot(device, signal);
-    if (device.shape.modelId === modelIdOf(DESKTOP)) {
+    if (hasProcess(device)) {
       const own = new BrowserProcess(this.#root, device.id);
       await own.start({ executable: "", version: device.shape.osVersion, model: DESKTOP }, signal);
       access.processDir = own.processDir;
@@ -43,8 +45,7 @@ export class WebDriver extends Folders {
   }
 
   remove(device, signal) {
-    const own = new BrowserProcess(this.#root, device.id);
-    return existsSync(own.profileDir) || existsSync(own.processDir) ? own.remove(signal) : super.remove(device);
+    return hasProcess(device) ? new BrowserProcess(this.#root, device.id).remove(signal) : super.remove(device);
   }
 
   #bootFile(id) {
