@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
-import { Duplex } from "node:stream";
+import { Duplex, PassThrough } from "node:stream";
 import { buffer } from "node:stream/consumers";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { collectSpentBuffers } from "../../src/system/net/spent-buffers.ts";
 import { splice } from "../../src/system/net/splice.ts";
 
@@ -32,4 +32,14 @@ test("a reader that has stopped holds the writer back", async () => {
   splice(writer, reader);
   await expect.poll(() => writer.isPaused()).toBe(true);
   expect(given * chunk.length).toBeLessThan(2 ** 20);
+});
+
+test("splicing a socket that a server already listens to puts no warning of a leak in the log", () => {
+  const warn = vi.spyOn(process, "emitWarning");
+  onTestFinished(() => warn.mockRestore());
+  const [one, other] = [new PassThrough(), new PassThrough()];
+  for (let count = 0; count < 9; count++) one.on("close", () => {});
+  splice(one, other);
+  expect(warn).not.toHaveBeenCalled();
+  one.destroy();
 });

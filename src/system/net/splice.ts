@@ -4,6 +4,8 @@ import { noteCarried } from "./spent-buffers.ts";
 /** A whole TLS record. A chunk of this size is seldom the last. */
 const BULK_BYTES = 2 ** 14;
 const BATCH_BYTES = 2 ** 19;
+/** The most that two pipelines add for one event. With a server's own, Node would warn of a leak for every stream. */
+const PIPELINE_LISTENERS = 10;
 
 /** A write costs about the same whatever its size. So bulk that comes in one turn of the event loop goes out together. */
 function pour(from: Duplex, to: Duplex, onEnd: (error: Error | null) => void): void {
@@ -23,7 +25,8 @@ export function splice(one: Duplex, other: Duplex): void {
   const onEnd = (error: Error | null): void => {
     if (error) for (const end of [one, other]) end.destroy(error);
   };
-  for (const end of [one, other]) end.on("error", () => undefined);
+  for (const end of [one, other])
+    end.setMaxListeners(end.getMaxListeners() + PIPELINE_LISTENERS).on("error", () => undefined);
   pour(one, other, onEnd);
   pour(other, one, onEnd);
 }
