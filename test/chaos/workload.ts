@@ -99,6 +99,7 @@ function keepStream(world, user, lease) {
 
 export async function workInLane(world, user, lane, random) {
   const { platforms, isInstant, pace } = world.mode;
+  const retries = [];
   let [shape, leaving] = [];
   while (!world.calm.aborted) {
     if (!leaving) shape = SHAPES[random.weighted(platforms)];
@@ -128,8 +129,9 @@ export async function workInLane(world, user, lane, random) {
     else await release();
     await (shape.platform === "ios" ? user.renew(lease) : world.marks.leave(user.credential, lease));
     if (ending === "abandon") await release();
-    // A retry that was held up for this long must not get a second device.
-    if (key && way !== "in turn") await user.acquire(lane, shape, ttlMs, { key });
+    // A retry that was held up until the lane has moved on must not get a second device.
+    if (key && way !== "in turn") retries.push(user.acquire.bind(user, lane, shape, ttlMs, { key }));
+    await random.pick(retries.slice(-4))?.();
   }
   await leaving;
 }
