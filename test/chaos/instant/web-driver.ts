@@ -10,6 +10,8 @@ const hasProcess = ({ shape }) => shape.modelId === modelIdOf(DESKTOP);
 
 /** Instant devices that an update can probe. A desktop also has a process of its own, which serves streams and can die. */
 export class WebDriver extends Folders {
+  /** As a browser does, so that a full disk refuses it. */
+  deviceBytes = 128 * 2 ** 20;
   #root;
 
   constructor(root) {
