@@ -3,7 +3,7 @@ import { setTimeout as pause } from "node:timers/promises";
 import { decodeInvitation } from "../../src/contract/tokens.ts";
 import { connectGateway } from "../../src/home/gateway-home.ts";
 import { runningProcess } from "../../src/home/service-record.ts";
-import { TestReplica } from "../support/gateway.ts";
+import { TestReplica } from "../support/replica.ts";
 import { query, TestPostgres } from "../support/postgres.ts";
 import { LossyProxy } from "./proxy.ts";
 

@@ -135,7 +135,7 @@ describe("hints", () => {
 test("uninstall names the live leases of a running or a stopped host, and goes on only with --release @slow", async () => {
   const leaving = await InstantHost.start();
   const { lease } = await (await leaving.user("erin")).acquire();
-  const refusal = { code: 1, stderr: expect.stringContaining(`${lease.id}: erin`) };
+  const refusal = { code: 1, stderr: expect.stringContaining(`${lease.id}: ${leaving.nameOf("erin")}`) };
   expect(await leaving.cli("uninstall")).toMatchObject(refusal);
   await succeeded(leaving.cli("stop", "--json")).then(({ json }) => expect(json.stopped).toBe(true));
   expect(await leaving.cli("uninstall")).toMatchObject(refusal);

@@ -7,7 +7,6 @@ import { frontendProtocol } from "../../src/contract/frontend-protocol.ts";
 import { supervisorProtocol } from "../../src/contract/supervisor-protocol.ts";
 import { connectDaemon } from "../../src/daemon/client.ts";
 import { TEARDOWN_MS } from "../../src/daemon/devices/horizon.ts";
-import { connectFrontend } from "../../src/frontend/client.ts";
 import { readInstallId } from "../../src/home/config-file.ts";
 import { Home } from "../../src/home/paths.ts";
 import { runningProcess } from "../../src/home/service-record.ts";
@@ -160,7 +159,8 @@ test("cancellation", async () => {
 test("revoke/request races", async () => {
   const { id } = await existing();
   const doomed = await host.user("alice");
-  const principal = { tenantId: readInstallId(home.hostConfig), userId: "alice", credentialId: doomed.credentialId };
+  const [userId, credentialId] = [host.nameOf("alice"), host.nameOf(doomed.credentialId)];
+  const principal = { tenantId: readInstallId(home.hostConfig), userId, credentialId };
   let answered = 0;
   const hammer = async () => {
     for (let round = 0; round < 5000; round++, answered++) {
@@ -170,7 +170,7 @@ test("revoke/request races", async () => {
   };
   const racing = Promise.all([hammer(), hammer()]);
   await expect.poll(() => answered).toBeGreaterThan(1);
-  await connectFrontend(home).call("revokeToken", { credentialId: doomed.credentialId });
+  await host.askFrontend("revokeToken", { credentialId: doomed.credentialId });
 
   expect(await racing).toEqual(["refused", "refused"]);
   const forwarded = connectDaemon(home, "client").call("renew", { principal, leaseId: id });
@@ -178,7 +178,7 @@ test("revoke/request races", async () => {
   const audit = await connectDaemon(home, "admin").call("audit", { limit: 10_000 });
   const fencedAt = audit.findLast(({ action }) => action === "revoke").at;
   expect(
-    audit.filter(({ at, actedByCredentialId }) => actedByCredentialId === doomed.credentialId && at > fencedAt),
+    audit.filter(({ at, actedByCredentialId }) => actedByCredentialId === credentialId && at > fencedAt),
   ).toEqual([]);
 });
 

@@ -39,14 +39,14 @@ test("a code signs in once, as its token's user, and neither it nor a lease toke
     expect([await statusOf(secret, "POST", "/v1/console/codes"), (await spend(secret)).status]).toEqual([403, 401]);
 
   expect([await statusOf(session, "DELETE", "/v1/console/session"), await statusOf(session)]).toEqual([200, 401]);
-  const found = () => execFileSync("grep", ["-rl", "-e", code, "-e", session, host.home]);
+  const found = () => execFileSync("grep", ["-rl", "-e", code, "-e", session, (host.gateway ?? host).home]);
   expect(found).toThrow(expect.objectContaining({ status: 1 }));
 });
 
 test("`run` and `acquire` print the device page's address, and what may be a log gets no code", async () => {
   const run = await alice.cli("run", ...PIXEL, "--", "sh", "-c", "echo $SIMHOST_LEASE_ID");
   expect(run.stderr).toContain(`${host.url}/leases/${run.stdout}`);
-  const { lease, pageUrl } = await host.json("acquire", ...PIXEL);
+  const { lease, pageUrl } = await alice.json("acquire", ...PIXEL);
   expect(pageUrl).toBe(`${host.url}/leases/${lease.id}`);
   const { text } = await alice.cli("console", lease.id);
   expect([text.includes(`${pageUrl}\n`), /shc_|sht_/.test(text)]).toEqual([true, false]);

@@ -57,7 +57,7 @@ test("a user signs in, watches the host live, and holds a lease from the keyboar
     await page.getByRole("button", { name: "Release" }).count(),
   ]).toEqual([lastActiveAt, 0]);
 
-  const { entries } = await host.json("audit", "--user", "alice");
+  const { entries } = await host.json("audit", "--user", host.nameOf("alice"));
   expect(new Set(entries.map(({ action }) => action))).toEqual(new Set(["artifact preview"]));
 
   await page.getByLabel("Label").fill("from the console");

@@ -138,8 +138,8 @@ test("a run goes on through a rotation that comes while its device boots @slow",
   await expect.poll(() => alice.leases()).toHaveLength(1);
   await host.cli("tokens", "rotate", alice.credentialId);
   const renewals = async () =>
-    (await host.json("audit", "--user", "alice", "--since", "1m")).entries.filter(
-      ({ action, actedByCredentialId }) => action === "renew" && actedByCredentialId === alice.credentialId,
+    (await host.json("audit", "--user", host.nameOf("alice"), "--since", "1m")).entries.filter(
+      ({ action, actedByCredentialId }) => action === "renew" && actedByCredentialId === host.nameOf(alice.credentialId),
     );
   await expect.poll(renewals, { interval: 2000 }).toHaveLength(1);
   resumeBoots();

@@ -56,7 +56,7 @@ test("the holder taps and types, a teammate only watches, and a release tells bo
     expect(one.news.at(-1)).toMatchObject({ type: "closed", reason: "released" });
   }
   expect((await askToWatch(bob, lease)).body.reason).toBe("released");
-  const { entries } = await host.json("audit", "--user", "bob");
+  const { entries } = await host.json("audit", "--user", host.nameOf("bob"));
   expect(entries.map(({ action }) => action)).toEqual(["stream open live", "stream close live"]);
 });
 

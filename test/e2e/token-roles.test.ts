@@ -14,7 +14,7 @@ const host = await InstantHost.shared();
 const site = await startSite();
 const openAs = sharedConsole();
 
-const OPEN_TO_ANYONE = /^GET \/(health|usage|console\/.*|leases\/:id|)$/;
+const OPEN_TO_ANYONE = /^GET \/(health|usage|hosts|console\/.*|leases\/:id|)$/;
 const OPEN_TO_VIEWERS = [
   "GET /artifacts/:artifactId",
   "GET /metrics",

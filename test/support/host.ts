@@ -6,6 +6,7 @@ import { DatabaseSync } from "node:sqlite";
 import { afterAll, afterEach, expect, inject, onTestFinished, vi } from "vitest";
 import { connectAllocator } from "../../src/allocator/client.ts";
 import { LocalHost } from "../../src/client/local-host.ts";
+import { FLEET_PREFIX } from "../../src/contract/fleet.ts";
 import { connectDaemon } from "../../src/daemon/client.ts";
 import { privateServerEnvironment } from "../../src/drivers/android/adb.ts";
 import { freePort } from "../../src/drivers/android/ports.ts";
@@ -31,6 +32,7 @@ import {
   ROOT,
   scratchDir,
 } from "./commands.ts";
+import { GatewayInFront } from "./gateway-in-front.ts";
 import { FAIL_BOOTS, STALL_BOOTS } from "./instant/web-driver.ts";
 import { StandIns } from "./stand-ins.ts";
 import { TestUser } from "./user.ts";
@@ -57,6 +59,8 @@ export class TestHost {
   env;
   url;
   caFile;
+  /** Set in the `gateway` project, where `url` and `caFile` are its. */
+  gateway = process.env.TEST_THROUGH_GATEWAY ? new GatewayInFront(this) : undefined;
   #simulatorService;
 
   constructor({ home = "home", env = {}, hasOwnAuthority = false } = {}) {
@@ -89,6 +93,7 @@ export class TestHost {
     afterEach(async () => {
       const owner = new LocalHost(new Home(host.home));
       await Promise.all((await owner.status()).leases.map(({ id }) => owner.forceRelease(id)));
+      await host.gateway?.untilHost(({ leases }) => leases === 0);
     });
     return host;
   }
@@ -118,14 +123,18 @@ export class TestHost {
     const home = new Home(this.home);
     install(home);
     this.settings = settings;
-    for (const [key, value] of Object.entries({ ...TEST_SETTINGS, ...settings })) setSetting(home, key, value);
+    const [own, gateways] = this.gateway ? GatewayInFront.split(settings) : [settings];
+    this.gateway?.configure(gateways);
+    for (const [key, value] of Object.entries({ ...TEST_SETTINGS, ...own })) setSetting(home, key, value);
     return this;
   }
 
   /** As `config set`, without the CLI's start-up time. */
   async set(settings) {
     const home = new Home(this.home);
-    for (const [key, value] of Object.entries(settings)) setSetting(home, key, value);
+    const [own, gateways] = this.gateway ? GatewayInFront.split(settings) : [settings];
+    await this.gateway?.set(gateways);
+    for (const [key, value] of Object.entries(own)) setSetting(home, key, value);
     const clients = {
       supervisor: connectSupervisor(home),
       allocator: connectAllocator(home, "admin"),
@@ -190,9 +199,11 @@ export class TestHost {
     const [report] = await Promise.race([once(child, "message"), once(child, "disconnect")]);
     if (!report || report.problem) throw new Error(report?.problem.message ?? "The supervisor ended as it started");
     const frontend = connectFrontend(home, 5000);
-    const { url, caFile } = await frontend.call("endpoint", {}).finally(() => frontend.close());
+    const endpoint = await frontend.call("endpoint", {}).finally(() => frontend.close());
     if (!this.hasOwnAuthority && existsSync(home.tls))
       certificates ??= readdirSync(home.tls).map((name) => [name, readFileSync(join(home.tls, name), "utf8")]);
+    await this.gateway?.link();
+    const { url, caFile } = this.gateway ?? endpoint;
     return Object.assign(this, { url, caFile });
   }
 
@@ -205,6 +216,7 @@ export class TestHost {
   }
 
   launch(...args) {
+    if (this.gateway && args[0] === "tokens") return this.gateway.launch("gateway", ...args);
     return launch(join(this.release, "bin/simhost.js"), args, {
       env: { ...this.env, AGENT_DEVICE_HOME: join(this.scratch, "stock") },
       cwd: this.scratch,
@@ -223,7 +235,13 @@ export class TestHost {
     return new TestUser(this, await this.askFrontend("createToken", { userId, ...terms }));
   }
 
+  /** What the host's own records and its audit call a user or a token. */
+  nameOf(id) {
+    return this.gateway ? FLEET_PREFIX + id : id;
+  }
+
   askFrontend(method, input = {}) {
+    if (this.gateway?.answers(method)) return this.gateway.ask(method, input);
     const frontend = connectFrontend(new Home(this.home), 30_000);
     return frontend.call(method, input).finally(() => frontend.close());
   }
@@ -250,6 +268,7 @@ export class TestHost {
       frontend: (at, _as, ms) => connectFrontend(at, ms),
     };
     await connect[service](home, "admin", 60_000).connect();
+    await this.gateway?.link();
   }
 
   /** The processes and folders of browsers and engines. */
@@ -272,6 +291,7 @@ export class TestHost {
     const stopping =
       supervisor && connectSupervisor(home, 5000).call("stop", { release: true }, { timeoutMs: 150_000 });
     if (!(await stopping?.catch(() => undefined))) await this.cli("stop", "--release");
+    await this.gateway?.kill();
     this.#simulatorService?.kill();
     await this.beforeDispose?.();
     // A stand-in simulator's process takes a moment to notice its shutdown.
