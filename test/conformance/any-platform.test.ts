@@ -4,6 +4,7 @@ import { afterAll, expect, onTestFinished, test } from "vitest";
 import { allocatorProtocol } from "../../src/contract/allocator-protocol.ts";
 import { daemonProtocol } from "../../src/contract/daemon-protocol.ts";
 import { frontendProtocol } from "../../src/contract/frontend-protocol.ts";
+import { gatewayProtocol } from "../../src/contract/gateway-protocol.ts";
 import { supervisorProtocol } from "../../src/contract/supervisor-protocol.ts";
 import { connectDaemon } from "../../src/daemon/client.ts";
 import { TEARDOWN_MS } from "../../src/daemon/devices/horizon.ts";
@@ -183,7 +184,7 @@ test("revoke/request races", async () => {
 });
 
 test("public-admin denial", async () => {
-  const adminMethods = [daemonProtocol, allocatorProtocol, frontendProtocol, supervisorProtocol].flatMap(
+  const adminMethods = [daemonProtocol, allocatorProtocol, frontendProtocol, supervisorProtocol, gatewayProtocol].flatMap(
     ({ methods }) => Object.keys(methods).filter((name) => methods[name].capability === "admin"),
   );
   for (const name of adminMethods) {

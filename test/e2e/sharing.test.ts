@@ -24,3 +24,22 @@ test("a run of a group waits its turn, reaches every member, and gives all of th
   });
   expect(await ann.status()).toMatchObject({ leases: [], line: [] });
 });
+
+test("a user's limits refuse by name, shorten the idle limit, and end a lease at its age @slow", async () => {
+  const limit = { users: "agent-*", maxLeases: 1, maxTtlSeconds: 600 };
+  const host = await InstantHost.start({ "leases.limits": [limit, { users: "guest", platforms: ["ios"] }] });
+  const [agent, guest] = [await host.user("agent-1"), await host.user("guest")];
+  const naming = (reason, rule) => ({ reason, message: expect.stringContaining(rule) });
+  expect(await guest.acquire()).toMatchObject(naming("limit_exceeded", "platforms for guest"));
+  expect(await agent.acquire({ ttlMs: 9e6 })).toMatchObject(naming("limit_exceeded", "maxTtlSeconds"));
+  const { lease } = await agent.acquire();
+  expect(lease.ttlMs).toBe(600_000);
+  expect(await agent.acquire()).toMatchObject(naming("too_many_leases", "maxLeases"));
+  const renewal = await agent.http("POST", `/v1/leases/${lease.id}/renew`, { ttlMs: 9e6 });
+  expect(renewal.body).toMatchObject(naming("limit_exceeded", "maxTtlSeconds"));
+
+  await host.set({ "leases.limits": [{ users: "*", maxAgeSeconds: 2 }] });
+  const { lease: brief } = await guest.acquire();
+  await expect.poll(async () => (await guest.lease(brief.id)).ended).toMatchObject(naming("max_age", "maxAgeSeconds"));
+  expect((await agent.lease(lease.id)).state).toBe("active");
+});

@@ -124,7 +124,7 @@ test("a boot that nobody comes back for ends with release or with the server, an
   await server.close();
   expect((await alice.lease(second.id)).ended).toBeDefined();
 
-  const { pid } = await runningProcess(new Home(host.home), "frontend");
+  const { pid } = await host.apiProcess();
   process.kill(pid, "SIGSTOP");
   const answer = await call("catalog").finally(() => process.kill(pid, "SIGCONT"));
   expect(answer).toMatchObject({ reason: "timeout", message: expect.stringContaining("more than 1 s") });

@@ -240,6 +240,13 @@ export class TestHost {
     return this.gateway ? FLEET_PREFIX + id : id;
   }
 
+  /** The process that users talk to. */
+  apiProcess() {
+    return this.gateway
+      ? runningProcess(this.gateway.ownHome, "gateway")
+      : runningProcess(new Home(this.home), "frontend");
+  }
+
   askFrontend(method, input = {}) {
     if (this.gateway?.answers(method)) return this.gateway.ask(method, input);
     const frontend = connectFrontend(new Home(this.home), 30_000);
