@@ -11,14 +11,14 @@ const OWNERS_TOKEN = "It needs a token of the user `owner`, which a fleet does n
 export const FRONT_DOOR = {
   // The API, events, turns, groups, limits and usage
   "test/e2e/api.test.ts": { isQuick: true },
-  "test/e2e/sharing.test.ts": { isQuick: true },
-  "test/e2e/usage.test.ts": { isQuick: true },
-  "test/e2e/limits.test.ts": {},
+  "test/e2e/sharing.test.ts": {},
+  "test/e2e/usage.test.ts": {},
+  "test/e2e/limits.test.ts": { only: ["at the limits of streams", "pipelined", "too large", "a short refusal"] },
   "test/e2e/lease-tokens.test.ts": { except: { "the owner's job": OWNER } },
   "test/e2e/token-roles.test.ts": {
     except: { "the daemon refuses a viewer": OWNERS_TOKEN, "the owner pins": OWNERS_TOKEN },
   },
-  "test/conformance/any-platform.test.ts": {},
+  "test/conformance/any-platform.test.ts": { except: { "corrupted state": "It is about the host's own files." } },
 
   // The CLI, the SDK and the MCP server
   "test/e2e/run.test.ts": { except: { "the owner (@slow)": OWNER } },
@@ -40,7 +40,7 @@ export const FRONT_DOOR = {
   "test/e2e/stock-client.test.ts": {},
   "test/e2e/true-answers.test.ts": { only: ["a command that is cut off", "after progress has begun"] },
   "test/e2e/uploads.test.ts": {},
-  "test/e2e/history.test.ts": {},
+  "test/e2e/history.test.ts": { only: ["artifacts outlive", "collection takes"] },
 
   // Streams, --reverse, remote adb and the live view
   "test/e2e/streams.test.ts": { except: { "no debugging port": OWNER } },

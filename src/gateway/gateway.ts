@@ -51,6 +51,7 @@ export async function createGateway({ database, clock, newId, log, fleetId, ca, 
   const placement = createPlacement({
     ...{ database, fleet, events, leases, usage, loops, clock, newId },
     silenceOf: (hostId) => silences.of(hostId),
+    audit: { record: (...entry) => access.audit.record(...entry) },
     settings: config,
     random: Math.random,
   });

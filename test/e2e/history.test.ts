@@ -35,6 +35,8 @@ test("artifacts outlive their lease and a revocation, and the audit says who did
   await ci.cli("artifacts", "delete", id);
   expect(readdirSync(join(host.home, "artifacts"))).not.toContain(id);
 
+  const by = (userId, { credentialId }) => [host.nameOf(userId), host.nameOf(credentialId)];
+  const created = [laptop, ci, bob].map(({ credentialId }, index) => ["owner", null, `create token for ${index < 2 ? "alice" : "bob"}`, credentialId]);
   const { json, stdout } = await host.cli("audit", "--json");
   expect(
     json.entries.map(({ userId, actedByCredentialId, action, subject }) => [
@@ -45,20 +47,16 @@ test("artifacts outlive their lease and a revocation, and the audit says who did
     ]),
   ).toEqual([
     ["owner", null, "start", expect.stringContaining("release")],
-    ...[laptop, ci, bob].map(({ credentialId }, index) => [
-      "owner",
-      null,
-      `create token for ${index < 2 ? "alice" : "bob"}`,
-      credentialId,
-    ]),
-    ["alice", laptop.credentialId, "acquire", lease.id],
-    ["alice", ci.credentialId, "command open", lease.id],
-    ["alice", laptop.credentialId, "command screenshot", lease.id],
-    ["alice", laptop.credentialId, "command press", lease.id],
-    ["alice", laptop.credentialId, "artifact download", expect.any(String)],
-    ["owner", null, "revoke", laptop.credentialId],
-    ["bob", bob.credentialId, "artifact download", id],
-    ["alice", ci.credentialId, "artifact delete", id],
+    // A fleet's tokens are made at its gateway, which has an audit of its own.
+    ...(host.gateway ? [["owner", null, "join", "fleet"]] : created),
+    [...by("alice", laptop), "acquire", lease.id],
+    [...by("alice", ci), "command open", lease.id],
+    [...by("alice", laptop), "command screenshot", lease.id],
+    [...by("alice", laptop), "command press", lease.id],
+    [...by("alice", laptop), "artifact download", expect.any(String)],
+    ["owner", null, "revoke", host.nameOf(laptop.credentialId)],
+    [...by("bob", bob), "artifact download", id],
+    [...by("alice", ci), "artifact delete", id],
   ]);
   expect([stdout.includes("hunter2"), (await bob.json("audit")).reason]).toEqual([false, "forbidden"]);
 });
@@ -80,7 +78,8 @@ test("collection takes only expired, unpinned artifacts, and quotas and limits r
     await alice.screenshot("work"),
     await alice.screenshot("work"),
   ];
-  expect((await host.json("audit")).entries.map(({ action }) => action)).toContain("acquire refused");
+  const { entries } = await (host.gateway?.json("gateway", "audit") ?? host.json("audit"));
+  expect(entries.map(({ action }) => action)).toContain("acquire refused");
 
   // At the quota, and in a folder that is not ours, the client still gets its file.
   const [root, picture] = [join(host.home, "artifacts"), join(host.scratch, "over.png")];

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { InstantHost } from "../support/host.ts";
 
-test("usage tells everyone who held a device and for how long, and who was refused one", async () => {
+test("usage tells everyone who held a device and for how long, and who was refused one @slow", async () => {
   const host = await InstantHost.start({ "capacity.running": 1 });
   const [alice, bob] = [await host.user("alice"), await host.user("bob")];
   const report = async (query) => (await bob.http("GET", `/v1/usage/report?${query}`)).body;

@@ -2,7 +2,7 @@ import { createHmac } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { accountFor, DAY_MS } from "../../src/contract/usage-sums.ts";
 import { repairLeases } from "../../src/gateway/history/lease-repair.ts";
-import { trimToShares } from "../../src/gateway/history/rows.ts";
+import { trimToShares } from "../../src/gateway/store/rows.ts";
 import { ALERT_AFTER_MS, Outages } from "../../src/gateway/watch/outages.ts";
 import { Outbox } from "../../src/gateway/watch/outbox.ts";
 import { statusOf as statusOfFleet } from "../../src/gateway/watch/status.ts";

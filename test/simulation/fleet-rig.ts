@@ -91,6 +91,7 @@ class Replica {
     const outside = {
       ...{ database, fleet, events, leases, loops, clock, usage: UNCOUNTED, newId: rig.newId },
       silenceOf: (hostId) => silences.of(hostId),
+      audit: { record: async () => undefined },
       settings: () => rig.settings,
       random: () => rig.random.next(),
     };

@@ -4,8 +4,10 @@ import { isoTime } from "../../contract/text.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
 import type { GatewayDatabase, Queries } from "../store/database.ts";
+import { trimToShares } from "../store/rows.ts";
 
 const DAY_MS = 24 * 3_600_000;
+const MAX_ENTRIES = 1_000_000;
 const MAX_SUBJECT_LENGTH = 200;
 
 export type Actor = Pick<Principal, "userId"> & Partial<Principal>;
@@ -15,7 +17,7 @@ export const OWNER: Actor = { userId: OWNER_USER_ID };
 /** For what the gateway does by itself. No user can have this name. */
 export const GATEWAY: Actor = { userId: "(gateway)" };
 
-/** Who changed the fleet's tokens, hosts and settings. What users do with devices is in the audit of each host. */
+/** Who changed the fleet's tokens, hosts and settings, and who was refused a device. What users do with devices is in the audit of each host. */
 export class Audit extends Part<{ database: GatewayDatabase; clock: Clock; keepDays: () => number }> {
   /** Orders the entries of one millisecond. */
   #serial = 0;
@@ -54,6 +56,9 @@ export class Audit extends Part<{ database: GatewayDatabase; clock: Clock; keepD
   async prune(): Promise<void> {
     const { database, clock, keepDays } = this.uses;
     const oldest = Math.floor(clock.now() - keepDays() * DAY_MS);
-    await database.query((db) => db.deleteFrom("audit").where("at", "<", oldest).execute());
+    await database.query(async (db) => {
+      await db.deleteFrom("audit").where("at", "<", oldest).execute();
+      await trimToShares(db, { table: "audit", owner: "userId", age: "at" }, MAX_ENTRIES);
+    });
   }
 }

@@ -5,7 +5,7 @@ import { type Artifact, type ArtifactList, type ArtifactQuery, noSuchArtifact } 
 import { Part } from "../../system/part.ts";
 import { ASKED_AT_ONCE, type FeedUses, HostFeed } from "../history/host-feed.ts";
 import type { Leases } from "../history/leases.ts";
-import { trimToShares } from "../history/rows.ts";
+import { trimToShares } from "../store/rows.ts";
 import type { HostView } from "../hosts/fleet.ts";
 import type { HostLink } from "../hosts/host-link.ts";
 import { linkTo } from "../placement/problems.ts";

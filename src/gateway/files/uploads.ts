@@ -12,7 +12,7 @@ import { Part } from "../../system/part.ts";
 import { capacityOfHost } from "../history/capacity.ts";
 import type { FeedUses } from "../history/host-feed.ts";
 import type { Leases } from "../history/leases.ts";
-import { trimToShares } from "../history/rows.ts";
+import { trimToShares } from "../store/rows.ts";
 import type { HostView } from "../hosts/fleet.ts";
 import { linkTo } from "../placement/problems.ts";
 import { copyUpload } from "./upload-copy.ts";

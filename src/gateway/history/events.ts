@@ -7,7 +7,7 @@ import type { Loops } from "../../system/async/loops.ts";
 import { readStored } from "../../system/db/stored-json.ts";
 import { Part } from "../../system/part.ts";
 import type { GatewayDatabase, Queries, Transaction } from "../store/database.ts";
-import { inChunks, trimToShares } from "./rows.ts";
+import { inChunks, trimToShares } from "../store/rows.ts";
 
 /** Whoever numbers events holds it, so they commit in their order and no reader passes one by. Take it before writing to `leases`. */
 export const EVENTS_LOCK = "events";

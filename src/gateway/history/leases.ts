@@ -8,7 +8,7 @@ import type { Fleet, HostView } from "../hosts/fleet.ts";
 import type { GatewayDatabase, Queries, Transaction } from "../store/database.ts";
 import type { LeaseRow } from "../store/tables.ts";
 import { EVENTS_LOCK, type Events } from "./events.ts";
-import { inChunks, trimToShares } from "./rows.ts";
+import { inChunks, trimToShares } from "../store/rows.ts";
 
 /** As on a host. */
 const HISTORY = { keepMs: 7 * 24 * 3_600_000, maxLeases: 100_000 };

@@ -5,6 +5,7 @@ import type { LimitSettings } from "../../contract/limits.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import type { Loops } from "../../system/async/loops.ts";
 import type { NewId } from "../../system/ids.ts";
+import type { Audit } from "../access/audit.ts";
 import type { Events } from "../history/events.ts";
 import type { Leases } from "../history/leases.ts";
 import type { Usage } from "../history/usage.ts";
@@ -29,6 +30,7 @@ type Outside = {
   events: Events;
   leases: Leases;
   usage: Pick<Usage, "noteRefusal" | "noteWait">;
+  audit: Pick<Audit, "record">;
   settings: () => LimitSettings;
   loops: Loops;
   clock: Clock;

@@ -7,6 +7,7 @@ import { type Account, accountFor } from "../../contract/usage-sums.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import type { NewId } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
+import type { Audit } from "../access/audit.ts";
 import type { Events } from "../history/events.ts";
 import type { Usage } from "../history/usage.ts";
 import type { Transaction } from "../store/database.ts";
@@ -25,6 +26,7 @@ type Uses = {
   waits: Waits;
   events: Events;
   usage: Pick<Usage, "noteRefusal">;
+  audit: Pick<Audit, "record">;
   clock: Clock;
   newId: NewId;
 };
@@ -60,7 +62,7 @@ export function leaseThatNeverWas(
   };
 }
 
-/** Records the fleet's refusal of a request: under its key or in its wait, in the event log, and in the usage. */
+/** Records the fleet's refusal of a request: under its key or in its wait, in the event log, the usage and the audit. */
 export class Refusals extends Part<Uses> {
   accountOf({ principal, shapes, terms }: Asked): Account {
     const fit = this.uses.survey.fit({ shapes, on: terms.on });
@@ -78,7 +80,7 @@ export class Refusals extends Part<Uses> {
     asked: Asked,
     { outcome, wait, isKeyFree, barred }: Refused,
   ): Promise<RefusedOutcome> {
-    const { waits, events, usage, clock, newId } = this.uses;
+    const { waits, events, usage, audit, clock, newId } = this.uses;
     const [
       { db },
       {
@@ -112,6 +114,7 @@ export class Refusals extends Part<Uses> {
     if (!wait) await usage.noteRefusal(transaction, account);
     const ended = { ...outcome, message: outcome.message ?? outcome.reason };
     const lease = leaseThatNeverWas(newId("lease"), { ...terms, userId, lane, shape: shapes[0] }, clock.now(), ended);
+    await audit.record(asked.principal, "acquire refused", lease.id, db);
     await events.announce(transaction, {
       type: "lease.refused",
       lease,

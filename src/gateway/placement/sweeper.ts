@@ -7,7 +7,7 @@ import type { Clock } from "../../system/async/clock.ts";
 import type { Loops } from "../../system/async/loops.ts";
 import { Part } from "../../system/part.ts";
 import type { Leases } from "../history/leases.ts";
-import { inChunks, trimToShares } from "../history/rows.ts";
+import { inChunks, trimToShares } from "../store/rows.ts";
 import type { Fleet, HostView } from "../hosts/fleet.ts";
 import type { GatewayDatabase, Transaction } from "../store/database.ts";
 import type { PlacementRow } from "../store/tables.ts";

@@ -1,7 +1,7 @@
 import { type RawBuilder, sql } from "kysely";
 import { fairShare } from "../../system/db/fair-share.ts";
-import type { Queries } from "../store/database.ts";
-import type { Tables } from "../store/tables.ts";
+import type { Queries } from "./database.ts";
+import type { Tables } from "./tables.ts";
 
 /** Both databases limit the values in one statement. */
 const ROWS_AT_ONCE = 500;
