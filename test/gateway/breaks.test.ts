@@ -12,7 +12,7 @@ import { PIXEL, TestUser } from "../support/user.ts";
 
 /** Starts a `run` with a short idle limit. The function that it returns lets its command use the device, and end. */
 async function startRun(user) {
-  const script = "echo $SIMHOST_LEASE_ID; until [ -e go ]; do sleep 0.2; done; agent-device open about:blank";
+  const script = "echo $SIMHOST_LEASE_ID; until [ -e go ]; do sleep 0.2; done; agent-device wait 1";
   const run = user.launch("run", ...PIXEL, "--ttl", "8", "--", "sh", "-c", script);
   onTestFinished(() => void run.child.kill());
   await expect.poll(() => run.stdout).toContain("lease-");

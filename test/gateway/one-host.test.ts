@@ -6,6 +6,7 @@ import { writeLines } from "../support/evidence.ts";
 import { TestGateway } from "../support/gateway.ts";
 import { TestHost } from "../support/host.ts";
 import { PLAYWRIGHT, playwrightProjects } from "../support/playwright.ts";
+import { pageSaying, serveLocally } from "../support/streams.ts";
 import { PIXEL } from "../support/user.ts";
 
 test("`run`, `test`, Playwright and MCP each get their device on the host that they name @slow", async () => {
@@ -20,7 +21,9 @@ test("`run`, `test`, Playwright and MCP each get their device on the host that t
   await alice.http("DELETE", `/v1/leases/${first.id}`);
 
   await succeeded(alice.cli("run", ...PIXEL, "--on", "host-2", "--", "true"));
-  await succeeded(alice.cli("test", writeLines(gateway, "a.ad", ["open about:blank"]), ...PIXEL, "--on", " Host-2"));
+  const script = writeLines(gateway, "a.ad", ["open http://localhost:3000"]);
+  const reverse = ["--reverse", `3000:${await serveLocally(pageSaying("Hello"))}`];
+  await succeeded(alice.cli("test", script, ...PIXEL, ...reverse, "--on", " Host-2"));
   await succeeded(start(PLAYWRIGHT, ["test"]).finished);
 
   const agent = new Client({ name: "agent", version: "1" });
