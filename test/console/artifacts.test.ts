@@ -53,6 +53,7 @@ test("artifacts are told apart, filtered, paged and opened large, in the API, th
   const newest = await alice.json("artifacts", ...filters);
   const older = await alice.json("artifacts", ...filters, "--before", newest.next);
   expect([...names(older), ...names(newest)]).toEqual([9, 10, 11, 12].map((step) => `step-${step}.png`));
+  expect(names(await alice.json("artifacts", ...filters, "--before", newest.artifacts[0].id))).toEqual(names(older));
   const { stdout, stderr } = await alice.cli("artifacts", "--lease", lease.id, "--limit", "1");
   expect(stdout).toMatch(new RegExp(`ago +bob +${lease.id} +Desktop +diagnostics`));
   expect(stderr).toContain("--before artifact-");

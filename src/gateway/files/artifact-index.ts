@@ -43,12 +43,13 @@ async function matching(among: Selection, { id, userId, type, since, until }: Ar
   return some.where("type", "in", types.length > 0 ? types : [type]);
 }
 
-/** A page's place is a time and an id, so it holds even if that artifact has been deleted. */
-function olderThan(among: Selection, before: string): Selection {
-  const [, at, id] = /^(\d{1,15})_(.+)$/.exec(before) ?? [];
-  if (id === undefined)
+/** `before` is an artifact's id, as on a host. A page's `next` adds the time, which holds even if that artifact is deleted. */
+async function olderThan(among: Selection, all: Selection, before: string): Promise<Selection> {
+  const [, id = before, time] = /^(.+)_(\d{1,15})$/.exec(before) ?? [];
+  const at = time ? Number(time) : (await all.select("createdAt").where("id", "=", id).executeTakeFirst())?.createdAt;
+  if (at === undefined)
     throw new SimhostError("not_found", `There is no page before ${before}.`, "Start again from the first page.");
-  return among.where("createdAt", "<=", Number(at)).where((row) => row("createdAt", "<", Number(at)).or("id", "<", id));
+  return among.where("createdAt", "<=", at).where((row) => row("createdAt", "<", at).or("id", "<", id));
 }
 
 async function choicesAmong(all: Selection, filtered: Selection): Promise<ArtifactChoices> {
@@ -69,7 +70,8 @@ export async function listArtifacts(db: Queries, reader: Principal, query: Artif
   const all = visibleTo(db, reader);
   const filtered = await matching(all, query);
   const ofLease = leaseId ? filtered.where("leaseId", "=", leaseId.trim()) : filtered;
-  const rows = await (before === undefined ? ofLease : olderThan(ofLease, before))
+  const older = before === undefined ? ofLease : await olderThan(ofLease, all, before);
+  const rows = await older
     .select(["id", "createdAt", "artifact"])
     .orderBy("createdAt", "desc")
     .orderBy("id", "desc")
@@ -78,7 +80,7 @@ export async function listArtifacts(db: Queries, reader: Principal, query: Artif
   const page = rows.slice(0, limit).reverse();
   return {
     artifacts: page.flatMap(({ artifact }) => readStored(artifactSchema, artifact) ?? []),
-    next: rows.length > limit ? `${page[0]?.createdAt}_${page[0]?.id}` : undefined,
+    next: rows.length > limit ? `${page[0]?.id}_${page[0]?.createdAt}` : undefined,
     choices: query.choices ? await choicesAmong(all, filtered) : undefined,
   };
 }
