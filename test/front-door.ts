@@ -31,7 +31,12 @@ export const FRONT_DOOR = {
       "tokens create says": OWNER,
     },
   },
-  "test/client/sdk.test.ts": { except: { "the examples in the docs": OWNER, "metrics need a token": "It reads a host's own counters and disk, which each host goes on serving itself." } },
+  "test/client/sdk.test.ts": {
+    except: {
+      "the examples in the docs": OWNER,
+      "metrics need a token": "It reads a host's own counters and disk, which each host goes on serving itself.",
+    },
+  },
   "test/client/groups.test.ts": {},
   "test/mcp/mcp.test.ts": { except: { "a seat simulator": OWNER, "a second signal": OWNER } },
   "test/mcp/driving.test.ts": { except: { "the agent of the owner": OWNER, "outlasts its call": "It has no host." } },

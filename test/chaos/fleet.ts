@@ -3,8 +3,8 @@ import { setTimeout as pause } from "node:timers/promises";
 import { decodeInvitation } from "../../src/contract/tokens.ts";
 import { connectGateway } from "../../src/home/gateway-home.ts";
 import { runningProcess } from "../../src/home/service-record.ts";
-import { TestReplica } from "../support/replica.ts";
 import { query, TestPostgres } from "../support/postgres.ts";
+import { TestReplica } from "../support/replica.ts";
 import { LossyProxy } from "./proxy.ts";
 
 /** A wait that has lapsed is kept for a while, in case its user comes back. */

@@ -178,15 +178,19 @@ test("revoke/request races", async () => {
   await expect(forwarded).rejects.toMatchObject({ reason: "authorization_revoked" });
   const audit = await connectDaemon(home, "admin").call("audit", { limit: 10_000 });
   const fencedAt = audit.findLast(({ action }) => action === "revoke").at;
-  expect(
-    audit.filter(({ at, actedByCredentialId }) => actedByCredentialId === credentialId && at > fencedAt),
-  ).toEqual([]);
+  expect(audit.filter(({ at, actedByCredentialId }) => actedByCredentialId === credentialId && at > fencedAt)).toEqual(
+    [],
+  );
 });
 
 test("public-admin denial", async () => {
-  const adminMethods = [daemonProtocol, allocatorProtocol, frontendProtocol, supervisorProtocol, gatewayProtocol].flatMap(
-    ({ methods }) => Object.keys(methods).filter((name) => methods[name].capability === "admin"),
-  );
+  const adminMethods = [
+    daemonProtocol,
+    allocatorProtocol,
+    frontendProtocol,
+    supervisorProtocol,
+    gatewayProtocol,
+  ].flatMap(({ methods }) => Object.keys(methods).filter((name) => methods[name].capability === "admin"));
   for (const name of adminMethods) {
     expect(reasonOf(await alice.rpc(name, {})), name).toBe("forbidden");
     for (const path of [`/v1/${name}`, `/admin/${name}`])

@@ -36,7 +36,12 @@ test("artifacts outlive their lease and a revocation, and the audit says who did
   expect(readdirSync(join(host.home, "artifacts"))).not.toContain(id);
 
   const by = (userId, { credentialId }) => [host.nameOf(userId), host.nameOf(credentialId)];
-  const created = [laptop, ci, bob].map(({ credentialId }, index) => ["owner", null, `create token for ${index < 2 ? "alice" : "bob"}`, credentialId]);
+  const created = [laptop, ci, bob].map(({ credentialId }, index) => [
+    "owner",
+    null,
+    `create token for ${index < 2 ? "alice" : "bob"}`,
+    credentialId,
+  ]);
   const { json, stdout } = await host.cli("audit", "--json");
   expect(
     json.entries.map(({ userId, actedByCredentialId, action, subject }) => [

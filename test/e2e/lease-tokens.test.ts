@@ -139,7 +139,8 @@ test("a run goes on through a rotation that comes while its device boots @slow",
   await host.cli("tokens", "rotate", alice.credentialId);
   const renewals = async () =>
     (await host.json("audit", "--user", host.nameOf("alice"), "--since", "1m")).entries.filter(
-      ({ action, actedByCredentialId }) => action === "renew" && actedByCredentialId === host.nameOf(alice.credentialId),
+      ({ action, actedByCredentialId }) =>
+        action === "renew" && actedByCredentialId === host.nameOf(alice.credentialId),
     );
   await expect.poll(renewals, { interval: 2000 }).toHaveLength(1);
   resumeBoots();

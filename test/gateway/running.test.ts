@@ -7,9 +7,9 @@ import { CODES_ROUTE } from "../../src/contract/console.ts";
 import { decodeInvitation } from "../../src/contract/tokens.ts";
 import { processesNaming } from "../support/commands.ts";
 import { TestGateway } from "../support/gateway.ts";
-import { TestReplica } from "../support/replica.ts";
 import { InstantHost } from "../support/host.ts";
 import { PASSWORD, query, TestPostgres } from "../support/postgres.ts";
+import { TestReplica } from "../support/replica.ts";
 import { StandIns } from "../support/stand-ins.ts";
 import { TestUser } from "../support/user.ts";
 

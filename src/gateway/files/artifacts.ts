@@ -5,10 +5,10 @@ import { type Artifact, type ArtifactList, type ArtifactQuery, noSuchArtifact } 
 import { Part } from "../../system/part.ts";
 import { ASKED_AT_ONCE, type FeedUses, HostFeed } from "../history/host-feed.ts";
 import type { Leases } from "../history/leases.ts";
-import { trimToShares } from "../store/rows.ts";
 import type { HostView } from "../hosts/fleet.ts";
 import type { HostLink } from "../hosts/host-link.ts";
 import { linkTo } from "../placement/problems.ts";
+import { trimToShares } from "../store/rows.ts";
 import { ARTIFACT_FEED } from "./artifact-feed.ts";
 import { listArtifacts, visibleTo } from "./artifact-index.ts";
 import { hostOfLeaseToken, hostsInUse } from "./whereabouts.ts";

@@ -12,9 +12,9 @@ import { Part } from "../../system/part.ts";
 import { capacityOfHost } from "../history/capacity.ts";
 import type { FeedUses } from "../history/host-feed.ts";
 import type { Leases } from "../history/leases.ts";
-import { trimToShares } from "../store/rows.ts";
 import type { HostView } from "../hosts/fleet.ts";
 import { linkTo } from "../placement/problems.ts";
+import { trimToShares } from "../store/rows.ts";
 import { copyUpload } from "./upload-copy.ts";
 import { hostOfLeaseToken, hostsInUse } from "./whereabouts.ts";
 

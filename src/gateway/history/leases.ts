@@ -6,9 +6,9 @@ import { readStored } from "../../system/db/stored-json.ts";
 import { Part } from "../../system/part.ts";
 import type { Fleet, HostView } from "../hosts/fleet.ts";
 import type { GatewayDatabase, Queries, Transaction } from "../store/database.ts";
+import { inChunks, trimToShares } from "../store/rows.ts";
 import type { LeaseRow } from "../store/tables.ts";
 import { EVENTS_LOCK, type Events } from "./events.ts";
-import { inChunks, trimToShares } from "../store/rows.ts";
 
 /** As on a host. */
 const HISTORY = { keepMs: 7 * 24 * 3_600_000, maxLeases: 100_000 };

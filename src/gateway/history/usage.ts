@@ -18,8 +18,8 @@ import {
 import { Part } from "../../system/part.ts";
 import type { HostView } from "../hosts/fleet.ts";
 import type { Queries, Transaction } from "../store/database.ts";
-import { type FeedUses, HostFeed, type Page } from "./host-feed.ts";
 import { inChunks, trimToShares } from "../store/rows.ts";
+import { type FeedUses, HostFeed, type Page } from "./host-feed.ts";
 
 /** The sources of rows. Any other is the id of a host, whose latest minutes are replaced each time that it is asked. */
 const [SETTLED, OWN] = ["hosts", "gateway"];

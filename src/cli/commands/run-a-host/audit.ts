@@ -57,7 +57,10 @@ export function addAuditCommandOf(parent: Command, issuer: Issuer): void {
   const [shown, ids] =
     issuer === "host"
       ? ["who did what, and with which token", "lease id, token id, artifact id"]
-      : ["each change of the fleet's tokens, hosts and settings, and each request that got no device", "token id, host"];
+      : [
+          "each change of the fleet's tokens, hosts and settings, and each request that got no device",
+          "token id, host",
+        ];
   addCommand(parent, "audit", audit.bind(null, issuer))
     .description(`show ${shown}`)
     .option("--user <user>", "show only what this user did")
