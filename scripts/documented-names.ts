@@ -18,7 +18,7 @@ function matches(text: string, pattern: RegExp): string[] {
 /** Each command, with its flags. */
 function commandsIn(reference: string): Record<string, string[]> {
   return Object.fromEntries(
-    required(reference, /^### (simhost.*\n+```text\n[\s\S]*?\n)```$/gm).map((section) => [
+    required(reference, /^## (simhost.*\n+```text\n[\s\S]*?\n)```$/gm).map((section) => [
       section.slice(0, section.indexOf("\n")),
       matches(section, /^ {2}((?:-\w, )?--[\w-]+)/gm).flatMap((flags) => flags.split(", ")),
     ]),
@@ -29,17 +29,16 @@ export function documentedNames(checkout: string): Names {
   const read = (file: string): string => readFileSync(join(checkout, file), "utf8");
   const all = globSync(["README.md", "docs/*.md", "skills/*/*.md"], { cwd: checkout }).sort().map(read).join("\n");
   const [reference, sdk] = [read("docs/reference.md"), read("docs/sdk.md")];
-  const methodTable = required(sdk, /^\| `Simhost` .*\n((?:\|.*\n)+)/gm).join("");
-  const methodCells = required(methodTable, /^\|([^|]*)/gm).join("");
+  const firstColumn = (table: RegExp): string => required(required(sdk, table).join(""), /^\|([^|]*)/gm).join("");
   return {
     commands: commandsIn(reference),
-    settings: required(reference, /^\| `([\w.]+)` \|/gm),
+    settings: required(read("docs/settings.md"), /^\| `([\w.]+)` \|/gm),
     routes: required(all, /`((?:GET|POST|PUT|PATCH|DELETE) \/[^`?\s]*)/g).sort(),
     // simhost neither reads nor sets those two: one names a CI secret in an example, and the other is Android's own.
     variables: required(all, /\b(?!SIMHOST_INVITATION|ANDROID_ID)(?:SIMHOST|ANDROID|AGENT_DEVICE)_[A-Z_]+/g).sort(),
-    mcpTools: required(required(sdk, /Its tools are ([^.]*)\./g).join(""), /`(\w+)`/g),
+    mcpTools: required(firstColumn(/^\| Tool .*\n((?:\|.*\n)+)/gm), /`(\w+)`/g),
     sdkExports: required(sdk, /`(Simhost|[A-Z]\w+Error)`/g),
     sdkTypes: required(sdk, /^\| `([A-Z]\w+)` /gm),
-    sdkMethods: required(methodCells, /`(\w+)/g),
+    sdkMethods: required(firstColumn(/^\| `Simhost` .*\n((?:\|.*\n)+)/gm), /`(\w+)/g),
   };
 }

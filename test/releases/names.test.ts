@@ -39,7 +39,7 @@ describe.each(RELEASES)("what the docs of release $version show still exists", (
 
   test("routes", async () => {
     const { paths } = (await host.http("GET", "/v1/openapi.json")).body;
-    const unnamed = (path) => path.replace(/:\w+|\{\w+\}/g, "*");
+    const unnamed = (path) => path.replace(/:\w+|\{\w+\}|(?<=\/)[A-Z]+/g, "*");
     const described = Object.entries(paths).flatMap(([path, methods]) =>
       Object.keys(methods).map((method) => `${method.toUpperCase()} ${unnamed(path)}`),
     );
