@@ -78,3 +78,11 @@ export function beyondLeaseToken(leaseId: string): SimhostError {
   const hint = "`simhost run` gives its command such a token. For anything else, use your own token, outside the run.";
   return new SimhostError("forbidden", `This token works only for lease ${leaseId}.`, hint);
 }
+
+export function noSuchLease(leaseId: string): SimhostError {
+  return new SimhostError("lease_not_found", `There is no lease ${leaseId}.`, "`simhost status` lists the leases.");
+}
+
+export function noSuchUpload(): SimhostError {
+  return new SimhostError("not_found", "There is no such upload.", "Run the install again.");
+}

@@ -2,7 +2,7 @@
 
 import * as z from "zod";
 import { capacitySchema } from "./device.ts";
-import type { Problem } from "./errors.ts";
+import { SimhostError } from "./errors.ts";
 
 /** On a host, the names of a fleet's users and tokens begin with this. None of the host's own can. */
 export const FLEET_PREFIX = "fleet:";
@@ -31,7 +31,7 @@ export const fleetHostSchema = z.object({
 });
 export type FleetHost = z.infer<typeof fleetHostSchema>;
 
-export function hostUnreachable(name: string): Problem {
-  const hint = "Try again shortly. `simhost status` shows the hosts.";
-  return { reason: "host_unreachable", message: `The gateway cannot reach the host ${name}.`, hint };
+export function hostUnreachable(host: { name: string } | undefined): SimhostError {
+  const message = `The gateway cannot reach ${host ? `the host ${host.name}` : "the host"}.`;
+  return new SimhostError("host_unreachable", message, "Try again shortly. `simhost status` shows the hosts.");
 }

@@ -7,13 +7,18 @@ import { eventPageSchema, eventQuerySchema, method, nothing, type Protocol } fro
 
 const ofDaemon = daemonProtocol.methods;
 
+/** A gateway stores these, and a number that its database refused would fail the request of a user. */
+const spanSchema = z.number().min(0).max(Number.MAX_SAFE_INTEGER);
+
 const hostStatusSchema = statusSchema
   .pick({ capacity: true, leases: true, devices: true, external: true, maintenance: true, warnings: true })
   .extend({
     /** The idle limit of a lease that asks for none. */
-    defaultTtlMs: z.number(),
+    defaultTtlMs: spanSchema,
     /** The longest for which one command can suspend an idle limit. */
-    longestCommandMs: z.number(),
+    longestCommandMs: spanSchema,
+    /** The shapes of the latest leases from before the link began. */
+    booted: z.array(statusSchema.shape.leases.element.shape.shape).optional(),
   });
 export type HostStatus = z.infer<typeof hostStatusSchema>;
 

@@ -20,6 +20,8 @@ export const helloSchema = z.object({
   hostId: word,
   release: word,
   versions: z.object({ min: z.number(), max: z.number() }),
+  /** The same for both front ends of an update, and another for a copy of the home. */
+  origin: word.optional(),
   /** The replicas to which the host has a link already. Those refuse with `already_linked`. */
   linkedTo: z.array(word).max(200),
 });

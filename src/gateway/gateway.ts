@@ -66,7 +66,6 @@ export async function createGateway({ database, clock, newId, log, fleetId, ca, 
   const reads = readHandlers({ fleet, history, files, loops, credentials: access.credentials, line });
   for (const part of [history, placement, files, outbox, outages]) part.start();
 
-  const { sweeper } = placement;
   const hosts = await startHosts({
     database,
     fleet,
@@ -74,9 +73,9 @@ export async function createGateway({ database, clock, newId, log, fleetId, ca, 
     replicaId: own.id,
     replicas: access.replicas,
     ca,
-    missedBy: async (hostId) => ({ givenUp: await sweeper.givenUpOn(hostId), ...(await access.fences.forResume()) }),
-    onResumed: (hostId, { givenUp }, answer) => sweeper.noteResumed(hostId, givenUp, answer.highestClosedPlacement),
-    onRemoved: (transaction, hostId, why) => sweeper.dropHost(transaction, hostId, why),
+    fences: access.fences,
+    lanes: placement.sweeper,
+    onRemoved: (transaction, hostId, why) => placement.sweeper.dropHost(transaction, hostId, why),
     record: (by, action, name, inside) =>
       access.audit.record(by === "owner" ? OWNER : { userId: `(host ${name})` }, action, name, inside),
     loops,

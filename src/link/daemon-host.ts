@@ -16,10 +16,12 @@ import { stockReplyForFleet } from "./stock-replies.ts";
 
 /** One lease makes several events in a row, and one report can tell of them all. */
 export const SETTLE_MS = 25;
+const LATEST_LEASES = 200;
 /** No user of a fleet can have this name. */
 const GATEWAY = { tenantId: "", userId: "(gateway)", credentialId: "(gateway)" };
 
 type Uses = { backend: Backend; admin: Caller<DaemonProtocol>; names: Names };
+type Booted = Reading["status"]["booted"];
 type Answers = LinkedHost["handlers"];
 /** The methods that the daemon has under the same name, for a user. */
 type ForUser = {
@@ -53,7 +55,14 @@ async function catchUp(uses: Uses, { revoked, rotations }: Input<LinkProtocol, "
   await revokeUpTo(revoked.length);
 }
 
-async function read({ backend, admin, names }: Uses, signal: AbortSignal): Promise<Reading> {
+/** A replica that has just started has seen no device of this host's. */
+async function bootedShapes({ backend, names }: Uses, signal: AbortSignal): Promise<Booted> {
+  const query = { principal: names.principalOnHost(GATEWAY), ended: true, limit: LATEST_LEASES };
+  const { leases } = await backend.call("leases", query, { ...BOUNDED, signal });
+  return [...new Map(leases.map(({ shape }) => [JSON.stringify(shape), shape])).values()];
+}
+
+async function read({ backend, admin, names }: Uses, booted: Booted, signal: AbortSignal): Promise<Reading> {
   const [asGateway, options] = [{ principal: names.principalOnHost(GATEWAY) }, { ...BOUNDED, signal }];
   const { capacity, leases, devices, external, maintenance, warnings, eventsAfter } = await backend.call(
     "status",
@@ -64,7 +73,7 @@ async function read({ backend, admin, names }: Uses, signal: AbortSignal): Promi
     backend.call("catalog", asGateway, options),
     admin.call("timeLimits", {}, options),
   ]);
-  const status = names.forFleet({ capacity, leases, devices, external, maintenance, warnings, ...limits });
+  const status = names.forFleet({ capacity, leases, devices, external, maintenance, warnings, booted, ...limits });
   return { status, catalog: platforms, eventsAfter };
 }
 
@@ -90,6 +99,7 @@ export function daemonHost(uses: Uses): LinkedHost {
   const follow: Handlers<LinkProtocol>["follow"] = (query, signal) =>
     backend.call("events", onHostAs({ ...query, principal: GATEWAY }), { signal });
 
+  let booted: Booted;
   const handlers: Answers = {
     resume: async (missed) => {
       await catchUp(uses, missed);
@@ -98,7 +108,10 @@ export function daemonHost(uses: Uses): LinkedHost {
       });
     },
     report: reporting({
-      read: (signal) => read(uses, signal),
+      read: async (signal) => {
+        booted ??= await bootedShapes(uses, signal);
+        return read(uses, booted, signal);
+      },
       untilEvent: async (after, waitMs, signal) => {
         const { cursor } = await follow({ after, waitMs }, signal);
         if (cursor !== after) await sleep(systemClock, SETTLE_MS, signal);

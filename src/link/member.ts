@@ -1,4 +1,5 @@
 import { rmSync } from "node:fs";
+import { hostname } from "node:os";
 import type { Backend } from "../api/http/backend.ts";
 import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import { hasReason, SimhostError, toProblem } from "../contract/errors.ts";
@@ -16,6 +17,7 @@ import { Mutex } from "../system/async/mutex.ts";
 import { writeJsonFile } from "../system/fs/files.ts";
 import { sha256 } from "../system/ids.ts";
 import { Part } from "../system/part.ts";
+import { readBootId } from "../system/process/machine.ts";
 import { daemonHost } from "./daemon-host.ts";
 import { post } from "./dial.ts";
 import { Names } from "./names.ts";
@@ -144,8 +146,9 @@ export class Member extends Part<Uses> {
     const { state, hostId, credential } = membership;
     let untold: unknown;
     if (state === "joined" && hostId) {
+      const origin = sha256(`${await readBootId()} ${hostname()} ${this.uses.home.root}`);
       await admin.call("noteMembership", { state });
-      this.#link(membership, hostId);
+      this.#link(membership, hostId, origin);
     } else if (state !== "joining") {
       this.#uplinks?.stop();
       await admin.call("noteMembership", { state: state === "leaving" ? "left" : "removed" });
@@ -161,12 +164,13 @@ export class Member extends Part<Uses> {
     return untold;
   }
 
-  #link(membership: Membership, hostId: string): void {
+  #link(membership: Membership, hostId: string, origin: string): void {
     const { tenantId, backend, admin, onError } = this.uses;
     const names = new Names(tenantId, membership.name);
     this.#uplinks = new Uplinks({
       gateway: membership,
       hostId,
+      origin,
       credential: membership.credential,
       release: readManifest().version,
       serve: (): LinkedHost => daemonHost({ backend, admin, names }),

@@ -25,6 +25,7 @@ type Uses = {
   hostId: string;
   credential: string;
   release: string;
+  origin?: string;
   /** Called for each link. */
   serve: () => LinkedHost;
   /** Called for anything that comes from a replica. `isAfterBreak` if there was no link just before. */
@@ -106,7 +107,7 @@ export class Uplinks extends Part<Uses> {
   }
 
   async #dialOnce(target: string): Promise<void> {
-    const { hostId, credential, release, onError } = this.uses;
+    const { hostId, credential, release, origin, onError } = this.uses;
     const failures = this.#failures.get(target) ?? 0;
     // The hosts of a replica that dies must not all come back at one instant.
     if (failures > 0)
@@ -120,7 +121,13 @@ export class Uplinks extends Part<Uses> {
     this.#failures.set(target, failures + 1);
     try {
       const linkedTo = this.#live().map(({ replicaId }) => replicaId);
-      const dialled = await dial(address, credential, { hostId, release, versions: linkProtocol.versions, linkedTo });
+      const dialled = await dial(address, credential, {
+        hostId,
+        release,
+        origin,
+        versions: linkProtocol.versions,
+        linkedTo,
+      });
       if (this.#stopped.signal.aborted) dialled.socket.terminate();
       else this.#serve(dialled, target);
     } catch (error) {

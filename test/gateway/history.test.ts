@@ -70,6 +70,22 @@ describe.each([
     expect((await leases.hostOf("b")).name).toBe("one");
   });
 
+  test("a host that is the first to report another's lease does not keep it", async () => {
+    const {
+      replicas: [replica],
+      hosts: [one, two],
+    } = await scriptedFleet(postgres);
+    const { leases } = replica.history;
+    await leases.note(one, leaseOf("a"));
+    one.answers.lease = async () => leaseOf("a");
+    two.leases = [leaseOf("a")];
+    await replica.fleet.refresh(replica.fleet.all());
+    await repairLeases({ ...replica, leases });
+    two.leases = [leaseOf("a"), leaseOf("b")];
+    await replica.fleet.refresh(replica.fleet.all());
+    expect([(await leases.hostOf("a")).name, (await leases.hostOf("b")).name]).toEqual(["one", "two"]);
+  });
+
   test("a host that hangs, or sends what cannot be stored, holds up no other", async () => {
     const {
       replicas: [replica],

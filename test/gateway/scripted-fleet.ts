@@ -29,7 +29,7 @@ export function statusOf(leases = [], limit = 4) {
 }
 
 /** A host that says what the test tells it to. Replace any of `answers` to make it misbehave. */
-class ScriptedHost {
+export class ScriptedHost {
   events = [];
   leases = [];
   usage = { entries: [], settledBefore: 0 };

@@ -53,7 +53,7 @@ function partsOn(database, id = "one") {
   const audit = new Audit({ database, clock, keepDays: () => 90 });
   const credentials = new Credentials({ database, clock, fleetId: "fleet" });
   const replicas = new Replicas({ database, clock, own: { id }, tokensVersion: () => credentials.version });
-  const fences = new Fences({ credentials, fleet, clock });
+  const fences = new Fences({ database, credentials, fleet, clock });
   const announce = async (_transaction, event) => events.push(event.type);
   return {
     ...{ time, events, fleet, audit, credentials, replicas, fences },
@@ -143,7 +143,7 @@ describe.for(Object.keys(DATABASES))("on %s", (kind) => {
     time.aheadMs = 0;
     await credentials.contact.refresh();
     expect([credentials.authenticate(token), events]).toEqual([undefined, ["token.expiring", "token.expired"]]);
-    expect((await fences.forResume()).revoked).toEqual([credentialId]);
+    expect((await fences.forResume("new", {})).revoked).toEqual([credentialId]);
   });
 
   test("a sign-in code and a live view's ticket work once, and not when old", async () => {
@@ -175,6 +175,12 @@ describe.for(Object.keys(DATABASES))("on %s", (kind) => {
     one.time.aheadMs = 30_000;
     await seen();
     expect(await seen()).toEqual(["one"]);
+    // It may only have lost the database, and then it still takes tokens.
+    const rows = () => database.query((db) => db.selectFrom("replicas").select("id").execute());
+    expect(await rows()).toEqual([{ id: "two" }]);
+    one.time.aheadMs = 90_000;
+    await seen();
+    expect(await rows()).toEqual([]);
     await two.replicas.beat();
     expect(await seen()).toEqual(["one", "two"]);
   });
@@ -217,7 +223,6 @@ test("a revocation names the hosts that did not take it, and brings it to them l
   const calls = { up: [], failing: [] };
   let isFailing = true;
   fleet.agreeWith(["up", "failing", "cut-off"].map((name) => ({ id: name, name, release: "1", isDraining: 0 })));
-  await fences.forResume();
   for (const name of Object.keys(calls))
     fleet.get(name).link = {
       call: async (method) => (name === "failing" && isFailing ? expect.fail("lost") : calls[name].push(method)),
@@ -229,6 +234,36 @@ test("a revocation names the hosts that did not take it, and brings it to them l
 
   expect(await fences.tellAll()).toEqual(["cut-off"]);
   expect(Object.values(calls)).toEqual(Array(2).fill(["transferControl", "revokeCredential"]));
+});
+
+test("after a restore from a backup, a revocation whose number was used before still reaches the hosts", async () => {
+  const database = await DATABASES.SQLite()();
+  const [{ tokens, fleet, fences, credentials }, revoked] = [partsOn(database), []];
+  fleet.agreeWith([{ id: "up", name: "up", release: "1", isDraining: 0 }]);
+  fleet.get("up").link = { call: async (_method, { credentialId }) => revoked.push(credentialId) };
+  const [old, newer] = [await tokens.create("alice", {}), await tokens.create("bob", {})];
+  await tokens.revoke(newer.credentialId);
+  await database.query((db) => db.deleteFrom("credentials").where("userId", "=", "bob").execute());
+  await credentials.contact.refresh();
+  await fences.tellAll();
+
+  await tokens.revoke(old.credentialId);
+  expect(revoked).toEqual([newer.credentialId, old.credentialId]);
+});
+
+test("two transactions that deadlock in PostgreSQL both commit", async () => {
+  const database = await (await DATABASES.PostgreSQL())();
+  const held = { a: deferred(), b: deferred() };
+  const cross = (own, other) =>
+    database.transaction(async ({ db, lock }) => {
+      await db.insertInto("facts").values({ name: own, value: "" }).execute();
+      await lock(own);
+      held[own].resolve();
+      await held[other].promise;
+      await lock(other);
+    });
+  await Promise.all([cross("a", "b"), cross("b", "a")]);
+  expect(await database.query((db) => db.selectFrom("facts").selectAll().execute())).toHaveLength(2);
 });
 
 test("replicas that start on an empty PostgreSQL at the same moment get one schema and one CA", async () => {

@@ -301,6 +301,7 @@ export class FleetRig {
   checkGrant(host, members, keyId) {
     if (host.isRemoved) return;
     const [{ id, ownerUserId }] = members;
+    this.onGrant?.(members[0]);
     const own = this.liveLeases().filter((lease) => lease.ownerUserId === ownerUserId);
     const lanesOf = (leases) => leases.flatMap(({ lane, group }) => [lane, ...(group ? [group.lane] : [])]);
     const taken = lanesOf(own.filter((lease) => !members.includes(lease)));

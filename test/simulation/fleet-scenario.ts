@@ -8,8 +8,14 @@ import { Random } from "./random.ts";
 
 const STEPS = 30;
 const LIMITS = { bob: 2 };
-/** Once faults have stopped, a waiter counts as starved when requests without a turn have had this many devices. */
+const JUMPER = "eve";
+/**
+ * Once faults have stopped, a waiter counts as starved when requests without a turn have had this many devices. Most of
+ * those are fair: they come while the waiter's own user is at the limit, or from hosts where its group cannot run.
+ */
 const STARVED_AFTER_GRANTS = 80;
+/** Two replicas may each give away one of two free slots before either has heard of the other. */
+const MOST_PASSES = 3;
 
 /** Each breaks one promise from outside the product, to show that the checker sees it. */
 export const PLANTED_BUGS = {
@@ -47,13 +53,18 @@ export const PLANTED_BUGS = {
     inOutside: () => ({ settings: () => ({ leases: { maxPerUser: 100, limits: [] } }) }),
   },
   "waits take no slots on paper": {
-    breaks: /Every waiter that keeps asking is served/,
+    breaks: /Every waiter that keeps asking is served|No wait is passed/,
+    showsAfterFaults: true,
     inPlacement: ({ survey }) => {
       const paper = survey.paper.bind(survey);
       survey.paper = (lane) => Object.assign(paper(lane), { serve: () => true });
     },
   },
-  "nothing sweeps": { breaks: /Nothing is left/, inPlacement: ({ sweeper }) => (sweeper.start = () => {}) },
+  "nothing sweeps": {
+    breaks: /Nothing is left/,
+    showsAfterFaults: true,
+    inPlacement: ({ sweeper }) => (sweeper.start = () => {}),
+  },
 };
 
 /** Asks for its devices, uses them, and lets them go in one of the ways that people do. Two may share a lane or their keys. */
@@ -87,6 +98,7 @@ class Client {
       const isCertain = answer?.outcome && answer.reason !== "host_unreachable";
       // Without a lane, only the same key makes asking again safe.
       if (isCertain || (lane && rig.random.chance(0.5))) tries++;
+      this.isWaiting = answer?.turn !== undefined;
       if (answer?.outcome) turn = answer.turn?.ticket ?? takesTurns;
       const [lease] = answer?.leases ?? [answer?.lease];
       if (lease && !lease.ended) await this.#use(lease);
@@ -175,6 +187,19 @@ async function leftovers(rig) {
   ];
 }
 
+/** How often a request without a turn takes the fleet's last slot during one wait of a client that no limit holds back. */
+function countPasses(rig, waiter) {
+  const [passes, byGrant] = [{ most: 0 }, []];
+  rig.onGrant = ({ ownerUserId }) => {
+    const isFull = rig.hosts.every((host) => host.isRemoved || host.live().length >= host.slots);
+    const isServed = rig.liveLeases().some(({ lane }) => lane === waiter.lane);
+    if (!ownerUserId.endsWith(JUMPER) || !isFull || !waiter.isWaiting || isServed) return;
+    byGrant[waiter.grants] = (byGrant[waiter.grants] ?? 0) + 1;
+    passes.most = Math.max(passes.most, byGrant[waiter.grants]);
+  };
+  return passes;
+}
+
 export async function simulateFleet(seed, trace = () => {}, bugs = {}) {
   const setup = new Random(~seed);
   const rig = await FleetRig.start(seed, [2, setup.between(1, 2), setup.between(1, 3)], LIMITS, bugs);
@@ -216,6 +241,16 @@ export async function simulateFleet(seed, trace = () => {}, bugs = {}) {
     await rig.runUntil(() => false, forMs + 10_000, 10_000);
   }
 
+  if (violations.length === 0 && (!bugs.breaks || bugs.showsAfterFaults))
+    await checkRecovery(rig, clients, waiters, trace);
+  for (const replica of rig.replicas) replica.alive = false;
+  await rig.database.close();
+  return { violations, seen: [...rig.seen] };
+}
+
+/** Once the faults stop, nothing may be left, and those who wait their turn must be served among many who take none. */
+async function checkRecovery(rig, clients, waiters, trace) {
+  const { time, violations } = rig;
   await heal(rig);
   for (const client of clients) Object.assign(client, { isCalm: true, slowness: 1, isStopped: true });
   const isClean = async () => (await leftovers(rig)).length === 0;
@@ -231,16 +266,15 @@ export async function simulateFleet(seed, trace = () => {}, bugs = {}) {
     calm(principal.userId, { lane, count, keys: keys && `${keys}-again`, takesTurns: true }),
   );
   const slots = rig.hosts.reduce((sum, host) => sum + (host.isRemoved ? 0 : host.slots), 0);
-  const jumpers = Array.from({ length: slots + 1 }, (_, index) => calm("eve", { lane: `jump-${index}` }));
+  const jumpers = Array.from({ length: slots + 1 }, (_, index) => calm(JUMPER, { lane: `jump-${index}` }));
+  const passes = countPasses(rig, again.at(-1));
   for (const client of jumpers) void client.run();
   await time.advance(500);
   for (const client of again) void client.run();
   const unserved = () => again.filter(({ grants }) => grants === 0).map(({ lane }) => lane);
   const jumped = () => jumpers.reduce((sum, { grants }) => sum + grants, 0);
   await rig.runUntil(() => unserved().length === 0 || jumped() >= STARVED_AFTER_GRANTS, 10 * 60_000);
+  trace({ calm: { jumped: jumped(), ...passes } });
   rig.require(unserved().length === 0 || violations.length > 0, "Every waiter that keeps asking is served", unserved());
-
-  for (const replica of rig.replicas) replica.alive = false;
-  await rig.database.close();
-  return { violations, seen: [...rig.seen] };
+  rig.require(passes.most <= MOST_PASSES, "No wait is passed again and again", passes);
 }

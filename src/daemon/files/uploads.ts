@@ -5,7 +5,7 @@ import { pipeline } from "node:stream/promises";
 import type { AllocatorCaller } from "../../contract/allocator-protocol.ts";
 import type { Principal } from "../../contract/api.ts";
 import type { HostConfig } from "../../contract/config.ts";
-import { SimhostError } from "../../contract/errors.ts";
+import { noSuchUpload, SimhostError } from "../../contract/errors.ts";
 import { formatBytes } from "../../contract/text.ts";
 import { type Clock, sleep } from "../../system/async/clock.ts";
 import { tryEach } from "../../system/async/try-each.ts";
@@ -132,7 +132,7 @@ export class Uploads extends Part<Uses> {
       .live()
       .find((candidate) => candidate.id === id && candidate.ownerUserId === userId);
     if (upload) return upload;
-    throw new SimhostError("not_found", "There is no such upload.", "Run the install again.");
+    throw noSuchUpload();
   }
 
   pathOf({ id }: Upload): string {

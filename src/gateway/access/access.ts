@@ -42,7 +42,7 @@ export async function startAccess(uses: Uses): Promise<Access> {
   const audit = new Audit({ database, clock, keepDays: (): number => config().audit.keepDays });
   const credentials = new Credentials({ database, clock, fleetId });
   const replicas = new Replicas({ database, clock, own, tokensVersion: (): number => credentials.version });
-  const fences = new Fences({ credentials, fleet, clock });
+  const fences = new Fences({ database, credentials, fleet, clock });
   const tokens = new TokenChanges({ database, credentials, replicas, fences, audit, clock });
   const expiries = new Expiries({ database, credentials, audit, clock, announce });
   const browserSecrets = new BrowserSecrets({ database, credentials, clock });

@@ -4,6 +4,7 @@ import { type Clock, sleep } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
 import type { Fleet } from "../hosts/fleet.ts";
 import type { HostLink } from "../hosts/host-link.ts";
+import type { GatewayDatabase } from "../store/database.ts";
 import type { CredentialRow } from "../store/tables.ts";
 import type { Credentials } from "./credentials.ts";
 
@@ -11,10 +12,10 @@ const CALL_MS = 10_000;
 const HOSTS_AT_ONCE = 64;
 /** An admin command answers within this, however many hosts hang. */
 const TELL_ALL_MS = 12_000;
-/** Longer than a link takes from reading `forResume` to serving. */
-const RESUME_MS = 120_000;
 
 type Rotation = Input<LinkProtocol, "transferControl">;
+type Missed = Pick<Input<LinkProtocol, "resume">, "revoked" | "rotations">;
+type Progress = { version: number; telling?: Promise<void> };
 type Change = { version: number; credentialId: string; rotation?: Rotation };
 
 function changesIn(rows: CredentialRow[]): Change[] {
@@ -32,24 +33,38 @@ function changesIn(rows: CredentialRow[]): Change[] {
  * Brings each revocation and rotation to the hosts, in order. Every replica tells all hosts that it has a link to, so
  * it does not matter which replica made the change, or whether that one lived to finish. Hosts ignore repeats.
  */
-export class Fences extends Part<{ credentials: Credentials; fleet: Fleet; clock: Clock }> {
+export class Fences extends Part<{ database: GatewayDatabase; credentials: Credentials; fleet: Fleet; clock: Clock }> {
   /** The last change that each link is known to have, and the calls that are under way on it. */
-  readonly #links = new WeakMap<HostLink, { version: number; telling?: Promise<void> }>();
-  /** The versions that new links were given lately, oldest first, each with when it was last given. */
-  readonly #resumed = new Map<number, number>();
+  #links = new WeakMap<HostLink, Progress>();
   #known = { version: 0, changes: [] as Change[] };
 
-  /** All that a host must apply before it serves the fleet. */
-  async forResume(): Promise<Pick<Input<LinkProtocol, "resume">, "revoked" | "rotations">> {
-    const { credentials, clock } = this.uses;
+  /** What has changed since the host joined, or since it last answered `resume`. */
+  async forResume(hostId: string, link: HostLink): Promise<Missed> {
+    const { database, credentials } = this.uses;
+    const host = await database.query((db) =>
+      db.selectFrom("hosts").select("tokensVersion").where("id", "=", hostId).executeTakeFirst(),
+    );
     await credentials.catchUp();
-    for (const [version, at] of this.#resumed) if (clock.monotonic() - at > RESUME_MS) this.#resumed.delete(version);
-    this.#resumed.set(credentials.version, clock.monotonic());
+    const missed = this.#changes().filter(({ version }) => version > (host?.tokensVersion ?? 0));
+    this.#links.set(link, { version: credentials.version });
     const [revoked, rotations]: [string[], (Rotation & { after: number })[]] = [[], []];
-    for (const { credentialId, rotation } of this.#changes())
+    for (const { credentialId, rotation } of missed)
       if (rotation) rotations.push({ ...rotation, after: revoked.length });
       else revoked.push(credentialId);
     return { revoked, rotations };
+  }
+
+  /** Call it once the host has answered `resume`. */
+  async noteResumed(hostId: string, link: HostLink): Promise<void> {
+    const { version: tokensVersion } = this.#progressOf(link);
+    await this.uses.database.query((db) =>
+      db
+        .updateTable("hosts")
+        .set({ tokensVersion })
+        .where("id", "=", hostId)
+        .where("tokensVersion", "<", tokensVersion)
+        .execute(),
+    );
   }
 
   /** Returns the names of the hosts that are not known to have every change. */
@@ -59,7 +74,7 @@ export class Fences extends Part<{ credentials: Credentials; fleet: Fleet; clock
     const isBehind = (link: HostLink): boolean => this.#progressOf(link).version < latest;
     const waiting = fleet.all().flatMap(({ link }) => (link && isBehind(link) ? [link] : []));
     const work = async (): Promise<void> => {
-      for (let link = waiting.pop(); link; link = waiting.pop()) await this.#tell(link).catch(() => undefined);
+      for (let link = waiting.pop(); link; link = waiting.pop()) await this.tell(link).catch(() => undefined);
     };
     if (waiting.length > 0) {
       const told = new AbortController();
@@ -69,7 +84,8 @@ export class Fences extends Part<{ credentials: Credentials; fleet: Fleet; clock
     return fleet.all().flatMap(({ name, link }) => (link && !isBehind(link) ? [] : [name]));
   }
 
-  #tell(link: HostLink): Promise<void> {
+  /** Resolves once the host has every change that this replica knows. */
+  tell(link: HostLink): Promise<void> {
     const progress = this.#progressOf(link);
     const next = (): Change | undefined => this.#changes().find(({ version }) => version > progress.version);
     const tellEach = async (): Promise<void> => {
@@ -86,14 +102,16 @@ export class Fences extends Part<{ credentials: Credentials; fleet: Fleet; clock
     return progress.telling;
   }
 
-  #progressOf(link: HostLink): { version: number; telling?: Promise<void> } {
-    const progress = this.#links.get(link) ?? { version: this.#resumed.keys().next().value ?? 0 };
+  #progressOf(link: HostLink): Progress {
+    const progress = this.#links.get(link) ?? { version: 0 };
     this.#links.set(link, progress);
     return progress;
   }
 
   #changes(): Change[] {
     const { credentials } = this.uses;
+    // A database that was restored from a backup gives out its numbers again.
+    if (credentials.version < this.#known.version) this.#links = new WeakMap();
     if (this.#known.version !== credentials.version)
       this.#known = { version: credentials.version, changes: changesIn(credentials.all()) };
     return this.#known.changes;

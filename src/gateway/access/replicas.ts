@@ -1,3 +1,4 @@
+import { WITHOUT_DATABASE_MS } from "../../contract/fleet.ts";
 import { type Clock, sleep } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
 import type { GatewayDatabase } from "../store/database.ts";
@@ -6,6 +7,8 @@ import { BEHIND_AFTER_MS } from "./contact.ts";
 
 export const BEAT_EVERY_MS = 5000;
 const GONE_AFTER_MS = 20_000;
+/** Until then a replica that has lost the database may still take a token, so `revoke` must name it. */
+const FORGOTTEN_AFTER_MS = WITHOUT_DATABASE_MS + GONE_AFTER_MS;
 /** By then a replica that has not answered knows that it is behind, and reads before it serves. */
 const ANSWER_MS = BEHIND_AFTER_MS + 500;
 const ASK_EVERY_MS = 20;
@@ -19,13 +22,13 @@ export class Replicas extends Part<Uses> {
   readonly ownId = this.uses.own.id;
   readonly #listeners = new Set<() => void>();
   #seen = new Map<string, ReplicaRow & { since: number }>();
+  #others: Replica[] = [];
   #beat = 0;
   #hasLeft = false;
 
   /** The live ones, this one too. */
   list(): Replica[] {
-    const others = [...this.#seen.values()].filter(({ id }) => id !== this.ownId);
-    return [this.uses.own, ...others.map(({ id, advertise }) => ({ id, advertise: advertise ?? undefined }))];
+    return [this.uses.own, ...this.#others];
   }
 
   /** Hears of each replica that comes or goes. */
@@ -58,10 +61,13 @@ export class Replicas extends Part<Uses> {
     const sinceOf = ({ id, beat }: ReplicaRow): number =>
       (before.get(id)?.beat === beat && before.get(id)?.since) || now;
     this.#seen = new Map(rows.map((row) => [row.id, { ...row, since: sinceOf(row) }]));
-    if (rows.length !== before.size || rows.some(({ id }) => !before.has(id)))
-      for (const listener of this.#listeners) listener();
+    const listed = JSON.stringify(this.#others);
+    this.#others = [...this.#seen.values()]
+      .filter(({ id, since }) => id !== this.ownId && now - since <= GONE_AFTER_MS)
+      .map(({ id, advertise }) => ({ id, advertise: advertise ?? undefined }));
+    if (JSON.stringify(this.#others) !== listed) for (const listener of this.#listeners) listener();
     for (const { id, beat, since } of this.#seen.values())
-      if (now - since > GONE_AFTER_MS) await this.#forget(id, beat);
+      if (now - since > FORGOTTEN_AFTER_MS) await this.#forget(id, beat);
   }
 
   /** Waits for the other replicas to apply a change of the credentials, and names those that have not. */

@@ -19,7 +19,7 @@ type Uses = {
   fleet: Fleet;
   placement: Placement;
   reads: Partial<Handlers<DaemonProtocol>>;
-  files: Pick<Files, "relay" | "bringTo">;
+  files: Pick<Files, "relay" | "bringTo" | "requireUpload">;
   clock: Clock;
 };
 

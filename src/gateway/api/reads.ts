@@ -1,6 +1,6 @@
 import type { Principal, Wait } from "../../contract/api.ts";
 import { BOUNDED, type DaemonProtocol } from "../../contract/daemon-protocol.ts";
-import { SimhostError } from "../../contract/errors.ts";
+import { noSuchLease, SimhostError } from "../../contract/errors.ts";
 import type { Handlers } from "../../contract/protocol.ts";
 import { PLATFORMS } from "../../contract/shape.ts";
 import type { Loops } from "../../system/async/loops.ts";
@@ -117,11 +117,7 @@ export function readHandlers({ fleet, history, files, loops, credentials, line }
     keepEvidence: async (input, signal) => {
       const host = await leases.hostOf(input.leaseId);
       if (host) return linkTo(host).call("keepEvidence", input, { signal });
-      throw new SimhostError(
-        "lease_not_found",
-        `There is no lease ${input.leaseId}.`,
-        "`simhost status` lists the leases.",
-      );
+      throw noSuchLease(input.leaseId);
     },
     pinArtifact: (input, signal) =>
       files.artifacts.change(input.principal, input.artifactId, (link) =>

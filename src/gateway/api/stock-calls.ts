@@ -36,7 +36,10 @@ import { bodyOf, type Envelope, failure, isMisdirected, read, success } from "./
 
 const LISTING_MS = 20_000;
 
-type Uses = Pick<Placement, "survey" | "acquisitions" | "holdings"> & { fleet: Fleet; files: Pick<Files, "bringTo"> };
+type Uses = Pick<Placement, "survey" | "acquisitions" | "holdings"> & {
+  fleet: Fleet;
+  files: Pick<Files, "bringTo" | "requireUpload">;
+};
 
 type Call = { principal: Principal; envelope: Envelope; signal: AbortSignal };
 
@@ -132,8 +135,11 @@ export class StockCalls extends Part<Uses> {
     const untold = await holdings.takeUntoldEnd(principal.userId, lane);
     if (untold) throw SimhostError.from(untold);
     const shape = shapeToOpen(request, lane);
-    const hasApp = urlSourceIn(request.meta) !== undefined || typeof request.meta.uploadedArtifactId === "string";
-    if (INSTALLS.includes(command) && !hasApp) throw appNotUploaded();
+    if (INSTALLS.includes(command) && !urlSourceIn(request.meta)) {
+      const { uploadedArtifactId } = request.meta;
+      if (typeof uploadedArtifactId !== "string") throw appNotUploaded();
+      await this.uses.files.requireUpload(principal, uploadedArtifactId, call.signal);
+    }
     return this.#withDevice(call, { lane, shape }, send);
   }
 

@@ -31,6 +31,11 @@ export class Files extends Part<FeedUses & { leases: Leases }> {
     throw new SimhostError("not_found", "There is no such route.");
   }
 
+  /** Throws unless a host has all of this upload of the user's. */
+  requireUpload(principal: Principal, uploadId: string, signal: AbortSignal): Promise<void> {
+    return this.#uploads.requireComplete(principal, uploadId, signal);
+  }
+
   /** Returns the upload's id on that host. */
   bringTo(principal: Principal, uploadId: string, host: HostView, signal?: AbortSignal): Promise<string> {
     return this.#uploads.bringTo(principal, uploadId, host, signal);

@@ -33,22 +33,33 @@ async function answerOf<T>(host: HostView, { statusCode, body }: StockReply, sch
 
 type Copy = { principal: Principal; uploadId: string; from: HostView; to: HostView };
 
-/** Uploads the file to one host as its user would, while reading it from the other. Returns its id and hash there. */
-export async function copyUpload(
-  { principal, uploadId, from, to }: Copy,
+function readUpload(
+  { principal, uploadId, from }: Omit<Copy, "to">,
+  what: "description" | "content",
   signal: AbortSignal,
-): Promise<{ id: string; sha256: string }> {
-  // The upload is its user's, and the other host knows nothing of a lease token's lease.
+  offset?: number,
+): Promise<StockReply> {
+  // The upload is its user's, and its host knows nothing of a lease token's lease.
   const user = { ...principal, leaseId: undefined };
-  const read = (what: string, offset?: number): Promise<StockReply> =>
-    linkTo(from).relay(
-      { principal: user, method: "GET", path: `/upload/${what}/${encodeURIComponent(uploadId)}`, from: offset },
-      signal,
-    );
+  const path = `/upload/${what}/${encodeURIComponent(uploadId)}`;
+  return linkTo(from).relay({ principal: user, method: "GET", path, from: offset }, signal);
+}
+
+/** Throws the host's refusal unless it has all of the upload. */
+export async function describeUpload(
+  upload: Omit<Copy, "to">,
+  signal: AbortSignal,
+): Promise<z.infer<typeof preflightSchema>> {
+  return answerOf(upload.from, await readUpload(upload, "description", signal), preflightSchema);
+}
+
+/** Uploads the file to one host as its user would, while reading it from the other. Returns its id and hash there. */
+export async function copyUpload(upload: Copy, signal: AbortSignal): Promise<{ id: string; sha256: string }> {
+  const { principal, from, to } = upload;
   const write = (request: Omit<StockRequest, "principal">): Promise<StockReply> =>
     linkTo(to).relay({ principal, ...request }, signal);
 
-  const file = await answerOf(from, await read("description"), preflightSchema);
+  const file = await describeUpload(upload, signal);
   const ticket = await answerOf(
     to,
     await write({ method: "POST", path: "/upload/preflight", body: JSON.stringify(file) }),
@@ -70,7 +81,7 @@ export async function copyUpload(
   // An empty piece asks where an earlier try left off.
   let offset = await append(0, "");
   for (let tries = 0; offset < file.sizeBytes && tries < TRIES; tries++) {
-    const content = await read("content", offset);
+    const content = await readUpload(upload, "content", signal, offset);
     if (content.statusCode >= 400) await answerOf(from, content, z.never());
     // The write hears of a failed read when it reads.
     content.body.on("error", () => undefined);

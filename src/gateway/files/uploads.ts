@@ -2,7 +2,8 @@ import { Readable } from "node:stream";
 import { MAX_JSON_BYTES, preflightSchema, uploadIdSchema } from "../../agent-device/upload-wire.ts";
 import type { StockReply, StockRequest } from "../../api/http/backend.ts";
 import type { Principal } from "../../contract/api.ts";
-import { hasReason, SimhostError } from "../../contract/errors.ts";
+import { hasReason, noSuchUpload, SimhostError } from "../../contract/errors.ts";
+import { hostUnreachable } from "../../contract/fleet.ts";
 import { parseInput, tryParseJson } from "../../contract/parse.ts";
 import { type Platform, platformSchema } from "../../contract/shape.ts";
 import { withDeadline } from "../../system/async/clock.ts";
@@ -13,9 +14,11 @@ import { capacityOfHost } from "../history/capacity.ts";
 import type { FeedUses } from "../history/host-feed.ts";
 import type { Leases } from "../history/leases.ts";
 import type { HostView } from "../hosts/fleet.ts";
-import { linkTo } from "../placement/problems.ts";
+
+import { isLinkFailure, linkTo } from "../placement/problems.ts";
 import { trimToShares } from "../store/rows.ts";
-import { copyUpload } from "./upload-copy.ts";
+import { copyUpload, describeUpload } from "./upload-copy.ts";
+
 import { hostOfLeaseToken, hostsInUse } from "./whereabouts.ts";
 
 const HOSTS_TRIED = 3;
@@ -80,8 +83,18 @@ export class Uploads extends Part<FeedUses & { leases: Leases }> {
 
   async carryOn(request: StockRequest, uploadId: string, signal: AbortSignal): Promise<StockReply> {
     const host = await this.#hostOf(request.principal, uploadId);
-    if (!host) throw new SimhostError("not_found", "There is no such upload.", "Run the install again.");
+    if (!host) throw noSuchUpload();
     return linkTo(host).relay(request, signal);
+  }
+
+  async requireComplete(principal: Principal, uploadId: string, signal: AbortSignal): Promise<void> {
+    const from = await this.#hostOf(principal, uploadId);
+    if (!from) throw noSuchUpload();
+    await withDeadline(
+      this.uses.clock,
+      { ms: PREFLIGHT_MS, what: `The answer of host ${from.name}`, signal },
+      (bounded) => describeUpload({ principal, uploadId, from }, bounded),
+    ).catch((error: unknown) => Promise.reject(isLinkFailure(error) ? hostUnreachable(from) : error));
   }
 
   /** Returns the upload's id on that host, having streamed it there if it was on another. */

@@ -43,6 +43,7 @@ export async function repairLeases(uses: Uses): Promise<void> {
       .where("endedAt", "is", null)
       .execute(),
   );
+  fleet.agreeOnLeases(new Map(rows.map(({ id, hostId }) => [id, hostId])));
   for (const hostId of new Set(rows.flatMap(({ hostId, state }) => (state === "joined" ? [] : hostId))))
     await database.transaction((transaction) => leases.endAll(transaction, hostId, HOST_GONE));
   const byHost = Map.groupBy(

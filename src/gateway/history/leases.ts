@@ -44,7 +44,8 @@ export class Leases extends Part<Uses> {
       const stored = JSON.stringify({ ...lease, host: host.name });
       rows.set(id, { id, hostId: host.id, userId, lane, label: label?.toLowerCase() ?? null, ...times, lease: stored });
     }
-    for (const chunk of inChunks([...rows.values()])) {
+    // In one order, so that two transactions which write the same leases cannot wait for each other.
+    for (const chunk of inChunks([...rows.values()].sort((a, b) => (a.id < b.id ? -1 : 1)))) {
       await db
         .insertInto("leases")
         .values(chunk)

@@ -10,6 +10,8 @@ import type { HostLink } from "./host-link.ts";
 const REPORT_WAIT_MS = 25_000;
 const REPORT_MS = 2000;
 const RETRY_MS = 500;
+/** A host that always has news, or never waits for any, gets no more of this process than this pace allows. */
+const PACE_MS = { least: 20, perKilobyte: 1 };
 /** So that no request fans out to every host. */
 const REFRESHED_AT_ONCE = 8;
 
@@ -25,11 +27,16 @@ export type HostView = Pick<HostRow, "id" | "name" | "release"> & {
 
 type Heard = Pick<HostReport, "serial" | "digests">;
 
+function paceOf(report: HostReport): number {
+  return PACE_MS.least + (JSON.stringify(report).length / 1000) * PACE_MS.perKilobyte;
+}
+
 /** This replica's picture of the hosts that have joined. It may be stale, and only a host's answer counts. */
 export class Fleet extends Part<{ clock: Clock; onError: (error: unknown, about: string) => void }> {
   readonly #hosts = new Map<string, HostView>();
   readonly #heard = new WeakMap<HostLink, Heard>();
   readonly #hostOfLease = new Map<string, HostView>();
+  #recordedHosts: ReadonlyMap<string, string> = new Map();
   readonly #catalogs = new Map<string, WeakRef<PlatformCatalog[]>>();
   readonly #changed = new Set<HostView>();
   readonly #listeners = new Set<(host: HostView) => void>();
@@ -45,6 +52,15 @@ export class Fleet extends Part<{ clock: Clock; onError: (error: unknown, about:
   /** Knows the live leases that hosts have reported, without the database. */
   hostOfLease(leaseId: string): HostView | undefined {
     return this.#hostOfLease.get(leaseId);
+  }
+
+  /** Takes the database's word on the host of each live lease, which counts for more than who has reported it first. */
+  agreeOnLeases(hostIds: ReadonlyMap<string, string>): void {
+    this.#recordedHosts = hostIds;
+    for (const host of this.all().filter((one) => one.status?.leases.some(({ id }) => this.#isAnothers(id, one)))) {
+      this.#setStatus(host, host.status);
+      this.#tell(host);
+    }
   }
 
   /** Hears of each report, each link that comes or goes, and each host that is drained, resumed or removed. */
@@ -70,8 +86,9 @@ export class Fleet extends Part<{ clock: Clock; onError: (error: unknown, about:
   }
 
   /** For a link on which `resume` has been answered. It replaces the host's earlier link, once it has reported. */
-  async attach(host: HostView, link: HostLink): Promise<void> {
+  async attach(host: HostView, link: HostLink, lastBeforeUse?: () => Promise<void>): Promise<void> {
     const first = await link.call("report", { waitMs: 0 });
+    await lastBeforeUse?.();
     link.closed.throwIfAborted();
     if (this.get(host.id) !== host) return;
     host.link = link;
@@ -104,17 +121,25 @@ export class Fleet extends Part<{ clock: Clock; onError: (error: unknown, about:
   }
 
   async #follow(host: HostView, link: HostLink): Promise<void> {
+    const { clock, onError } = this.uses;
     while (host.link === link) {
-      await this.#ask(host, link, REPORT_WAIT_MS).catch((error: unknown) => {
-        if (!link.closed.aborted) this.uses.onError(error, `hearing from ${host.name}`);
-        return sleep(this.uses.clock, RETRY_MS, link.closed);
-      });
+      const askedAt = clock.monotonic();
+      const pauseMs = await this.#ask(host, link, REPORT_WAIT_MS).then(
+        (report) => askedAt + paceOf(report) - clock.monotonic(),
+        (error: unknown) => {
+          if (!link.closed.aborted) onError(error, `hearing from ${host.name}`);
+          return RETRY_MS;
+        },
+      );
+      if (pauseMs > 0) await sleep(clock, pauseMs, link.closed);
     }
   }
 
-  async #ask(host: HostView, link: HostLink, waitMs: number): Promise<void> {
+  async #ask(host: HostView, link: HostLink, waitMs: number): Promise<HostReport> {
     const known = this.#heard.get(link)?.digests;
-    this.#apply(host, link, await link.call("report", { known, waitMs }, { timeoutMs: waitMs + REPORT_MS }));
+    const report = await link.call("report", { known, waitMs }, { timeoutMs: waitMs + REPORT_MS });
+    this.#apply(host, link, report);
+    return report;
   }
 
   #apply(host: HostView, link: HostLink, { serial, digests, status, catalog }: HostReport): void {
@@ -135,10 +160,14 @@ export class Fleet extends Part<{ clock: Clock; onError: (error: unknown, about:
   #setStatus(host: HostView, status: HostStatus | undefined): void {
     for (const { id } of host.status?.leases ?? []) this.#hostOfLease.delete(id);
     const leases = (status?.leases ?? [])
-      .filter(({ id }) => !this.#hostOfLease.has(id))
+      .filter(({ id }) => !this.#hostOfLease.has(id) && !this.#isAnothers(id, host))
       .map((lease): Lease => ({ ...lease, host: host.name }));
     for (const { id } of leases) this.#hostOfLease.set(id, host);
     host.status = status && { ...status, leases };
+  }
+
+  #isAnothers(leaseId: string, { id }: HostView): boolean {
+    return (this.#recordedHosts.get(leaseId) ?? id) !== id;
   }
 
   #shared(catalog: PlatformCatalog[]): PlatformCatalog[] {

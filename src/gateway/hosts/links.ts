@@ -3,7 +3,7 @@ import { SimhostError } from "../../contract/errors.ts";
 import { WITHOUT_DATABASE_MS } from "../../contract/fleet.ts";
 import { type LinkProtocol, linkProtocol } from "../../contract/link-protocol.ts";
 import { type Hello, REMOVED_CLOSE_CODE } from "../../contract/link-wire.ts";
-import type { Input, Output } from "../../contract/protocol.ts";
+import type { Input } from "../../contract/protocol.ts";
 import type { Loops } from "../../system/async/loops.ts";
 import { Part } from "../../system/part.ts";
 import type { Fleet, HostView } from "./fleet.ts";
@@ -13,6 +13,8 @@ import type { Roster } from "./roster.ts";
 import { SocketLink } from "./socket-link.ts";
 
 const LOOK_EVERY_MS = 1000;
+/** One is in use. The others are being brought up, or are finishing their calls after an update. */
+const LINKS_PER_HOST = 8;
 
 type Missed = Input<LinkProtocol, "resume">;
 
@@ -24,9 +26,16 @@ export type LinksUses = {
   replicas: { list: () => { id: string; advertise?: string }[]; onChange: (listener: () => void) => void };
   /** The CA of the replicas' own certificates, as PEM. */
   ca?: string;
-  /** What the host must apply before it serves the fleet. */
-  missedBy: (hostId: string) => Promise<Missed>;
-  onResumed: (hostId: string, missed: Missed, answer: Output<LinkProtocol, "resume">) => Promise<unknown>;
+  /** What a host must apply before it serves the fleet: the tokens that have ended, and the lanes that it has lost. */
+  fences: {
+    forResume: (hostId: string, link: HostLink) => Promise<Omit<Missed, "givenUp">>;
+    noteResumed: (hostId: string, link: HostLink) => Promise<void>;
+    tell: (link: HostLink) => Promise<void>;
+  };
+  lanes: {
+    givenUpOn: (hostId: string) => Promise<Missed["givenUp"]>;
+    noteResumed: (hostId: string, givenUp: Missed["givenUp"], highestClosedPlacement: number) => Promise<void>;
+  };
   loops: Loops;
   onError: (error: unknown, about: string) => void;
 };
@@ -47,6 +56,7 @@ function agreedVersion({ versions: theirs, release }: Hello): number {
 export class Links extends Part<LinksUses> {
   /** By host, with those that are not attached yet and those that are finishing their calls. The newest is last. */
   readonly #open = new Map<string, Set<SocketLink>>();
+  readonly #origins = new WeakMap<HostLink, string | undefined>();
 
   start(): void {
     const { fleet, roster, replicas, loops } = this.uses;
@@ -74,16 +84,33 @@ export class Links extends Part<LinksUses> {
     const version = agreedVersion(hello);
     if (hello.linkedTo.includes(replicaId))
       throw new SimhostError("already_linked", "The host has a link to this replica.");
+    this.#requireNoTwin(hello);
     await roster.noteLink(hello.hostId, hello.release);
     return { replicaId, version };
   }
 
+  /** Two copies of one home would each answer for the other's lanes, so the one that has a link keeps it. */
+  #requireNoTwin({ hostId, origin }: Hello): void {
+    const links = [...(this.#open.get(hostId) ?? [])];
+    if (links.every((link) => link.closed.aborted || this.#origins.get(link) === origin)) return;
+    const name = this.uses.fleet.get(hostId)?.name;
+    const twin = new SimhostError(
+      "name_taken",
+      `Another machine or home is linked as ${name}. If this home is a copy, delete its secrets/fleet.json and restart it.`,
+      `Then join with a new invitation. \`simhost leave\` on the copy would remove ${name} from the fleet.`,
+    );
+    this.uses.onError(twin, `linking a copy of ${name}`);
+    throw twin;
+  }
+
   /** For the socket of a host that has been admitted. */
-  take(hostId: string, socket: WebSocket): void {
+  take({ hostId, origin }: Hello, socket: WebSocket): void {
     const host = this.uses.fleet.get(hostId);
     if (!host) return void socket.on("error", () => undefined).terminate();
     const [link, links] = [new SocketLink(socket, host.name), this.#open.get(hostId) ?? new Set<SocketLink>()];
     this.#open.set(hostId, links.add(link));
+    this.#origins.set(link, origin);
+    for (const spare of [...links].filter((one) => one !== host.link).slice(0, 1 - LINKS_PER_HOST)) spare.drop();
     socket.once("close", () => links.delete(link) && links.size === 0 && this.#open.delete(hostId));
     this.#bringUp(host, link, links).catch((error: unknown) => {
       if (link.closed.aborted) return;
@@ -93,10 +120,13 @@ export class Links extends Part<LinksUses> {
   }
 
   async #bringUp(host: HostView, link: SocketLink, links: Set<SocketLink>): Promise<void> {
-    const { fleet, missedBy, onResumed } = this.uses;
-    const missed = await missedBy(host.id);
-    await onResumed(host.id, missed, await link.call("resume", missed));
-    await fleet.attach(host, link);
+    const { fleet, fences, lanes } = this.uses;
+    const givenUp = await lanes.givenUpOn(host.id);
+    const answer = await link.call("resume", { givenUp, ...(await fences.forResume(host.id, link)) });
+    await lanes.noteResumed(host.id, givenUp, answer.highestClosedPlacement);
+    await fences.noteResumed(host.id, link);
+    // A token that was revoked meanwhile has found the host without a link.
+    await fleet.attach(host, link, () => fences.tell(link));
     for (const older of [...links].slice(0, Math.max(0, [...links].indexOf(link)))) older.retire();
     await this.#introduce(link);
   }

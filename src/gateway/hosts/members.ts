@@ -1,3 +1,4 @@
+import { sql } from "kysely";
 import { type Problem, SimhostError } from "../../contract/errors.ts";
 import { hostRemoved, type Joined, type JoinRequest } from "../../contract/link-wire.ts";
 import { newToken } from "../../contract/tokens.ts";
@@ -45,7 +46,7 @@ export class Members extends Part<MembersUses> {
         throw new SimhostError("name_taken", `The fleet has a host ${name} already.`, hint);
       }
       const hostId = known?.id ?? newId("host");
-      const counters = { isDraining: 0, heard: 0, lastPlacement: 0 };
+      const counters = { isDraining: 0, heard: 0, lastPlacement: 0, tokensVersion: 0 };
       const row = { id: hostId, name, state: "invited", release: "", createdAt: clock.now(), ...counters } as const;
       if (!known) await db.insertInto("hosts").values(row).execute();
       await db.deleteFrom("invitations").where("hostId", "=", hostId).execute();
@@ -95,9 +96,11 @@ export class Members extends Part<MembersUses> {
       if (host.state !== "invited")
         throw refusal(`The invitation for ${host.name} has been used, and works only once.`);
       if (host.expiresAt <= this.uses.clock.now()) throw refusal(`The invitation for ${host.name} has expired.`);
+      // A token that has ended by now can never have had a lease on this host.
+      const tokensVersion = sql<number>`(SELECT coalesce(max(version), 0) FROM credentials)`;
       await db
         .updateTable("hosts")
-        .set({ state: "joined", credentialHash, release })
+        .set({ state: "joined", credentialHash, release, tokensVersion })
         .where("id", "=", host.id)
         .execute();
       return joined;

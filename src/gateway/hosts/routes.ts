@@ -53,6 +53,6 @@ export function addHostRoutes(app: App, { members, links }: { members: Members; 
     welcomes.set(raw, toHeader(await counting(request, links.admit(hello, bearerOf(request)))));
     reply.hijack();
     app.exemptFromLimits(raw.socket);
-    sockets.handleUpgrade(raw, raw.socket, Buffer.alloc(0), (socket) => links.take(hello.hostId, socket));
+    sockets.handleUpgrade(raw, raw.socket, Buffer.alloc(0), (socket) => links.take(hello, socket));
   });
 }

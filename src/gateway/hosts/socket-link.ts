@@ -4,7 +4,7 @@ import { type Duplex, pipeline, type Readable } from "node:stream";
 import type { WebSocket } from "ws";
 import type { StockReply, StockRequest } from "../../api/http/backend.ts";
 import { BOUNDED, type DaemonProtocol } from "../../contract/daemon-protocol.ts";
-import { hasReason, type Problem, SimhostError } from "../../contract/errors.ts";
+import { hasReason, type Problem, SimhostError, toProblem } from "../../contract/errors.ts";
 import { hostUnreachable } from "../../contract/fleet.ts";
 import { type LinkProtocol, linkProtocol } from "../../contract/link-protocol.ts";
 import { LINK_HEADERS, LINK_PATHS, toHeader } from "../../contract/link-wire.ts";
@@ -195,12 +195,12 @@ export class SocketLink implements HostLink {
   }
 
   #unreachable(): UnreachableError {
-    const { reason, message, hint } = hostUnreachable(this.#hostName);
+    const { reason, message, hint } = hostUnreachable({ name: this.#hostName });
     return new UnreachableError(reason, message, hint);
   }
 
   #unanswered(what: string): NoAnswerError {
-    const problem: Problem = { ...hostUnreachable(this.#hostName), message: `The host ${this.#hostName} ${what}.` };
+    const problem: Problem = { ...toProblem(this.#unreachable()), message: `The host ${this.#hostName} ${what}.` };
     return new NoAnswerError(problem);
   }
 }

@@ -1,6 +1,7 @@
 import type { GroupOutcome, Lease, Principal, RefusedOutcome } from "../../contract/api.ts";
 import { attemptOf } from "../../contract/attempt-keys.ts";
 import { hasReason, SimhostError, toProblem } from "../../contract/errors.ts";
+import { hostUnreachable } from "../../contract/fleet.ts";
 import type { LimitSettings } from "../../contract/limits.ts";
 import type { CallOptions } from "../../contract/protocol.ts";
 import { ONLY_FOR_WEB, RETRY_AFTER_MS, rejection } from "../../contract/refusals.ts";
@@ -20,7 +21,7 @@ import { asFleets } from "./choice/no-room.ts";
 import type { Survey } from "./choice/survey.ts";
 import { type Decisions, Learned, type Route } from "./decisions.ts";
 import type { Holdings } from "./holdings.ts";
-import { hostUnreachable, isLinkFailure, linkTo } from "./problems.ts";
+import { isLinkFailure, linkTo } from "./problems.ts";
 import type { Refusals } from "./refusals.ts";
 import type { Waits } from "./turns/waits.ts";
 import type { UntoldEnds } from "./untold-ends.ts";

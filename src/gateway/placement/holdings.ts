@@ -1,5 +1,6 @@
 import type { Lease, Principal } from "../../contract/api.ts";
-import { beyondLeaseToken, hasReason, type Problem, SimhostError } from "../../contract/errors.ts";
+import { beyondLeaseToken, hasReason, noSuchLease, type Problem, SimhostError } from "../../contract/errors.ts";
+import { hostUnreachable } from "../../contract/fleet.ts";
 import type { CallOptions } from "../../contract/protocol.ts";
 import type { NewId } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
@@ -9,7 +10,7 @@ import type { Fleet, HostView } from "../hosts/fleet.ts";
 import type { HostLink } from "../hosts/host-link.ts";
 import type { GatewayDatabase } from "../store/database.ts";
 import { userLock } from "./asked.ts";
-import { hostUnreachable, isLinkFailure, linkTo } from "./problems.ts";
+import { isLinkFailure, linkTo } from "./problems.ts";
 import { leaseThatNeverWas } from "./refusals.ts";
 import { placementsIn, placementsOf, raiseTtl } from "./tables/placements.ts";
 import type { Waits } from "./turns/waits.ts";
@@ -50,8 +51,7 @@ export class Holdings extends Part<Uses> {
     if (host?.link) return host;
     // If the database is away too, the host's absence is still the better reason.
     const lease = await leases.find(leaseId).catch((error: unknown) => (host ? undefined : Promise.reject(error)));
-    if (!lease && !host)
-      throw new SimhostError("lease_not_found", `There is no lease ${leaseId}.`, "`simhost status` lists the leases.");
+    if (!lease && !host) throw noSuchLease(leaseId);
     if (!lease?.ended) throw hostUnreachable(host);
     if (principal.leaseId === leaseId)
       throw new SimhostError("unauthorized", `This token has ended with its lease. ${lease.ended.message}`);

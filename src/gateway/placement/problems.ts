@@ -1,12 +1,8 @@
-import { type Problem, SimhostError } from "../../contract/errors.ts";
+import type { Problem } from "../../contract/errors.ts";
+import { hostUnreachable } from "../../contract/fleet.ts";
 import { NoAnswerError, UnreachableError } from "../../system/rpc/client.ts";
 import type { HostView } from "../hosts/fleet.ts";
 import type { HostLink } from "../hosts/host-link.ts";
-
-export function hostUnreachable(host: Pick<HostView, "name"> | undefined): SimhostError {
-  const message = `The gateway cannot reach ${host ? `the host ${host.name}` : "the host"}.`;
-  return new SimhostError("host_unreachable", message, "Try again shortly. `simhost status` shows the hosts.");
-}
 
 export function linkTo(host: HostView | undefined): HostLink {
   if (!host?.link || host.link.closed.aborted) throw hostUnreachable(host);

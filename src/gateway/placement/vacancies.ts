@@ -2,6 +2,7 @@ import type { Problem } from "../../contract/errors.ts";
 import { Part } from "../../system/part.ts";
 import type { Fleet } from "../hosts/fleet.ts";
 import type { GatewayDatabase, Queries } from "../store/database.ts";
+import { userLock } from "./asked.ts";
 import { linkTo } from "./problems.ts";
 import { dropVacated, type PlacedLane } from "./tables/placements.ts";
 import type { UntoldEnds } from "./untold-ends.ts";
@@ -35,7 +36,12 @@ export class Vacancies extends Part<{ database: GatewayDatabase; fleet: Fleet; u
     const vacant = answers.filter((answer) => answer !== undefined);
     // Members first, since their group's lane takes their rows with it, and each may have an end to tell of.
     vacant.sort((a, b) => b.lane.length - a.lane.length);
-    if (vacant.length > 0) await this.uses.database.transaction(({ db }) => this.record(db, vacant));
+    if (vacant.length > 0)
+      await this.uses.database.transaction(async ({ db, lock }) => {
+        // Every replica sweeps the same lanes at about the same time, each in an order of its own.
+        for (const userId of [...new Set(vacant.map((one) => one.userId))].sort()) await lock(userLock(userId));
+        await this.record(db, vacant);
+      });
     return vacant.length;
   }
 }

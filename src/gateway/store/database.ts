@@ -32,7 +32,7 @@ export interface Transaction {
 export interface GatewayDatabase {
   /** For a read, or for a write of one statement. */
   query<T>(work: (db: Queries) => Promise<T>): Promise<T>;
-  /** On SQLite it has the only connection, so `work` waits for nothing but its own statements. */
+  /** `work` waits for nothing but its own statements, since SQLite has one connection. After a deadlock it is run again. */
   transaction<T>(work: (transaction: Transaction) => Promise<T>): Promise<T>;
   /** A notice can be lost with a connection, so every listener is also called after a reconnection. */
   listen(topic: Topic, listener: () => void): void;

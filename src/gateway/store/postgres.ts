@@ -19,6 +19,11 @@ const CHECK_LISTENER_EVERY_MS = 10_000;
 
 /** The classes of SQLSTATE that say nothing against the statement: connections, locks, resources and shutdowns. */
 const PASSING_TROUBLE = /^(08|25006|25P03|40|53|55P03|57|58)/;
+const DEADLOCK = { code: "40P01", tries: 3 };
+
+function isDeadlock(error: unknown): boolean {
+  return error instanceof Error && error.cause instanceof pg.DatabaseError && error.cause.code === DEADLOCK.code;
+}
 
 function settingsFor(url: string, statementMs: number): pg.PoolConfig {
   const types = new pg.TypeOverrides();
@@ -69,9 +74,15 @@ function connect(url: string, statementMs: number): Omit<GatewayDatabase, "liste
     lock: async (name) => void (await sql`SELECT pg_advisory_xact_lock(hashtextextended(${name}, 0))`.execute(queries)),
     notify: async (topic) => void (await sql`SELECT pg_notify(${CHANNEL}, ${topic})`.execute(queries)),
   });
+  // Removing a host changes the rows of many users without their locks. The loser has been rolled back whole.
+  const attempt = <T>(work: (transaction: Transaction) => Promise<T>, tries: number): Promise<T> =>
+    db
+      .transaction()
+      .execute((queries) => work(inside(queries)))
+      .catch((error: unknown) => (isDeadlock(error) && tries > 1 ? attempt(work, tries - 1) : Promise.reject(error)));
   return {
     query: (work) => work(db),
-    transaction: (work) => db.transaction().execute((queries) => work(inside(queries))),
+    transaction: (work) => attempt(work, DEADLOCK.tries),
     close: () => db.destroy(),
   };
 }

@@ -53,8 +53,8 @@ export type HostRow = {
   heard: number;
   /** The number of the latest placement on this host. */
   lastPlacement: number;
-  /** How far the host's event log has been merged into the gateway's. */
-  eventCursor: number | null;
+  /** The host has applied every change of a credential up to this one, or joined after it. */
+  tokensVersion: number;
   createdAt: number;
 };
 

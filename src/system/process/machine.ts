@@ -21,6 +21,10 @@ async function sysctl(names: string[], signal?: AbortSignal): Promise<string> {
   return stdout.trim();
 }
 
+export async function readBootId(): Promise<string> {
+  return process.platform === "linux" ? linuxBootId() : sysctl(["kern.bootsessionuuid"]);
+}
+
 /** Free pages make a healthy Mac look full and swap stays high after pressure ends, so ask the kernel's verdict. */
 export function parseMacMemory(levelAndPressure: string): Memory {
   const match = /^(\d+)\s+(\d+)\s*$/.exec(levelAndPressure);
@@ -60,7 +64,7 @@ function readCgroupMemory(): CgroupMemory | undefined {
 export async function localMachine(volumePath: string): Promise<Machine> {
   const linux = process.platform === "linux";
   return {
-    bootId: linux ? linuxBootId() : await sysctl(["kern.bootsessionuuid"]),
+    bootId: await readBootId(),
     freeDiskBytes(path: string = volumePath): number {
       // A folder that has gone is its user's trouble. Everything else still needs to know the free space.
       let folder = path;

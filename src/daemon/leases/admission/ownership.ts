@@ -1,5 +1,5 @@
 import type { Principal } from "../../../contract/api.ts";
-import { beyondLeaseToken, SimhostError } from "../../../contract/errors.ts";
+import { beyondLeaseToken, noSuchLease, SimhostError } from "../../../contract/errors.ts";
 import { actsFor } from "../../../contract/roles.ts";
 import { Part } from "../../../system/part.ts";
 import type { Closures } from "../../access/closures.ts";
@@ -25,7 +25,7 @@ export class Ownership extends Part<Uses> {
   find(leaseId: string): LeaseRecord {
     const lease = this.uses.store.leases.get(leaseId);
     if (lease) return this.uses.journal.current(lease);
-    throw new SimhostError("lease_not_found", `There is no lease ${leaseId}.`, "`simhost status` lists the leases.");
+    throw noSuchLease(leaseId);
   }
 
   /** Any lease for a user's token, and only its own for a lease token. */

@@ -3,10 +3,10 @@
 import type { Refusal } from "../../../contract/allocator-protocol.ts";
 import type { RefusedOutcome } from "../../../contract/api.ts";
 import { toProblem } from "../../../contract/errors.ts";
+import { hostUnreachable } from "../../../contract/fleet.ts";
 import { RETRY_AFTER_MS, refusedOutcome, rejection } from "../../../contract/refusals.ts";
 import type { Platform } from "../../../contract/shape.ts";
 import type { HostView } from "../../hosts/fleet.ts";
-import { hostUnreachable } from "../problems.ts";
 import { type Fit, isAskable, takesWork } from "./fits.ts";
 import { Paper } from "./paper.ts";
 

@@ -1,12 +1,12 @@
 import type { Refusal } from "../../../contract/allocator-protocol.ts";
 import { toProblem } from "../../../contract/errors.ts";
+import { hostUnreachable } from "../../../contract/fleet.ts";
 import { RETRY_AFTER_MS } from "../../../contract/refusals.ts";
 import type { ShapeRequest } from "../../../contract/shape.ts";
 import type { Clock } from "../../../system/async/clock.ts";
 import { Part } from "../../../system/part.ts";
 import type { Fleet, HostView } from "../../hosts/fleet.ts";
 import { laneKeyOf } from "../asked.ts";
-import { hostUnreachable } from "../problems.ts";
 import { type Fit, fitnessOf, fitOf, type Wanted } from "./fits.ts";
 import { Paper } from "./paper.ts";
 
@@ -141,12 +141,14 @@ export class Survey extends Part<{ fleet: Fleet; clock: Clock; random: () => num
     const fitness = fitnessOf(host);
     if (fitness.some((fact, index) => fact !== before?.fitness[index])) this.#fits.clear();
     if (!host.status) return;
-    const { leases, devices, capacity } = host.status;
+    const { leases, devices, capacity, booted: earlier = [] } = host.status;
     const lanes = leases.map(({ ownerUserId: userId, lane }) => laneKeyOf({ userId, lane }));
     for (const lane of lanes) this.#hostsOfLane.set(lane, (this.#hostsOfLane.get(lane) ?? new Set()).add(host));
     const keysIn = (...states: string[]): string[] =>
       devices.filter(({ state }) => states.includes(state)).map(({ shape }) => shapeKeyOf(shape));
-    const booted = new Set([...(before?.booted ?? []), ...keysIn("warm", "idle", "leased")].slice(-1000));
+    const booted = new Set(
+      [...(before?.booted ?? []), ...earlier.map(shapeKeyOf), ...keysIn("warm", "idle", "leased")].slice(-1000),
+    );
     this.#seen.set(host, { lanes, warm: keysIn("warm", "idle"), booted, free: capacity.free ?? 0, fitness });
   }
 }

@@ -9,7 +9,7 @@ export const HOSTS = [
      release TEXT NOT NULL,
      heard BIGINT NOT NULL,
      "lastPlacement" BIGINT NOT NULL,
-     "eventCursor" BIGINT,
+     "tokensVersion" BIGINT NOT NULL DEFAULT 0,
      "createdAt" BIGINT NOT NULL
    )`,
   `CREATE UNIQUE INDEX one_host_per_name ON hosts (name) WHERE state <> 'removed'`,
