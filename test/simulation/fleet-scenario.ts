@@ -28,6 +28,8 @@ export const PLANTED_BUGS = {
   },
   "a host's silence is taken to mean that the lane is vacant": {
     breaks: /No (lane|key) has two|more leases/,
+    // It takes a lost report, and then a lost answer about the same lane.
+    faults: { lose: 0.2, late: 0.1, failQuery: 0, loseCommit: 0 },
     inAnswer: (method, answer) =>
       method === "vacate" ? answer.catch(() => ({ state: "vacant", hasKeyLease: false })) : answer,
   },
@@ -154,12 +156,16 @@ const WEIGHTS = {
   stopDatabase: 1,
 };
 
-/** Takes a lease and raises its idle limit. Returns its host, if there was a device to be had. */
+/** Takes two leases on one host, and raises the idle limit of the first. Returns that host, if there was a device to be had. */
 async function hostOfALongLease(rig) {
   const principal = { tenantId: "team", userId: "dave", credentialId: "dave-0" };
   const take = async () => {
     const answer = await rig.ask("acquire", { principal, request: { shape: PHONE, lane: "long", ttlMs: 20_000 } });
     if (answer?.lease) await rig.ask("renew", { principal, leaseId: answer.lease.id, ttlMs: 400_000 });
+    await rig.ask("acquire", {
+      principal,
+      request: { shape: PHONE, lane: "short", ttlMs: 20_000, on: answer?.lease?.host },
+    });
     return rig.hosts.find(({ id }) => id === answer?.lease?.host);
   };
   const taken = take();
@@ -222,7 +228,7 @@ export async function simulateFleet(seed, trace = () => {}, bugs = {}) {
   for (const client of clients) void client.run();
 
   const rate = () => setup.pick([0, 0.02, 0.1]);
-  rig.faults = { lose: rate(), late: rate(), failQuery: rate() / 2, loseCommit: rate() / 2 };
+  rig.faults = { lose: rate(), late: rate(), failQuery: rate() / 2, loseCommit: rate() / 2, ...bugs.faults };
   trace({ faults: rig.faults });
   for (let step = 0; step < STEPS && violations.length === 0; step++) {
     const [fault, at] = [random.weighted(WEIGHTS), { host: random.pick(rig.hosts), place: random.between(0, 1) }];
@@ -237,6 +243,8 @@ export async function simulateFleet(seed, trace = () => {}, bugs = {}) {
     // Long enough for some lanes to be given up, and too short for others.
     const forMs = setup.between(300_000, 600_000);
     for (const client of clients) client.slowness = 40;
+    // The clients' leases run out meanwhile, which leaves room for the two that are cut off.
+    await time.advance(30_000);
     rig.partition((await hostOfALongLease(rig)) ?? random.pick(rig.hosts), undefined, forMs);
     await rig.runUntil(() => false, forMs + 10_000, 10_000);
   }

@@ -92,7 +92,7 @@ export class Links extends Part<LinksUses> {
   /** Two copies of one home would each answer for the other's lanes, so the one that has a link keeps it. */
   #requireNoTwin({ hostId, origin }: Hello): void {
     const links = [...(this.#open.get(hostId) ?? [])];
-    if (links.every((link) => link.closed.aborted || this.#origins.get(link) === origin)) return;
+    if (!origin || links.every((link) => link.closed.aborted || (this.#origins.get(link) ?? origin) === origin)) return;
     const name = this.uses.fleet.get(hostId)?.name;
     const twin = new SimhostError(
       "name_taken",
