@@ -127,10 +127,10 @@ function compactDatabases(): void {
   for (const file of globSync("**/*.db", { cwd: home })) {
     const database = new DatabaseSync(join(home, file));
     // These are the only edits to stored data. A device's record names a folder that went with the device.
-    const tables =
-      "SELECT t.name FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table' AND c.name = 'record'";
-    for (const { name } of database.prepare(tables).all())
-      database.prepare(`UPDATE ${name} SET record = replace(record, ?, '/recorded')`).run(scratch);
+    const texts = `SELECT t.name AS owner, c.name FROM sqlite_schema t, pragma_table_info(t.name) c
+                   WHERE t.type = 'table' AND c.type = 'TEXT'`;
+    for (const { owner, name } of database.prepare(texts).all())
+      database.prepare(`UPDATE ${owner} SET "${name}" = replace("${name}", ?, '/recorded')`).run(scratch);
     // The id is this machine's, and without it every machine sees the same reboot.
     if (file.endsWith("allocator.db"))
       database.exec(`UPDATE facts SET value = '"an earlier boot"' WHERE name = 'bootId'`);

@@ -16,10 +16,10 @@ describe.each(RELEASES)("a home made by release $version", (release) => {
   });
 
   test("the live token works, and the revoked and the replaced one do not", async () => {
+    expect(await host.json("tokens", "list")).toMatchObject(answers.credentials);
     const { live, revoked, rotated } = answers.tokens;
     const replies = await Promise.all([live, revoked, rotated].map((token) => host.http("GET", "/v1/me", { token })));
     expect(replies).toMatchObject([{ status: 200, body: answers.me }, { status: 401 }, { status: 401 }]);
-    expect(await host.json("tokens", "list")).toMatchObject(answers.credentials);
   });
 
   test("the settings are kept", async () => {
