@@ -19,6 +19,10 @@ export type Unreached = z.infer<typeof unreachedSchema>;
 
 const onHost = z.object({ name: hostNameSchema });
 
+/** How many hosts are listed unless the owner asks for another number. */
+export const LISTED_HOSTS = 1000;
+export const hostQuerySchema = z.object({ limit: z.coerce.number().int().min(1).max(10_000).optional() });
+
 export const gatewayProtocol = {
   name: "gateway",
   versions: { min: 1, max: 1 },
@@ -33,11 +37,12 @@ export const gatewayProtocol = {
     inviteHost: method("admin", onHost, z.object({ invitation: z.string(), expiresAt: z.string(), url: z.string() })),
     listHosts: method(
       "admin",
-      nothing,
+      hostQuerySchema,
       z.object({
         hosts: z.array(fleetHostSchema),
         /** Those that have not joined yet. */
         invited: z.array(z.object({ name: z.string(), expiresAt: z.string() })),
+        isCut: z.boolean().optional(),
       }),
     ),
     drainHost: method("admin", onHost.extend({ isDraining: z.boolean() }), nothing),

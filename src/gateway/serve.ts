@@ -12,7 +12,7 @@ import type { NewToken } from "../api/tokens/token-admin.ts";
 import { formatAddress, type GatewayConfig, type ServerConfig } from "../contract/config.ts";
 import { messageOf, SimhostError } from "../contract/errors.ts";
 import type { Endpoint } from "../contract/frontend-protocol.ts";
-import { gatewayProtocol } from "../contract/gateway-protocol.ts";
+import { gatewayProtocol, LISTED_HOSTS } from "../contract/gateway-protocol.ts";
 import { done } from "../contract/protocol.ts";
 import { isoTime } from "../contract/text.ts";
 import { encodeInvitation } from "../contract/tokens.ts";
@@ -28,7 +28,7 @@ import { RequestsInFlight } from "./api/requests-in-flight.ts";
 import { createGateway } from "./gateway.ts";
 import { addHostRoutes } from "./hosts/routes.ts";
 import { openDatabase } from "./open-database.ts";
-import { allHosts } from "./watch/status.ts";
+import { listHosts } from "./watch/status.ts";
 
 /** Room for every host to dial at once. */
 const BACKLOG = 4096;
@@ -149,11 +149,13 @@ export async function serveGateway({ home, log, serve }: ServiceContext): Promis
       const [{ token, expiresAt }, url] = [await gateway.members.invite(name), endpoint.publicUrl];
       return { invitation: encodeInvitation({ url, token, host: name, ...trust }), expiresAt: isoTime(expiresAt), url };
     },
-    listHosts: async () => {
+    listHosts: async ({ limit = LISTED_HOSTS }) => {
       const [invited] = await Promise.all([gateway.members.invited(), gateway.fleet.refreshChanged()]);
+      const hosts = gateway.fleet.all();
       return {
-        hosts: allHosts(gateway.fleet.all()),
-        invited: invited.map(({ name, expiresAt }) => ({ name, expiresAt: isoTime(expiresAt) })),
+        hosts: listHosts(hosts, limit),
+        invited: invited.slice(0, limit).map(({ name, expiresAt }) => ({ name, expiresAt: isoTime(expiresAt) })),
+        isCut: Math.max(hosts.length, invited.length) > limit || undefined,
       };
     },
     drainHost: ({ name, isDraining }) => done(gateway.members.setDraining(name, isDraining)),

@@ -57,6 +57,7 @@ test("a connection and a run outlive a host that is cut off for longer than the 
 
   network.drop();
   await expect.poll(async () => (await alice.status()).hosts).toMatchObject([{ state: "unreachable" }]);
+  expect((await alice.cli("status")).stdout).toMatch(/^lease-.* host_unreachable/m);
   expect((await alice.command("work", "snapshot")).error.data).toMatchObject({ retriable: true });
   network.mend();
 

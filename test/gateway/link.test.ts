@@ -71,6 +71,8 @@ test("a fleet's user is apart from the host's own, and removing the host ends on
 
   await gateway.ask("drainHost", { name: "host-1", isDraining: true });
   expect((await gateway.ask("listHosts")).hosts).toMatchObject([{ name: "host-1", state: "draining", leases: 1 }]);
+  for (const name of ["later-1", "later-2"]) await gateway.ask("inviteHost", { name });
+  expect(await gateway.ask("listHosts", { limit: 1 })).toMatchObject({ hosts: [{}], invited: [{}], isCut: true });
   await gateway.ask("removeHost", { name: "host-1" });
   expect((await alice.lease(lease.id)).ended.reason).toBe("host_removed");
   await expect.poll(async () => (await local.lease(lease.id)).ended?.reason).toBe("host_removed");

@@ -18,7 +18,8 @@ function bootState(lease: Lease): string | undefined {
   return isSeatSimulator(lease) && lease.notice ? "boot failed" : "booting";
 }
 
-function describeLeases(leases: Lease[]): string {
+function describeLeases({ leases, hosts = [] }: Status): string {
+  const cutOff = new Set(hosts.flatMap(({ name, state }) => (state === "unreachable" ? name : [])));
   const hasHosts = leases.some(({ host }) => host);
   const views = leases.map((lease) => {
     const { id, ownerUserId, seat, lane, host, label = "" } = lease;
@@ -26,7 +27,7 @@ function describeLeases(leases: Lease[]): string {
     const device = describeShape(lease.shape) + (isSeatSimulator(lease) && lease.device ? ` ${lease.device.id}` : "");
     const age = formatDuration(Date.now() - Date.parse(lease.createdAt));
     const [boot, left] = [bootState(lease), timeUntil(lease.expiresAt)];
-    const use = describeUse(lease, Date.now());
+    const use = cutOff.has(host ?? "") ? "host_unreachable" : describeUse(lease, Date.now());
     const heading = `${id}  ${device}  ${label}`.trimEnd();
     return {
       row: [id, user, lane, ...(hasHosts ? [host ?? ""] : []), device, age, boot ?? left, use ?? "", label],
@@ -118,7 +119,7 @@ export function describeStatus(status: Status, ofOwner: OfOwner = {}): string {
   const sections = [
     describeHost(status, ofOwner),
     status.hosts && describeFleetHosts(status.hosts),
-    describeLeases(leases),
+    describeLeases(status),
     lines(
       leases
         .filter(isSeatSimulator)

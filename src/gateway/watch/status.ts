@@ -28,7 +28,7 @@ export function listLeases(
 ): { leases: Lease[]; isCut?: true } {
   const lists = [...held].map(([{ link, name }, leases]) => {
     const wanted = leases.filter((lease) => label === undefined || lease.label?.toLowerCase() === label.toLowerCase());
-    const notice = `Host ${name} is cut off from the gateway, so this lease cannot be used now, and may have ended.`;
+    const notice = `Host ${name} is cut off from the gateway (host_unreachable), so this lease cannot be used now, and may have ended.`;
     return link ? wanted : wanted.map((lease) => ({ ...lease, notice }));
   });
   const those = (isOwn: boolean): Lease[][] =>
@@ -59,11 +59,12 @@ function inOrder(hosts: HostView[]): HostView[] {
   return hosts.toSorted((a, b) => rank(b) - rank(a) || NATURALLY.compare(a.name, b.name));
 }
 
-/** For the gateway's owner, so none is left out. */
-export function allHosts(hosts: HostView[]): FleetHost[] {
+/** For the gateway's owner, by name. */
+export function listHosts(hosts: HostView[], most: number): FleetHost[] {
   const ofFleet = ({ status }: HostView): number | undefined =>
     status?.leases.filter(({ ownerUserId }) => !ownerUserId.includes(":")).length;
-  return hosts.toSorted((a, b) => NATURALLY.compare(a.name, b.name)).map((host) => hostView(host, ofFleet(host)));
+  const listed = inOrder(hosts).slice(0, most);
+  return listed.sort((a, b) => NATURALLY.compare(a.name, b.name)).map((host) => hostView(host, ofFleet(host)));
 }
 
 function warningsOf(hosts: HostView[]): string[] {

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { hostNameSchema } from "../../../contract/fleet.ts";
+import { hostQuerySchema, LISTED_HOSTS } from "../../../contract/gateway-protocol.ts";
 import { parseInput } from "../../../contract/parse.ts";
 import { addCommand, type Context } from "../../context.ts";
 import { describeFleetHosts } from "../../output/fleet.ts";
@@ -23,14 +24,17 @@ async function invite(context: Context, typed: string): Promise<undefined> {
   context.out.result({ ...asked, invitation, expiresAt }, readable);
 }
 
-async function list(context: Context): Promise<undefined> {
-  const { hosts, invited } = await (await context.gateway()).call("listHosts", {});
+async function list(context: Context, options: { limit: string }): Promise<undefined> {
+  const query = parseInput(hostQuerySchema, options, "option");
+  const { hosts, invited, isCut } = await (await context.gateway()).call("listHosts", query);
   const notes = invited.map(({ name, expiresAt }) =>
     Date.parse(expiresAt) > Date.now()
       ? `${name} has not joined yet. Its invitation expires in ${timeUntil(expiresAt)}.`
       : `${name} has not joined, and its invitation has expired. Invite it again, or remove it.`,
   );
-  context.out.result({ hosts, invited }, lines([describeFleetHosts(hosts), lines(notes)], "\n\n"));
+  const cut =
+    isCut && "There are more, which a higher --limit lists. Hosts that are not online are the last to be left out.";
+  context.out.result({ hosts, invited, isCut }, lines([describeFleetHosts(hosts), lines(notes), cut], "\n\n"));
 }
 
 async function drain(context: Context, typed: string): Promise<undefined> {
@@ -58,7 +62,9 @@ export function addFleetHostCommands(gateway: Command): void {
   addCommand(hosts, "invite", invite)
     .description("make the invitation with which a host joins")
     .argument("<name>", "the host's name in the fleet, such as mini-2");
-  addCommand(hosts, "list", list).description("list the hosts, with their state, their leases and their release");
+  addCommand(hosts, "list", list)
+    .description("list the hosts, with their state, their leases and their release")
+    .option("--limit <count>", "how many to list, up to 10000", String(LISTED_HOSTS));
   addCommand(hosts, "drain", drain)
     .description("give a host no new leases, and let it finish those that it has")
     .argument("<name>", "the host's name");
