@@ -67,15 +67,6 @@ export const deviceProcessRecordSchema = z.object({
   credential: z.string(),
 });
 
-export const DEVICE_PROCESS_FILES = {
-  launch: "launch.json",
-  record: "process.json",
-  control: "control.sock",
-  streams: "streams.sock",
-  /** An empty file. While it is there, `pageNews` has no notes, and the host need not ask. */
-  noNews: "no-news",
-} as const;
-
 /** What the host's settings allow a phone's process, as they stand at each call. */
 const phoneRulesSchema = z.object({ remoteAdb: z.boolean(), reservedPorts: z.array(z.number()) });
 export type PhoneRules = z.infer<typeof phoneRulesSchema>;

@@ -3,9 +3,10 @@
 import { randomBytes } from "node:crypto";
 import { createServer } from "node:http";
 import { join } from "node:path";
+import { DEVICE_PROCESS_FILES } from "../contract/device-files.ts";
 import type { PhoneLaunch, WebLaunch } from "../contract/device-launch.ts";
 import { done } from "../contract/protocol.ts";
-import { DEVICE_PROCESS_FILES, deviceProtocol } from "../contract/streams.ts";
+import { deviceProtocol } from "../contract/streams.ts";
 import { writeJsonFile } from "../system/fs/files.ts";
 import { collectSpentBuffers } from "../system/net/spent-buffers.ts";
 import { identify } from "../system/process/processes.ts";

@@ -2,12 +2,8 @@
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import {
-  DEVICE_PROCESS_FILES,
-  type DeviceProtocol,
-  deviceProcessRecordSchema,
-  deviceProtocol,
-} from "../contract/streams.ts";
+import { DEVICE_PROCESS_FILES } from "../contract/device-files.ts";
+import { type DeviceProtocol, deviceProcessRecordSchema, deviceProtocol } from "../contract/streams.ts";
 import { readRecord } from "../system/fs/files.ts";
 import type { ProcessIdentity } from "../system/process/processes.ts";
 import { RpcClient } from "../system/rpc/client.ts";

@@ -1,9 +1,10 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { DeviceAccess } from "../../contract/device.ts";
+import { DEVICE_PROCESS_FILES } from "../../contract/device-files.ts";
 import type { PhoneLaunch } from "../../contract/device-launch.ts";
 import { SimhostError } from "../../contract/errors.ts";
-import { DEVICE_PROCESS_FILES, type PhoneRules } from "../../contract/streams.ts";
+import type { PhoneRules } from "../../contract/streams.ts";
 import { type DeviceProcess, findDeviceProcess } from "../../home/device-process.ts";
 import { COMPILE_CACHE, programPath } from "../../home/release.ts";
 import { poll } from "../../system/async/clock.ts";
@@ -104,12 +105,12 @@ export class DeviceProcesses {
     await this.stop(leaseId);
     root.ensure();
     const dir = root.pathOf(leaseId);
-    const [logFile, launchFile] = [join(dir, "process.log"), join(dir, DEVICE_PROCESS_FILES.launch)];
-    writeJsonFile(launchFile, { ...access, holder } satisfies PhoneLaunch);
+    const logFile = join(dir, "process.log");
+    writeJsonFile(join(dir, DEVICE_PROCESS_FILES.launch), { ...access, holder } satisfies PhoneLaunch);
     // These are for `xcrun`.
     const { PATH, HOME, DEVELOPER_DIR } = process.env;
     const env = { PATH, HOME, DEVELOPER_DIR, ...familyOf(leaseId).env, NODE_COMPILE_CACHE: COMPILE_CACHE };
-    const child = spawnDetached(NODE, [programPath("device"), launchFile], { env, cwd: root.path, logFile });
+    const child = spawnDetached(NODE, [programPath("device"), dir], { env, cwd: root.path, logFile });
     try {
       return await poll(AbortSignal.timeout(START_MS), 10, async () => {
         if (hasExited(child)) throw new Error(`the phone's process exited as it started: ${logTail(logFile)}`);

@@ -2,8 +2,8 @@ import { existsSync, writeFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import type * as z from "zod";
+import { DEVICE_PROCESS_FILES } from "../../contract/device-files.ts";
 import { type WebLaunch, webProcessRecordSchema } from "../../contract/device-launch.ts";
-import { DEVICE_PROCESS_FILES } from "../../contract/streams.ts";
 import { findDeviceProcess } from "../../home/device-process.ts";
 import { programPath } from "../../home/release.ts";
 import { poll } from "../../system/async/clock.ts";
@@ -70,11 +70,10 @@ export class BrowserProcess {
     const settings = { model, version, profileDir, asRoot: runsAsRoot() };
     const args = [...browserArguments(settings), this.#family.flag, "about:blank"];
     const launch: WebLaunch = { platform: "web", executable, args, allowLoopback, persona: personaOf(model, version) };
-    const launchFile = join(processDir, DEVICE_PROCESS_FILES.launch);
-    writeJsonFile(launchFile, launch);
+    writeJsonFile(join(processDir, DEVICE_PROCESS_FILES.launch), launch);
     signal.throwIfAborted();
     const options = { env, cwd: this.#dir, logFile, ipc: endsWithUs };
-    const child = spawnDetached(NODE, [programPath("device"), launchFile], options);
+    const child = spawnDetached(NODE, [programPath("device"), processDir], options);
     return poll(signal, 5, async () => {
       if (hasExited(child)) throw didNotStart(readIfPresent(logFile) ?? "");
       return readRecord(join(processDir, DEVICE_PROCESS_FILES.record), webProcessRecordSchema);
