@@ -15,9 +15,8 @@ import { catchSignals, exitCodeOfSignal } from "./signals.ts";
 
 /** Nothing was wrong with the job: the host was away or closed, or the lease was lost before its device was ready. */
 const HOST_TROUBLE = `service_restarting host_unreachable connection_lost timeout provisioning_failed maintenance
-  host_rebooted host_restored host_stopped force_released device_died allocation_lost database_unavailable`.split(
-  /\s+/,
-);
+  host_rebooted host_restored host_stopped force_released device_died allocation_lost database_unavailable
+  host_lost host_left host_removed`.split(/\s+/);
 /** A command that is stopped may close its pages, so the evidence of a timeout gets this long before that. */
 const HEAD_START_MS = 3000;
 
