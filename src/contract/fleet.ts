@@ -7,6 +7,10 @@ import { SimhostError } from "./errors.ts";
 /** On a host, the names of a fleet's users and tokens begin with this. None of the host's own can. */
 export const FLEET_PREFIX = "fleet:";
 
+export function isFleetUser(userId: string): boolean {
+  return userId.startsWith(FLEET_PREFIX);
+}
+
 /** For how long the idle limits of a fleet's leases stand still while their host is cut off. Clients wait as long. */
 export const CUT_OFF_GRACE_MS = 120_000;
 

@@ -2,9 +2,10 @@ import type { Socket } from "node:net";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { STOCK_ROUTES } from "../../agent-device/public-wire.ts";
 import type { Principal } from "../../contract/api.ts";
-import { beyondLeaseToken, SimhostError } from "../../contract/errors.ts";
+import { beyondLeaseToken } from "../../contract/errors.ts";
 import { LIVE_ROUTE } from "../../contract/live.ts";
 import { STREAM_ROUTES } from "../../contract/streams.ts";
+import { abandoned } from "../../system/net/http.ts";
 import type { Authenticators } from "../tokens/authenticators.ts";
 import { kindOfSecret } from "../tokens/console-sessions.ts";
 import type { App } from "./app.ts";
@@ -45,7 +46,7 @@ function principalOf(
 }
 
 function requirePresent(reply: FastifyReply): void {
-  if (reply.raw.destroyed) throw new SimhostError("abandoned", "The caller went away.");
+  if (reply.raw.destroyed) throw abandoned();
 }
 
 /** Sets `request.principal` from the bearer token and gives the request its turn, or refuses it. */

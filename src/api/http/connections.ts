@@ -5,7 +5,7 @@
 import { once } from "node:events";
 import type { ServerResponse } from "node:http";
 import type { Socket } from "node:net";
-import { SimhostError } from "../../contract/errors.ts";
+import { abandoned } from "../../system/net/http.ts";
 import { tooMany } from "./limits.ts";
 
 const ANONYMOUS = { each: 512, all: 1024, lifeMs: 15_000 } as const;
@@ -108,7 +108,7 @@ export class Connections {
     if (++connection.pipelined > MAX_PIPELINED) socket.destroy();
     else await once(reply, "socket");
     connection.pipelined--;
-    if (socket.destroyed) throw new SimhostError("abandoned", "The caller went away.");
+    if (socket.destroyed) throw abandoned();
   }
 
   /** For a route that needs no token. The client is told not to use the connection near its deadline. */

@@ -1,8 +1,8 @@
 import type { DaemonProtocol } from "../../contract/daemon-protocol.ts";
-import { SimhostError } from "../../contract/errors.ts";
 import type { CallOptions, Input, Output } from "../../contract/protocol.ts";
 import { sleep, systemClock } from "../../system/async/clock.ts";
 import { deferred } from "../../system/async/deferred.ts";
+import { abandoned } from "../../system/net/http.ts";
 import type { Backend } from "./backend.ts";
 
 /** Each stream that is handed a page delays its token's next page by this much, so many streams get events in batches. */
@@ -32,7 +32,7 @@ export function sharingEvents(backend: Backend): Backend {
     polls.set(key, poll);
     poll.readers++;
     const left = deferred<never>();
-    const leave = (): void => left.reject(new SimhostError("abandoned", "The caller went away."));
+    const leave = (): void => left.reject(abandoned());
     signal?.addEventListener("abort", leave);
     try {
       const page = await Promise.race([poll.page, left.promise]);

@@ -1,4 +1,4 @@
-import { FLEET_PREFIX } from "../../contract/fleet.ts";
+import { isFleetUser } from "../../contract/fleet.ts";
 import { ARTIFACT_CHANGES_AT_ONCE, type ArtifactChanges, type ArtifactCursor } from "../../contract/history.ts";
 import type { NewId } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
@@ -10,7 +10,7 @@ const MAX_GONE = 20_000;
 
 /** A gateway learns nothing of the private artifacts of the host's own users. */
 function isForFleet({ written, isPrivate, ownerUserId }: ArtifactRecord): boolean {
-  return written && (isPrivate === false || ownerUserId.startsWith(FLEET_PREFIX));
+  return written && (isPrivate === false || isFleetUser(ownerUserId));
 }
 
 /** Numbers the changes to the artifacts, for a gateway's index. It does nothing until it is read. */

@@ -1,4 +1,4 @@
-import { CUT_OFF_GRACE_MS, FLEET_PREFIX } from "../../contract/fleet.ts";
+import { CUT_OFF_GRACE_MS, isFleetUser } from "../../contract/fleet.ts";
 import { LINK_PING_MS } from "../../contract/link-wire.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
@@ -14,7 +14,7 @@ const BREAK_AFTER_MS = 2 * LINK_PING_MS;
 const SAVE_EVERY_MS = 10_000;
 
 function isOfFleet({ ownerUserId }: LeaseRecord): boolean {
-  return ownerUserId.startsWith(FLEET_PREFIX);
+  return isFleetUser(ownerUserId);
 }
 
 /**

@@ -1,6 +1,6 @@
 import type { Principal } from "../../contract/api.ts";
 import { type Problem, SimhostError } from "../../contract/errors.ts";
-import { CUT_OFF_GRACE_MS, FLEET_PREFIX } from "../../contract/fleet.ts";
+import { CUT_OFF_GRACE_MS, FLEET_PREFIX, isFleetUser } from "../../contract/fleet.ts";
 import type { LiveCommand } from "../../contract/live.ts";
 import type { Output } from "../../contract/protocol.ts";
 import { actsFor } from "../../contract/roles.ts";
@@ -70,7 +70,7 @@ export class Streams extends Part<Uses> {
         `${lease.ownerUserId}'s lease ${lease.id}`,
       );
       this.#record(admit(), principal, request);
-      const isOfFleet = [principal.userId, lease.ownerUserId].every((name) => name.startsWith(FLEET_PREFIX));
+      const isOfFleet = [principal.userId, lease.ownerUserId].every(isFleetUser);
       // The gateway cannot rename the viewers inside a live view.
       const userId = isOfFleet ? principal.userId.slice(FLEET_PREFIX.length) : principal.userId;
       const admission = {

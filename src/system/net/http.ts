@@ -59,7 +59,7 @@ export function readRequest(request: Readable, maxBytes: number): Promise<string
   });
 }
 
-function abandoned(): SimhostError {
+export function abandoned(): SimhostError {
   return new SimhostError("abandoned", "The caller went away.");
 }
 

@@ -1,6 +1,7 @@
 import type { Principal } from "../../../contract/api.ts";
 import { BOUNDED, type DaemonProtocol } from "../../../contract/daemon-protocol.ts";
 import { SimhostError } from "../../../contract/errors.ts";
+import { isFleetUser } from "../../../contract/fleet.ts";
 import { done, type Handlers, type Input } from "../../../contract/protocol.ts";
 import type { Clock } from "../../../system/async/clock.ts";
 import type { Credentials } from "../../access/credentials.ts";
@@ -9,7 +10,7 @@ import type { EvidenceKeeper } from "../../evidence/keeper.ts";
 import type { Artifacts } from "../../files/artifacts.ts";
 import type { Acquisitions } from "../../leases/admission/acquisitions.ts";
 import type { Ownership } from "../../leases/admission/ownership.ts";
-import { isOfFleet, type PlacementFence } from "../../leases/admission/placement-fence.ts";
+import type { PlacementFence } from "../../leases/admission/placement-fence.ts";
 import type { Journal } from "../../leases/journal.ts";
 import type { Leases } from "../../leases/leases.ts";
 import type { Streams } from "../../leases/streams.ts";
@@ -74,7 +75,7 @@ export function leaseHandlers(uses: Uses): Answers {
       signal: AbortSignal,
     ) => Promise<Outcome>,
   ): Promise<Outcome> {
-    if (request.on !== undefined && !isOfFleet(principal)) {
+    if (request.on !== undefined && !isFleetUser(principal.userId)) {
       const message = `The request asks for the host ${request.on}, but went to a single host, and not to a gateway.`;
       throw new SimhostError("invalid_request", message, "Leave out `--on`, or log in to the fleet's gateway.");
     }

@@ -4,12 +4,13 @@ import { laneOfCommand, namedLeaseId, shapeToOpen, stockSession } from "../../..
 import { type Fields, type StockCommand, stockDevice, stockIdOf } from "../../../agent-device/wire.ts";
 import type { AllocatorCaller } from "../../../contract/allocator-protocol.ts";
 import { BOUNDED } from "../../../contract/daemon-protocol.ts";
+import { isFleetUser } from "../../../contract/fleet.ts";
 import { describeShape, type ShapeRequest } from "../../../contract/shape.ts";
 import { Part } from "../../../system/part.ts";
 import type { Uploads } from "../../files/uploads.ts";
 import type { Acquisitions } from "../../leases/admission/acquisitions.ts";
 import type { Ownership } from "../../leases/admission/ownership.ts";
-import { isOfFleet, notPlacedHere } from "../../leases/admission/placement-fence.ts";
+import { notPlacedHere } from "../../leases/admission/placement-fence.ts";
 import type { Leases } from "../../leases/leases.ts";
 import type { Losses } from "../../leases/losses.ts";
 import type { LeaseRecord } from "../../state/records.ts";
@@ -88,7 +89,7 @@ export class StockCommands extends Part<Uses> {
 
     const untold = ownership.takeUntoldEnd(call.principal, lane);
     if (untold) throw untold;
-    if (isOfFleet(call.principal)) throw notPlacedHere();
+    if (isFleetUser(call.principal.userId)) throw notPlacedHere();
     const shape = shapeToOpen(request, lane);
     if (INSTALLS.includes(request.command)) stockUploads.namedIn(call, request.meta);
     tellOfBoot(call, shape);

@@ -1,7 +1,7 @@
 import type { Principal } from "../../../contract/api.ts";
 import type { DaemonProtocol } from "../../../contract/daemon-protocol.ts";
 import { SimhostError, toProblem } from "../../../contract/errors.ts";
-import { FLEET_PREFIX } from "../../../contract/fleet.ts";
+import { isFleetUser } from "../../../contract/fleet.ts";
 import type { Input, Output } from "../../../contract/protocol.ts";
 import { Part } from "../../../system/part.ts";
 import type { LeaseRecord } from "../../state/records.ts";
@@ -11,10 +11,6 @@ import type { Journal } from "../journal.ts";
 const REMEMBERED = 1000;
 
 type PlacedLane = Input<DaemonProtocol, "giveUp">["lanes"][number];
-
-export function isOfFleet({ userId }: Principal): boolean {
-  return userId.startsWith(FLEET_PREFIX);
-}
 
 function isWithin({ placement = 0 }: LeaseRecord, latest: number): boolean {
   return placement <= latest;
@@ -35,7 +31,7 @@ export class PlacementFence extends Part<{ store: DaemonStore; journal: Journal 
 
   /** Call it in the same synchronous step that writes a new lease, or that gives the request the lane's `existing` one. */
   requireOpenTo(principal: Principal, existing: LeaseRecord | undefined, findsOnly = false): void {
-    if (!isOfFleet(principal)) return;
+    if (!isFleetUser(principal.userId)) return;
     const { placement } = principal;
     // A late request must not bind its key to the lease of a later placement, or raise that lease's idle limit.
     const isOpen = existing
