@@ -8,6 +8,8 @@ const common = {
   expect: { poll: { timeout: 60_000, interval: 100 } },
   // No test changes a module, and loading them anew for each file takes a second.
   isolate: false,
+  // Half of a test is waiting, so twice the two cores that CI has. A project does not inherit this.
+  maxWorkers: 4,
 };
 
 export default defineConfig(({ mode }) => ({
@@ -15,8 +17,6 @@ export default defineConfig(({ mode }) => ({
     // `npm test` runs in this mode, and leaves each test with @slow in its title to `npm run test:full`.
     testNamePattern: mode === "quick" ? /^(?!.*@slow)/ : undefined,
     globalSetup: "test/support/global-setup.ts",
-    // Half of a test is waiting, so twice the two cores that CI has.
-    maxWorkers: 4,
     projects: [
       { extends: false, test: { ...common, name: "direct", include: ["test/**/*.test.ts"] } },
       {
