@@ -113,12 +113,13 @@ async function useHost(pageUrl: string): Promise<object> {
     settings: SETTINGS,
     tokens: { live: alice.token, rotated: firstOfAlice.token, revoked: bob.token },
     me: await call(alice, "GET", "/v1/me"),
-    credentials: await simhost("tokens", "list"),
     leases: await Promise.all([released, revoked].map((id) => call(alice, "GET", `/v1/leases/${id}`))),
     keys,
     artifacts: await call(alice, "GET", "/v1/artifacts"),
     screenshotSha256: createHash("sha256").update(readFileSync(screenshot)).digest("hex"),
     audit: await simhost("audit"),
+    // Last, since it says when each token was used.
+    credentials: await simhost("tokens", "list"),
   };
 }
 

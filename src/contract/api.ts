@@ -3,7 +3,7 @@
 import * as z from "zod";
 import { capacitySchema, externalDeviceSchema, maintenanceSchema, pressureSchema } from "./device.ts";
 import { faultSchema } from "./faults.ts";
-import { fleetHostSchema, HOST_STATES, hostNameSchema } from "./fleet.ts";
+import { fleetHostSchema, hostNameSchema } from "./fleet.ts";
 import type { EventPage } from "./protocol.ts";
 import { RESTRICTED_ROLES } from "./roles.ts";
 import { heavyCommandSchema, leaseSeatSchema, seatChoiceSchema, seatSchema } from "./seats.ts";
@@ -322,7 +322,7 @@ export const statusSchema = z.object({
   role: roleSchema,
   hosts: z.array(fleetHostSchema).optional().describe("Through a gateway: the fleet's hosts."),
   hostCounts: z
-    .record(z.enum(HOST_STATES), z.number())
+    .object({ online: z.number(), draining: z.number(), unreachable: z.number() })
     .optional()
     .describe("Through a gateway: how many hosts are in each state, listed or not."),
   isCut: isCutSchema,

@@ -19,7 +19,7 @@ async function openPage(viewport) {
   return page;
 }
 
-test("a user signs in, watches the host live, and holds a lease from the keyboard", async () => {
+test("a user signs in, watches the host live, and holds a lease from the keyboard @slow", async () => {
   const host = await TestHost.start({ ...LOCAL_PAGES, "capacity.running": 2 });
   const [alice, bob] = [await host.user("alice"), await host.user("bob")];
   const page = await openPage({ width: 390, height: 800 });

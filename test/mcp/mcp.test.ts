@@ -12,7 +12,7 @@ import { BASE_ENV, SIMHOST } from "../support/commands.ts";
 import { InstantHost } from "../support/host.ts";
 import { sdkOf } from "../support/streams.ts";
 
-test("an agent gets a managed device and a seat simulator, hears what it lost, and leaves nothing behind", async () => {
+test("an agent gets a managed device and a seat simulator, hears what it lost, and leaves nothing behind @slow", async () => {
   const host = await InstantHost.withStandIns({ "capacity.web.running": 1 }).start();
   const alice = await host.user("alice");
   const agent = new Client({ name: "agent", version: "1" });
