@@ -115,6 +115,8 @@ describe.each(subjects)("$platform", ({ platform, shape, root, target, screen, k
 
   test("allocation cancellation and supersession @slow", async () => {
     const before = await existing();
+    // A browser has no engine before its first command.
+    await send("capabilities");
     await limit(1);
     const ask = (key, more) => allocator.call("acquire", { key, lane: `alice/${lane}`, shape, ttlMs: 60_000, ...more });
     await expect(ask(`stale-${platform}`, { supersedes: 7 })).rejects.toMatchObject({ reason: "stale_generation" });

@@ -132,6 +132,8 @@ export async function simulateSharing(seed, trace = () => {}, plantBug = undefin
   }
 
   machine.faults = { ...NO_FAULTS };
+  // The last restart may itself have crashed.
+  restartWhatIsDown(rig);
   for (const client of [...waiters, ...jumpers]) client.grants = 0;
   const unserved = () =>
     waiters.filter(({ grants }) => grants === 0).map(({ principal, lane }) => `${principal.userId}/${lane}`);
