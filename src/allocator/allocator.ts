@@ -37,7 +37,7 @@ import { Admission } from "./requests/admission.ts";
 import { Attempts } from "./requests/attempts.ts";
 import { continuityCalls } from "./requests/continuity-calls.ts";
 import { Lending } from "./requests/lending.ts";
-import { capacityWithOffers, lookForOffers } from "./requests/offers.ts";
+import { capacityWithOffers } from "./requests/offers.ts";
 import { Ledger } from "./state/ledger.ts";
 import { Mode } from "./state/mode.ts";
 import { AllocatorStore } from "./state/store.ts";
@@ -153,12 +153,14 @@ export function createAllocator(outside: Outside): { start: () => void; handlers
     tidySimulator: ({ udid }) => tidySimulator({ defaultSet, failedSimulators, drivers, clock }, udid),
 
     // Calls that only read.
-    status: async ({ withOffers }) => {
-      const known = withOffers ? await lookForOffers(forOffers) : undefined;
+    status: async ({ withOffers, forClass }) => {
+      const capacity = withOffers
+        ? await capacityWithOffers(forOffers, forClass)
+        : describeCapacity(monitor.occupancy());
       const faults = [...monitor.faults(), ...catalogs.faults(), ...loops.faults()];
       const warnings = [monitor, warmPool, failedSimulators, store.setAside].flatMap((part) => part.warnings());
       return {
-        capacity: known ? capacityWithOffers(forOffers, known) : describeCapacity(monitor.occupancy()),
+        capacity,
         devices: store.devices.live().map((device) => ({ ...device, bootedAt: monitor.bootedAt(device) })),
         external: monitor.bootedByHand(),
         maintenance: mode.activeEpoch() ?? null,

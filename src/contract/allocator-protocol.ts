@@ -292,8 +292,15 @@ export const allocatorProtocol = {
     resolve: method("client", shapeRequestSchema, resolutionSchema),
     /** The running, unmanaged devices that the owner lets users lease. */
     lendable: method("client", nothing, z.array(resolvedShapeSchema)),
-    /** With `withOffers`, the capacity also says what can be leased now, which may take two seconds to find out. */
-    status: method("client", z.object({ withOffers: z.boolean().optional() }), allocatorStatusSchema),
+    /**
+     * With `withOffers`, the capacity also says what can be leased now, which may take two seconds to find out.
+     * With `forClass` too, that leaves out the slots that are reserved for other classes.
+     */
+    status: method(
+      "client",
+      z.object({ withOffers: z.boolean().optional(), forClass: z.string().optional() }),
+      allocatorStatusSchema,
+    ),
     disk: method("client", nothing, z.object({ freeBytes: z.number(), floorBytes: z.number() })),
     events: method("client", eventQuerySchema, eventPageSchema(eventSchema)),
 

@@ -38,6 +38,7 @@ export type Offer = z.infer<typeof offerSchema>;
 const platformUsageSchema = offerSchema.extend({ running: usageSchema, managed: usageSchema });
 
 export const capacitySchema = offerSchema.extend({
+  reserved: z.number().optional().describe("The empty slots that only other users can lease. They are not in `free`."),
   running: usageSchema,
   platforms: z.object({ ios: platformUsageSchema, android: platformUsageSchema, web: platformUsageSchema }),
 });

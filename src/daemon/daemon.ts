@@ -345,19 +345,22 @@ export function createDaemon(outside: Outside): Daemon {
   const noteFaults = (faults: Fault[]): void => {
     faultsAbove = faults;
   };
-  const status = (): Promise<Status> =>
-    readStatus({
-      store,
-      closures,
-      leases,
-      standings,
-      warmEngines,
-      loops,
-      faultsAbove,
-      scanner,
-      allocator,
-      settingWarnings,
-    });
+  const status = (forUser?: string): Promise<Status> =>
+    readStatus(
+      {
+        store,
+        closures,
+        leases,
+        standings,
+        warmEngines,
+        loops,
+        faultsAbove,
+        scanner,
+        allocator,
+        settingWarnings,
+      },
+      forUser,
+    );
   const reloadConfig = (): void => {
     outside.reloadConfig();
     auditSettingChanges({ store, audit, ownSettings });

@@ -41,6 +41,25 @@ function keptUnder({ setting }: Dimension, platform: Platform, empty: Reservatio
   return setting === "capacity.running" ? empty : empty.filter((slot) => slot.platform === platform);
 }
 
+/** How many more devices a class could get, on each platform and in all, without the slots that are reserved for others. */
+export function slotsOpenTo(className: string, { occupancy, free, uses }: Room): Record<Platform | "all", number> {
+  const { reserved } = occupancy.limits;
+  const before = emptySlots(reserved, uses);
+  const emptyAfterFillingItsOwn = (platforms: readonly Platform[]): Reservation[] =>
+    emptySlots(reserved, [...uses, ...platforms.flatMap((platform) => before.map(() => ({ className, platform })))]);
+  const openUnder = (limit: Dimension, platform: Platform, after: Reservation[]): number => {
+    const [slots, forOthers] = [free[limit.setting] ?? 0, keptUnder(limit, platform, after).length];
+    const itsOwn = keptUnder(limit, platform, before).length - forOthers;
+    return Math.max(slots - forOthers, Math.min(slots, itsOwn));
+  };
+  const byPlatform = perPlatform((platform) => {
+    const after = emptyAfterFillingItsOwn([platform]);
+    return Math.min(...dimensionsOf(occupancy, platform).map((limit) => openUnder(limit, platform, after)));
+  });
+  const [, , wholeHost] = dimensionsOf(occupancy, "web");
+  return { ...byPlatform, all: openUnder(wholeHost, "web", emptyAfterFillingItsOwn(PLATFORMS)) };
+}
+
 function takeOne(room: Room, className: string, { platform, udid, isForSeat = false }: Wanted): Room | Shortage {
   if (udid !== undefined)
     return room.lent.some((other) => sameUdid(other, udid)) ? { udid } : { ...room, lent: [...room.lent, udid] };

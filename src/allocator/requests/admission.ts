@@ -28,7 +28,7 @@ import {
 } from "../policy/capacity.ts";
 import { listingFailed, noOffer, pressureRefusal } from "../policy/refusals.ts";
 import { classOf } from "../policy/reservations.ts";
-import { dueIn, type Room, refusalForRoom, refusalForSize, roomIn } from "../policy/room.ts";
+import { dueIn, type Room, refusalForRoom, refusalForSize, roomIn, slotsOpenTo } from "../policy/room.ts";
 import type { Ledger } from "../state/ledger.ts";
 import type { Mode } from "../state/mode.ts";
 import type { AllocatorStore } from "../state/store.ts";
@@ -145,6 +145,10 @@ export class Admission extends Part<Uses> {
     if (!cannotCreate) return { free: Math.min(...slots) };
     const warm = store.devices.live().filter((device) => isWarm(device) && device.shape.platform === platform);
     return warm.length > 0 ? { free: Math.min(warm.length, ...slots) } : noOffer(cannotCreate);
+  }
+
+  slotsOpenTo(className: string): Record<Platform | "all", number> {
+    return slotsOpenTo(className, this.#room());
   }
 
   /** Adopting a simulator adds no load and takes no new slot, so only a limit of 0 refuses it. */

@@ -20,8 +20,8 @@ function whyUnusable({ platform, problem, runtimes }: PlatformCatalog): Problem 
   return { reason: "preparation_required", message: `No ${platform} runtime is installed.`, hint };
 }
 
-/** Does the slow reading that `capacityWithOffers` needs, and returns the catalogs. */
-export async function lookForOffers({ catalogs, gauge }: Uses): Promise<PlatformCatalog[]> {
+/** Does the slow reading, and returns the catalogs. */
+async function lookForOffers({ catalogs, gauge }: Uses): Promise<PlatformCatalog[]> {
   const [known] = await Promise.all([
     Promise.all(PLATFORMS.map((platform) => catalogs.known(platform, WAIT_MS))),
     gauge.sample.refreshWithin(PRESSURE_FRESH_MS, WAIT_MS),
@@ -29,8 +29,8 @@ export async function lookForOffers({ catalogs, gauge }: Uses): Promise<Platform
   return known;
 }
 
-/** The capacity, with what can really be leased. A platform without its tools or a runtime has no slots at all. */
-export function capacityWithOffers({ monitor, admission, clock }: Uses, known: PlatformCatalog[]): Capacity {
+/** A platform without its tools or a runtime has no slots at all. */
+function offersToAnyone({ monitor, admission, clock }: Uses, known: PlatformCatalog[]): Capacity {
   const occupancy = monitor.occupancy();
   const counted = describeCapacity(occupancy);
   const platforms = perPlatform((platform) => {
@@ -45,4 +45,21 @@ export function capacityWithOffers({ monitor, admission, clock }: Uses, known: P
   const ofPlatforms = PLATFORMS.reduce((sum, platform) => sum + (platforms[platform].free ?? 0), 0);
   const [, , wholeHost] = dimensionsOf(occupancy, "web");
   return { running: counted.running, free: Math.min(ofPlatforms, obtainableSlots(wholeHost, clock.now())), platforms };
+}
+
+function withoutReservedForOthers({ admission }: Uses, offers: Capacity, className: string): Capacity {
+  const open = admission.slotsOpenTo(className);
+  const platforms = perPlatform((name) => {
+    const offer = offers.platforms[name];
+    return { ...offer, free: Math.min(offer.free ?? 0, open[name]) };
+  });
+  const ofPlatforms = PLATFORMS.reduce((sum, name) => sum + platforms[name].free, 0);
+  const free = Math.min(ofPlatforms, open.all);
+  return { ...offers, platforms, free, reserved: (offers.free ?? 0) - free || undefined };
+}
+
+/** The capacity, with what can really be leased: by one class, or else by all users together. */
+export async function capacityWithOffers(uses: Uses, forClass: string | undefined): Promise<Capacity> {
+  const offers = offersToAnyone(uses, await lookForOffers(uses));
+  return forClass === undefined ? offers : withoutReservedForOthers(uses, offers, forClass);
 }

@@ -72,13 +72,14 @@ export function describeMaintenance(maintenance: Status["maintenance"]): string 
   return `In maintenance: epoch ${epoch} is ${phase}${grace}`;
 }
 
-function describeFree({ free, unavailable, platforms }: Status["capacity"]): string | undefined {
+function describeFree({ free, reserved, unavailable, platforms }: Status["capacity"]): string | undefined {
   if (free === undefined) return undefined;
   if (unavailable) return `Available: none. ${unavailable.message}`;
   const switchedOn = Object.entries(platforms).filter(([, { running }]) => running.limit > 0);
   const each = switchedOn.map(([name, platform]) => `${name} ${platform.free}`).join(", ");
   const causes = new Set(switchedOn.flatMap(([, platform]) => platform.unavailable?.message ?? []));
-  return [`Available: ${free > 0 ? `${free} (${each})` : "none"}`, ...causes].join("\n           ");
+  const kept = reserved ? `, and ${reserved} reserved for other users` : "";
+  return [`Available: ${free > 0 ? `${free} (${each})` : "none"}${kept}`, ...causes].join("\n           ");
 }
 
 function heavyLine(command: HeavyCommand): string {

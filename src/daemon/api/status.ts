@@ -59,7 +59,8 @@ function stateOf(device: Device, { warmEngines, closures }: Uses): string {
   return state === "warm" && awaitsRunner ? "booting" : state;
 }
 
-export async function readStatus(uses: Uses): Promise<Status> {
+/** With `forUser`, the slots that are reserved for others do not count as free. */
+export async function readStatus(uses: Uses, forUser?: string): Promise<Status> {
   const { store, closures, leases, loops, scanner, allocator, settingWarnings } = uses;
   const eventsAfter = store.events.head();
   const {
@@ -70,7 +71,9 @@ export async function readStatus(uses: Uses): Promise<Status> {
     latestEpoch,
     warnings,
     faults = [],
-  } = await withNewerFields({ withOffers: true }, (input) => allocator.call("status", input, BOUNDED));
+  } = await withNewerFields({ withOffers: true, forClass: forUser }, (input) =>
+    allocator.call("status", input, BOUNDED),
+  );
   const ownFaults = [...loops.faults(), ...uses.faultsAbove];
   return {
     capacity: capacityView(capacity, closures.whyClosed()),

@@ -83,3 +83,28 @@ test("status still answers beside an allocator of release 0.4.0, which refuses f
     input.withOffers ? { error: new SimhostError("invalid_request", "Unrecognized key") } : call(method, input);
   expect((await host.request("status", { principal: ALICE })).capacity.running).toEqual({ used: 0, limit: 2 });
 });
+
+test("slots that are reserved for others are not free for the caller, and exactly as many as are free can be leased", async () => {
+  const reserved = [
+    { users: ["ci"], count: 1, platform: "ios" },
+    { users: ["ci", "bob"], count: 1 },
+  ];
+  const host = await ScriptedDaemon.start({ capacity: { running: 4, ios: { running: 2, managed: 2 }, reserved } });
+  const statusFor = (userId) => host.request("status", { principal: { ...ALICE, userId } });
+  const freeFor = async (userId) => {
+    const { free, reserved, platforms } = (await statusFor(userId)).capacity;
+    return [free, platforms.ios.free, reserved];
+  };
+  await host.run(1000);
+  expect(await freeFor("alice")).toEqual([2, 1, 2]);
+  expect(await freeFor("bob")).toEqual([3, 1, 1]);
+  expect(await freeFor("ci")).toEqual([4, 2, undefined]);
+  expect(await freeFor("fleet:(gateway)")).toEqual([4, 2, undefined]);
+
+  await host.acquire({ lane: "first" });
+  expect(await freeFor("alice")).toEqual([1, 0, 2]);
+  expect(await host.acquire({ lane: "second" })).toMatchObject({ outcome: "waiting" });
+  await host.acquire({ lane: "third", shape: { ...PHONE, platform: "web" } });
+  expect(describeStatus(await statusFor("alice"))).toContain("Available: none, and 2 reserved for other users");
+  expect(await freeFor("ci")).toEqual([2, 1, undefined]);
+});

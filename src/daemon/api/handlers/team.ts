@@ -1,6 +1,7 @@
 import type { AllocatorCaller } from "../../../contract/allocator-protocol.ts";
 import type { Status } from "../../../contract/api.ts";
 import { BOUNDED, type DaemonProtocol } from "../../../contract/daemon-protocol.ts";
+import { isFleetUser } from "../../../contract/fleet.ts";
 import type { Handlers } from "../../../contract/protocol.ts";
 import { rejection } from "../../../contract/refusals.ts";
 import { publicShape } from "../../../contract/shape.ts";
@@ -29,7 +30,7 @@ type Uses = {
   metrics: Metrics;
   usage: UsageHistory;
   artifactJournal: ArtifactJournal;
-  status: () => Promise<Status>;
+  status: (forUser?: string) => Promise<Status>;
   countUsage: () => Promise<void>;
   allocator: AllocatorCaller;
   clock: Clock;
@@ -55,7 +56,11 @@ export function teamHandlers(uses: Uses): Answers {
   const { metrics, usage, artifactJournal, status, countUsage, allocator, clock } = uses;
 
   const handlers: Answers = {
-    status: async ({ principal }) => ({ ...expiries.addTo(await status(), principal), role: principal.role }),
+    status: async ({ principal }) => {
+      // A gateway asks for all of its users at once, and any of them may have a reservation.
+      const current = await status(isFleetUser(principal.userId) ? undefined : principal.userId);
+      return { ...expiries.addTo(current, principal), role: principal.role };
+    },
     metrics: async () => {
       const [current, disk] = [await status(), await allocator.call("disk", {}, BOUNDED)];
       const readings = {
