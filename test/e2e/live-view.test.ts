@@ -218,6 +218,20 @@ describe("@slow", () => {
     expect(await choose("2031-01-01")).toBe("element_gone");
   });
 
+  test("each tap on a file input tells the holder how to give the page a file", async () => {
+    const { view, web } = await viewOf(
+      page(`<input type="file" ${placed(0, 0, 50)} onchange="document.title = files[0].name">`),
+    );
+    const told = () => view.news.filter(({ reason }) => reason === "file_wanted");
+    for (const times of [1, 2]) {
+      expect(await view.send({ type: "tap", x: 0.05, y: 0.02 })).toBe("done");
+      await expect.poll(told).toHaveLength(times);
+    }
+    expect(told()[0]).toMatchObject({ type: "refused", hint: expect.stringContaining("simhost web upload") });
+    await web("upload", import.meta.filename);
+    await expect.poll(titleIn(view)).toBe("live-view.test.ts");
+  });
+
   test("dialogs, popups, history and a page that hangs", async () => {
     const popup = page("<title>Popup</title><body bgcolor=red>");
     const first = page(`<title>First</title>

@@ -98,13 +98,15 @@ export class PageControls extends Part<Uses> implements Controls {
     // The same listener is added only once.
     closed.addEventListener("abort", this.#letGo);
     if (!isFollowUp) pickers.stopLooking();
+    const chooserBefore = tab.chooser;
     const attempt = await turns.attempt<unknown>(tab, closed, (hand) =>
       input.type === "choose"
         ? pickers.choose(hand, input.value, sender)
         : Promise.all([isFollowUp || hand.ask("Page.bringToFront"), this.#perform(hand, input)]),
     );
     if ("error" in attempt) throw attempt.error;
-    if (mayOpenPicker(input)) pickers.lookOut(tab, sender, input.type === "key" ? undefined : pointer.fingerTap);
+    const fingerTap = input.type === "key" ? undefined : pointer.fingerTap;
+    if (mayOpenPicker(input)) pickers.lookOut(tab, sender, { chooserBefore, fingerTap });
   }
 
   /** A view that closes in the middle of a gesture must not leave a finger on the screen. */

@@ -1,7 +1,7 @@
 /** Chromium opens a `<select>`'s list or a calendar in a window of its own, which no picture shows and no input reaches. */
 
 import * as z from "zod";
-import { SimhostError } from "../../../contract/errors.ts";
+import { type Problem, SimhostError } from "../../../contract/errors.ts";
 import { LIVE_LIMITS, type Picker, pickerSchema } from "../../../contract/live.ts";
 import { sleep, systemClock } from "../../../system/async/clock.ts";
 import { Part } from "../../../system/part.ts";
@@ -15,6 +15,12 @@ import type { Turns } from "../pages/turns.ts";
 
 /** No event tells of a picker, and Chromium may hold a tap back to see whether a second follows. */
 const LOOK_AFTER_MS = [60, 150, 400, 1000];
+const FILE_WANTED: Problem = {
+  reason: "file_wanted",
+  message: "The page asks for a file, which the live view cannot give it.",
+  hint: "Run `simhost web upload FILE --lease LEASE_ID` on the machine that has the file.",
+};
+
 const ESCAPE = { type: "rawKeyDown", key: "Escape", code: "Escape", windowsVirtualKeyCode: 27 };
 
 /** Called on a document: its field whose picker is open, or else what has the focus, which may be a frame. */
@@ -52,6 +58,8 @@ const frameSchema = z.object({
 });
 const borderSchema = z.object({ model: z.object({ border: z.array(z.number()) }) });
 
+/** An input that may have opened a picker. */
+type Opener = { chooserBefore: Tab["chooser"]; fingerTap: Point | undefined };
 type Offer = { tab: Tab; field: NodeAddress; picker: Picker };
 
 async function documentOf(hand: Hand, sessionId: string): Promise<NodeAddress> {
@@ -88,10 +96,10 @@ export class Pickers extends Part<{ turns: Turns }> {
   #looking = new AbortController();
 
   /** After an input that may have opened one. On a phone, a tap anywhere in a date field does. */
-  lookOut(tab: Tab, sender: Sender, fingerTap: Point | undefined): void {
+  lookOut(tab: Tab, sender: Sender, opener: Opener): void {
     this.stopLooking();
     // A page that is left or that hangs has no picker.
-    this.#look(tab, sender, fingerTap, AbortSignal.any([sender.closed, this.#looking.signal])).catch(() => undefined);
+    this.#look(tab, sender, opener, AbortSignal.any([sender.closed, this.#looking.signal])).catch(() => undefined);
   }
 
   stopLooking(): void {
@@ -113,10 +121,11 @@ export class Pickers extends Part<{ turns: Turns }> {
       throw new SimhostError("invalid_request", "The field does not take that value.", "Choose another.");
   }
 
-  async #look(tab: Tab, sender: Sender, fingerTap: Point | undefined, signal: AbortSignal): Promise<void> {
+  async #look(tab: Tab, sender: Sender, { chooserBefore, fingerTap }: Opener, signal: AbortSignal): Promise<void> {
     const offer = async (hand: Hand): Promise<void> => {
       for (const ms of LOOK_AFTER_MS) {
         await sleep(systemClock, ms, hand.signal);
+        if (tab.chooser && tab.chooser !== chooserBefore) return sender.reply({ type: "refused", ...FILE_WANTED });
         const field = await fieldIn(hand, await documentOf(hand, tab.sessionId));
         const state = stateSchema.parse(await hand.callOn(field, READ));
         const mayBeTapped = fingerTap && state?.isHovered && !state.picker.options;
