@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { freePort } from "../../src/drivers/android/ports.ts";
 import { makeApk } from "../support/apk.ts";
+import { processesNaming } from "../support/commands.ts";
 import { TestHost } from "../support/host.ts";
 import { watch } from "../support/live.ts";
 import { leasePhone, phoneProcess } from "../support/phones.ts";
@@ -63,6 +64,15 @@ test("a simulator takes taps in points, and says so while it gives no picture @s
   for (const phase of ["down", "up"]) view.socket.send(JSON.stringify({ type: "pointer", phase, x: 0.5, y: 0.52 }));
   await expect.poll(() => alice.pageText("phone")).toContain("Taps: 1");
   expect(await view.send({ type: "key", key: "PageUp" })).toBe("unsupported");
+
+  // A runner that has died is launched by the host, whose limits are the safe ones, and not by the engine.
+  const runners = () => processesNaming(`id=${lease.device.id}`);
+  host.tools.fail("test-without-building", "crash", { always: true });
+  process.kill(runners().find(({ command }) => command.includes("programs/xcodebuild")).pid, "SIGKILL");
+  await expect.poll(runners).toEqual([]);
+  expect(await answerTo({ type: "tap", x: 0.1, y: 0.1 })).toMatchObject({ reason: "engine_interrupted" });
+  host.tools.mend();
+  expect(await answerTo({ type: "tap", x: 0.1, y: 0.1 })).toBe("done");
 
   host.tools.fail("io", "no-display", { always: true });
   await expect.poll(() => view.latest("picture").problem?.reason).toBe("screen_unavailable");

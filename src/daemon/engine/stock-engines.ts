@@ -25,6 +25,7 @@ import { bindBrowser } from "./engine-setup.ts";
 import { IosRunners, needsRunner } from "./ios-runners.ts";
 
 const REPORT_MS = 10_000;
+const MAX_RESULT_BYTES = 16 * 2 ** 20;
 
 /** A body may be given as a function, because a request to an engine that has died is sent again. */
 export type EngineRequest = {
@@ -45,6 +46,14 @@ function headersFor({ token }: Engine): Record<string, string> {
     // With this the engine refuses host paths, and picks the paths of its own output.
     "x-agent-device-network-access": "public-only",
   };
+}
+
+function requestFor(step: Step, access: DeviceAccess): EngineRequest {
+  return { method: "POST", path: "/rpc", body: commandBody({ ...step, meta: {} }, access), command: step.command };
+}
+
+async function resultOf({ statusCode, body }: Reply): Promise<CommandResult> {
+  return { ok: statusCode === 200, text: await readBody(body, MAX_RESULT_BYTES) };
 }
 
 function notStarted(what: string, hadRun: boolean, error: unknown): SimhostError {
@@ -210,6 +219,17 @@ export class StockEngines implements Engines {
     }
   }
 
+  /** As `request`, for a command that the host sends on a user's behalf. */
+  async run(
+    engineId: string,
+    access: DeviceAccess,
+    step: Step,
+    signal: AbortSignal,
+  ): Promise<CommandResult & { hostPaths: string[] }> {
+    const reply = await this.request(engineId, access, requestFor(step, access), signal);
+    return { ...(await resultOf(reply)), hostPaths: reply.hostPaths };
+  }
+
   async get(engineId: string, path: string, signal: AbortSignal): Promise<EngineReply> {
     await this.#processes.attach(engineId);
     const reply = await this.#send(this.#require(engineId), { method: "GET", path }, signal);
@@ -228,11 +248,9 @@ export class StockEngines implements Engines {
     return { sizeBytes: Number(headers["content-length"] ?? 0), content: streamOf(body) };
   }
 
-  /** A command of our own. */
+  /** A command to the engine as it is, which starts neither an engine nor a runner. */
   async #command(engine: Engine, access: DeviceAccess, step: Step, signal: AbortSignal): Promise<CommandResult> {
-    const asked = { method: "POST", path: "/rpc", body: commandBody({ ...step, meta: {} }, access) } as const;
-    const { statusCode, body } = await this.#send(engine, asked, signal);
-    return { ok: statusCode === 200, text: await readBody(body, 2 ** 24) };
+    return resultOf(await this.#send(engine, requestFor(step, access), signal));
   }
 
   /** Callers take turns, each going on from where the last was cut off. `deadPid` has just refused a connection. */

@@ -1,5 +1,4 @@
 import * as z from "zod";
-import { commandBody } from "../../../agent-device/confine.ts";
 import { OPEN_SESSION, stepsFor } from "../../../agent-device/gestures.ts";
 import { rewriteReply, translatePaths } from "../../../agent-device/replies.ts";
 import type { Step } from "../../../agent-device/wire.ts";
@@ -10,7 +9,6 @@ import { type AskedGesture, GESTURE_MS, GESTURE_POLL_MS } from "../../../contrac
 import { tryParseJson } from "../../../contract/parse.ts";
 import type { Conceal } from "../../../home/conceal.ts";
 import type { Log } from "../../../system/fs/log.ts";
-import { readBody } from "../../../system/net/http.ts";
 import { Part } from "../../../system/part.ts";
 import type { DeviceProcesses } from "../../devices/device-processes.ts";
 import type { StockEngines } from "../../engine/stock-engines.ts";
@@ -88,13 +86,9 @@ export class LiveGestures extends Part<Uses> {
   }
 
   async #send(lease: LeaseRecord, access: DeviceAccess, step: Step, signal: AbortSignal): Promise<void> {
-    const request = { method: "POST", path: "/rpc", body: commandBody({ ...step, meta: {} }, access) } as const;
-    const { statusCode, body, hostPaths } = await this.uses.engines.request(engineIdOf(lease), access, request, signal);
-    const reply = await readBody(body, 2 ** 24);
-    if (statusCode === 200) return;
-    const { error } = failureSchema.parse(
-      rewriteReply(tryParseJson(reply), lease, translatePaths(hostPaths, new Map())),
-    );
+    const { ok, text, hostPaths } = await this.uses.engines.run(engineIdOf(lease), access, step, signal);
+    if (ok) return;
+    const { error } = failureSchema.parse(rewriteReply(tryParseJson(text), lease, translatePaths(hostPaths)));
     throw new SimhostError(
       error.data?.code === "SESSION_NOT_FOUND" ? "no_session" : "input_failed",
       clip(error.message),
