@@ -19,6 +19,8 @@ test("a reset is a fresh copy of a baseline that was built once, on the same ser
   const serial = device.access.id;
   expect(Number(serial.split("-")[1])).toBeGreaterThanOrEqual(5586);
   expect(device.shape).toMatchObject({ deviceType: "Pixel 8", apiLevel: "34", imageTag: "google_apis" });
+  // The stand-in has a second display, of which `screencap` warns before its picture.
+  expect((await rig.driver.screenshot(device.access, rig.signal)).toString("latin1", 0, 4)).toBe("\x89PNG");
   await shell(rig, device, "echo", "secret", ">", "/sdcard/notes");
   await shell(rig, device, "sync");
 

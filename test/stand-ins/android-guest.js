@@ -6,6 +6,7 @@ import { runRecorder } from "./android-recorder.js";
 const HELPER = "com.callstack.agentdevice.snapshothelper";
 export const HUNG_SYSTEM_UI = "Application Not Responding: com.android.systemui";
 const KEYBOARD = "com.android.inputmethod.latin/.LatinIME";
+const SECOND_DISPLAY = "[Warning] Multiple displays were found, but no display id was specified!\n";
 const [WIDTH, HEIGHT] = [1080, 2400];
 
 export function png() {
@@ -138,7 +139,7 @@ export function runInGuest(commandLine, disk, system) {
       () => ([disk.app, "system_server", "com.android.systemui"].includes(words[1]) ? "4321" : { exitCode: 1 }),
     ],
     [/^input tap 300 600$/, () => void disk.taps++],
-    [/^screencap/, () => ({ stdout: png() })],
+    [/^screencap/, () => ({ stdout: Buffer.concat([Buffer.from(SECOND_DISPLAY), png()]) })],
   ];
   const result = commands.find(([pattern]) => pattern.test(line))?.[1]();
   return typeof result === "object" ? result : { stdout: result === undefined ? "" : `${result}\n` };

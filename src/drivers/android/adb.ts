@@ -1,3 +1,4 @@
+import { pictureIn } from "../../android-tools/screencap.ts";
 import { runTool, saidBy, type ToolResult } from "../../system/process/exec.ts";
 import { parseAdbDevices } from "./parsers.ts";
 import { askAdbServer } from "./ports.ts";
@@ -59,7 +60,7 @@ export class Adb {
   async screenshot(serial: string, signal: AbortSignal): Promise<Buffer> {
     const result = await this.#run(["-s", serial, "exec-out", "screencap", "-p"], signal, "latin1");
     if (result.exitCode !== 0) throw new Error(`adb could not take a screenshot: ${result.stderr.trim()}`);
-    return Buffer.from(result.stdout, "latin1");
+    return pictureIn(Buffer.from(result.stdout, "latin1"));
   }
 
   /** Naming the host keeps older clients from starting a plain server of their own if ours has died. */

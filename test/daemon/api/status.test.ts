@@ -103,8 +103,8 @@ test("slots that are reserved for others are not free for the caller, and exactl
 
   await host.acquire({ lane: "first" });
   expect(await freeFor("alice")).toEqual([1, 0, 2]);
-  expect(await host.acquire({ lane: "second" })).toMatchObject({ outcome: "waiting" });
-  await host.acquire({ lane: "third", shape: { ...PHONE, platform: "web" } });
+  expect(await host.acquire({ lane: "second", attemptKey: "second" })).toMatchObject({ outcome: "waiting" });
+  await host.acquire({ lane: "third", attemptKey: "third", shape: { ...PHONE, platform: "web" } });
   expect(describeStatus(await statusFor("alice"))).toContain("Available: none, and 2 reserved for other users");
   expect(await freeFor("ci")).toEqual([2, 1, undefined]);
 });

@@ -1,5 +1,6 @@
 import { readFile, rm } from "node:fs/promises";
 import { buffer } from "node:stream/consumers";
+import { pictureIn } from "../../../android-tools/screencap.ts";
 import { messageOf, type Problem, SimhostError } from "../../../contract/errors.ts";
 import { Changes } from "../../../system/async/changes.ts";
 import { sleep, systemClock, withDeadline } from "../../../system/async/clock.ts";
@@ -11,7 +12,7 @@ import type { Emulator } from "../emulator.ts";
 const EVERY_MS = 100;
 const RETRY_MS = 1000;
 const TAKE_MS = 10_000;
-const PNG_START = Buffer.from("\x89PNG\r\n\x1a\n", "latin1");
+
 const UNAVAILABLE: Problem = {
   reason: "screen_unavailable",
   message: "The host could not take a picture of the device's screen.",
@@ -78,10 +79,7 @@ export class Screenshots implements Camera {
 
   async #picture(signal: AbortSignal): Promise<Buffer> {
     const output = await withDeadline(systemClock, { ms: TAKE_MS, what: "The screenshot", signal }, this.#take);
-    // `screencap` prints its warnings, such as of a second display, before the picture.
-    const start = output.indexOf(PNG_START);
-    if (start < 0 || !output.includes("IEND", -8)) throw new Error("it is not a whole PNG");
-    const picture = output.subarray(start);
+    const picture = pictureIn(output);
     this.#size = { width: picture.readUInt32BE(16), height: picture.readUInt32BE(20) };
     this.#changes.notify();
     return picture;
