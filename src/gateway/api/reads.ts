@@ -8,8 +8,8 @@ import type { Credentials } from "../access/credentials.ts";
 import type { Files } from "../files/files.ts";
 import type { History } from "../history/history.ts";
 import type { Fleet, HostView } from "../hosts/fleet.ts";
+import { linkTo } from "../hosts/reaching.ts";
 import { unitedCatalog } from "../placement/choice/fits.ts";
-import { linkTo } from "../placement/problems.ts";
 import { renderMetrics } from "../watch/metrics.ts";
 import { listLeases, statusOf } from "../watch/status.ts";
 

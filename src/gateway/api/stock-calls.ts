@@ -28,9 +28,9 @@ import { Part } from "../../system/part.ts";
 import { NoAnswerError } from "../../system/rpc/client.ts";
 import type { Files } from "../files/files.ts";
 import type { Fleet, HostView } from "../hosts/fleet.ts";
+import { linkTo } from "../hosts/reaching.ts";
 import { EndedLease } from "../placement/holdings.ts";
 import type { Placement } from "../placement/placement.ts";
-import { linkTo } from "../placement/problems.ts";
 import { StockListings } from "./stock-listings.ts";
 import { bodyOf, type Envelope, failure, isMisdirected, read, success } from "./stock-replies.ts";
 

@@ -7,7 +7,7 @@ import { ASKED_AT_ONCE, type FeedUses, HostFeed } from "../history/host-feed.ts"
 import type { Leases } from "../history/leases.ts";
 import type { HostView } from "../hosts/fleet.ts";
 import type { HostLink } from "../hosts/host-link.ts";
-import { linkTo } from "../placement/problems.ts";
+import { linkTo } from "../hosts/reaching.ts";
 import { trimToShares } from "../store/rows.ts";
 import { ARTIFACT_FEED } from "./artifact-feed.ts";
 import { listArtifacts, visibleTo } from "./artifact-index.ts";

@@ -6,7 +6,7 @@ import { SimhostError } from "../../contract/errors.ts";
 import { tryParseJson } from "../../contract/parse.ts";
 import { readBody } from "../../system/net/http.ts";
 import type { HostView } from "../hosts/fleet.ts";
-import { linkTo } from "../placement/problems.ts";
+import { linkTo } from "../hosts/reaching.ts";
 
 const TRIES = 3;
 

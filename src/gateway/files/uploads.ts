@@ -10,12 +10,12 @@ import { withDeadline } from "../../system/async/clock.ts";
 import { Mutex } from "../../system/async/mutex.ts";
 import { readBody } from "../../system/net/http.ts";
 import { Part } from "../../system/part.ts";
-import { capacityOfHost } from "../history/capacity.ts";
 import type { FeedUses } from "../history/host-feed.ts";
 import type { Leases } from "../history/leases.ts";
+import { capacityOfHost } from "../hosts/capacity.ts";
 import type { HostView } from "../hosts/fleet.ts";
 
-import { isLinkFailure, linkTo } from "../placement/problems.ts";
+import { isLinkFailure, linkTo } from "../hosts/reaching.ts";
 import { trimToShares } from "../store/rows.ts";
 import { copyUpload, describeUpload } from "./upload-copy.ts";
 

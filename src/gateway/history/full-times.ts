@@ -3,10 +3,10 @@ import type { Wait } from "../../contract/api.ts";
 import { fullPlatforms, MINUTE_MS } from "../../contract/usage-sums.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
+import { capacityOfFleet } from "../hosts/capacity.ts";
 import type { Fleet } from "../hosts/fleet.ts";
 import type { GatewayDatabase } from "../store/database.ts";
 import { lastingFact } from "../store/facts.ts";
-import { capacityOfFleet } from "./capacity.ts";
 import { FULL_TIMES_SINCE } from "./usage.ts";
 
 export const LOOK_EVERY_MS = 1000;

@@ -8,12 +8,12 @@ import type { Loops } from "../../system/async/loops.ts";
 import { Part } from "../../system/part.ts";
 import type { Leases } from "../history/leases.ts";
 import type { Fleet, HostView } from "../hosts/fleet.ts";
+import { hostLost } from "../hosts/reaching.ts";
 import type { GatewayDatabase, Transaction } from "../store/database.ts";
 import { inChunks, trimToShares } from "../store/rows.ts";
 import type { PlacementRow } from "../store/tables.ts";
 import { laneKeyOf } from "./asked.ts";
 import type { Survey } from "./choice/survey.ts";
-import { hostLost } from "./problems.ts";
 import type { UntoldEnds } from "./untold-ends.ts";
 import type { Vacancies } from "./vacancies.ts";
 

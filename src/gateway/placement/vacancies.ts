@@ -1,9 +1,9 @@
 import type { Problem } from "../../contract/errors.ts";
 import { Part } from "../../system/part.ts";
 import type { Fleet } from "../hosts/fleet.ts";
+import { linkTo } from "../hosts/reaching.ts";
 import type { GatewayDatabase, Queries } from "../store/database.ts";
 import { userLock } from "./asked.ts";
-import { linkTo } from "./problems.ts";
 import { dropVacated, type PlacedLane } from "./tables/placements.ts";
 import type { UntoldEnds } from "./untold-ends.ts";
 

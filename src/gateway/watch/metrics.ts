@@ -1,7 +1,7 @@
 import { Registry } from "prom-client";
 import type { Fault } from "../../contract/faults.ts";
 import { addCommonGauges, gaugesIn, type Sample, SLOT_GAUGES, slotsByPlatform } from "../../home/gauges.ts";
-import { capacityOfFleet, capacityOfHost } from "../history/capacity.ts";
+import { capacityOfFleet, capacityOfHost } from "../hosts/capacity.ts";
 import type { HostView } from "../hosts/fleet.ts";
 import { countHosts, type Held } from "./status.ts";
 

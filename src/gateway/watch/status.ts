@@ -1,7 +1,7 @@
 import type { Lease, Status } from "../../contract/api.ts";
 import { clip } from "../../contract/errors.ts";
 import { type FleetHost, HOST_STATES } from "../../contract/fleet.ts";
-import { capacityOfFleet, capacityOfHost, stateOf } from "../history/capacity.ts";
+import { capacityOfFleet, capacityOfHost, stateOf } from "../hosts/capacity.ts";
 import type { HostView } from "../hosts/fleet.ts";
 
 const MOST = { hosts: 200, leases: 500, devices: 600, external: 100, warnings: 20, warningsOfHost: 3, named: 5 };

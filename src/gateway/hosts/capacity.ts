@@ -1,7 +1,7 @@
 import type { Capacity, Offer } from "../../contract/device.ts";
 import type { FleetHost } from "../../contract/fleet.ts";
 import type { Platform } from "../../contract/shape.ts";
-import type { HostView } from "../hosts/fleet.ts";
+import type { HostView } from "./fleet.ts";
 
 type Slots = Capacity["running"];
 

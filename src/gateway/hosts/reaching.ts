@@ -1,8 +1,8 @@
 import type { Problem } from "../../contract/errors.ts";
 import { hostUnreachable } from "../../contract/fleet.ts";
 import { NoAnswerError, UnreachableError } from "../../system/rpc/client.ts";
-import type { HostView } from "../hosts/fleet.ts";
-import type { HostLink } from "../hosts/host-link.ts";
+import type { HostView } from "./fleet.ts";
+import type { HostLink } from "./host-link.ts";
 
 export function linkTo(host: HostView | undefined): HostLink {
   if (!host?.link || host.link.closed.aborted) throw hostUnreachable(host);
