@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import type { Status } from "../../src/contract/api.ts";
+import type { Status } from "../../src/contract/status.ts";
 import { useHost } from "../host/use-host.tsx";
 import { usePolled } from "../host/use-polled.ts";
 import { HostCard } from "./host-card.tsx";

@@ -1,5 +1,6 @@
 /** The console's calls. It uses the public API and nothing else, so it can do only what its user's token can. */
-import type { HostEvent, Rejected } from "../../src/contract/api.ts";
+import type { Rejected } from "../../src/contract/api.ts";
+import type { HostEvent } from "../../src/contract/status.ts";
 import { setHostClock } from "./clock.ts";
 
 /** The host answers every call within 20 seconds. */

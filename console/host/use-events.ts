@@ -1,5 +1,5 @@
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { HostEvent, Status } from "../../src/contract/api.ts";
+import type { HostEvent, Status } from "../../src/contract/status.ts";
 import { type Api, explain } from "./api.ts";
 import { pause } from "./clock.ts";
 import { useIsVisible } from "./use-polled.ts";

@@ -1,6 +1,6 @@
 import { type ComponentChildren, createContext, type JSX } from "preact";
 import { useContext, useEffect } from "preact/hooks";
-import type { HostEvent, Status } from "../../src/contract/api.ts";
+import type { HostEvent, Status } from "../../src/contract/status.ts";
 import type { Api } from "./api.ts";
 import { useEvents } from "./use-events.ts";
 import { type Polled, usePolled } from "./use-polled.ts";

@@ -1,7 +1,8 @@
 import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { CatalogReply, Outcome, Status, Waiting } from "../../src/contract/api.ts";
+import type { CatalogReply, Outcome, Waiting } from "../../src/contract/api.ts";
 import type { PlatformCatalog } from "../../src/contract/shape.ts";
+import type { Status } from "../../src/contract/status.ts";
 import { ApiError } from "../host/api.ts";
 import { pause } from "../host/clock.ts";
 import { DOUBLE_CLICK_MS, useAction } from "../host/use-action.ts";

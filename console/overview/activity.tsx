@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { HostEvent } from "../../src/contract/api.ts";
+import type { HostEvent } from "../../src/contract/status.ts";
 import { useNow } from "../host/clock.ts";
 import { useHost } from "../host/use-host.tsx";
 import { clock, holderOf, since } from "../words.ts";

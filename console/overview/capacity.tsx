@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { Status } from "../../src/contract/api.ts";
+import type { Status } from "../../src/contract/status.ts";
 import { describeFree, Segments, type Slots, toneOf } from "../parts/slots.tsx";
 import { PLATFORM_NAMES } from "../words.ts";
 

@@ -1,10 +1,11 @@
 import type { JSX } from "preact";
 import { useEffect, useRef } from "preact/hooks";
-import type { Lease, OWNER_USER_ID, Status } from "../../src/contract/api.ts";
+import type { Lease, OWNER_USER_ID } from "../../src/contract/api.ts";
 import { pagePath } from "../../src/contract/console.ts";
 import { isSeatSimulator } from "../../src/contract/lease-kind.ts";
 import { actsFor } from "../../src/contract/roles.ts";
 import { describeUse } from "../../src/contract/silence.ts";
+import type { Status } from "../../src/contract/status.ts";
 import { useNow } from "../host/clock.ts";
 import { useFileUrl } from "../host/use-file.ts";
 import { useHost } from "../host/use-host.tsx";

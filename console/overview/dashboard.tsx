@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { Status } from "../../src/contract/api.ts";
+import type { Status } from "../../src/contract/status.ts";
 import { Artifacts } from "../artifacts/artifacts.tsx";
 import { useHost } from "../host/use-host.tsx";
 import { Activity, Waiting } from "./activity.tsx";

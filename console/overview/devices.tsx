@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { Status } from "../../src/contract/api.ts";
+import type { Status } from "../../src/contract/status.ts";
 import { pause } from "../host/clock.ts";
 import { useHost } from "../host/use-host.tsx";
 import { AcquireForm } from "./acquire-form.tsx";

@@ -1,5 +1,6 @@
 /** The host's events, as lines of the console's activity. */
-import type { HostEvent, Lease } from "../../src/contract/api.ts";
+import type { Lease } from "../../src/contract/api.ts";
+import type { HostEvent } from "../../src/contract/status.ts";
 import { holderOf } from "../words.ts";
 
 const IN_PLAIN_WORDS: Record<string, string> = {

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { Usage } from "../../src/contract/api.ts";
+import type { Usage } from "../../src/contract/usage.ts";
 import { useAnswer } from "../host/use-host.tsx";
 import { clock } from "../words.ts";
 

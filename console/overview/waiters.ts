@@ -1,5 +1,6 @@
 /** Who keeps asking for a device without taking a turn. They are not in the line, so this is read from the refusals. */
-import type { HostEvent, Lease } from "../../src/contract/api.ts";
+import type { Lease } from "../../src/contract/api.ts";
+import type { HostEvent } from "../../src/contract/status.ts";
 import { normalizeName } from "../../src/contract/text.ts";
 
 /** A client that waits asks again every few seconds. */

@@ -1,5 +1,5 @@
 import type { ComponentChildren, JSX } from "preact";
-import type { Status } from "../../src/contract/api.ts";
+import type { Status } from "../../src/contract/status.ts";
 import type { Api } from "../host/api.ts";
 import { useNow } from "../host/clock.ts";
 import { HostProvider, useHost } from "../host/use-host.tsx";

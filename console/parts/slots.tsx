@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { Status } from "../../src/contract/api.ts";
+import type { Status } from "../../src/contract/status.ts";
 
 const MAX_SEGMENTS = 24;
 

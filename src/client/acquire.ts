@@ -1,7 +1,6 @@
 import {
   type AcquireRequest,
   BRIEF_RETRY_MS,
-  type HostEvent,
   type Lease,
   type Outcome,
   type RefusedOutcome,
@@ -12,6 +11,7 @@ import {
 import { hasReason, type Problem, SimhostError, toProblem } from "../contract/errors.ts";
 import { withNewerFields } from "../contract/protocol.ts";
 import { describeShape } from "../contract/shape.ts";
+import type { HostEvent } from "../contract/status.ts";
 import { systemClock } from "../system/async/clock.ts";
 import { randomId } from "../system/ids.ts";
 import { CLOSED_FOR_NOW, type HostApi, patiently, refusalFrom, TRANSIENT, waitForEvent } from "./host-api.ts";

@@ -3,16 +3,15 @@ import type {
   CatalogReply,
   GroupOutcome,
   GroupRequest,
-  HostEvent,
   Lease,
   LeaseQuery,
   Outcome,
   Plan,
-  Status,
 } from "../contract/api.ts";
 import { hasReason, type Problem, SimhostError } from "../contract/errors.ts";
 import { CUT_OFF_GRACE_MS } from "../contract/fleet.ts";
 import type { ShapeRequest } from "../contract/shape.ts";
+import type { HostEvent, Status } from "../contract/status.ts";
 import type { UsageQuery, UsageReport } from "../contract/usage.ts";
 import { sleep, systemClock } from "../system/async/clock.ts";
 

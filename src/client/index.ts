@@ -4,19 +4,18 @@ export type {
   CatalogReply,
   GroupOutcome,
   GroupRequest,
-  HostEvent,
   Lease,
   Outcome,
   Plan,
   RefusedOutcome,
   Rejected,
   SimulatorPlan,
-  Status,
   Wait,
   Waiting,
 } from "../contract/api.ts";
 export { SimhostError } from "../contract/errors.ts";
 export type { Platform, Shape, ShapeRequest } from "../contract/shape.ts";
+export type { HostEvent, Status } from "../contract/status.ts";
 export type { UsageQuery, UsageReport } from "../contract/usage.ts";
 export type { AcquireOptions } from "./acquire.ts";
 export type { ConnectOptions } from "./connection.ts";

@@ -1,11 +1,6 @@
-import {
-  type AcquireRequest,
-  type HostEvent,
-  type Lease,
-  type Outcome,
-  outcomeWithTokenSchema,
-} from "../contract/api.ts";
+import { type AcquireRequest, type Lease, type Outcome, outcomeWithTokenSchema } from "../contract/api.ts";
 import { hasReason } from "../contract/errors.ts";
+import type { HostEvent } from "../contract/status.ts";
 import { sleep, systemClock } from "../system/async/clock.ts";
 import { type RemoteConnection, RemoteHost } from "./remote-host.ts";
 

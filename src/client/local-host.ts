@@ -2,21 +2,19 @@ import { readFileSync } from "node:fs";
 import {
   type AcquireRequest,
   type CatalogReply,
-  eventsOf,
   type GroupOutcome,
   type GroupRequest,
-  type HostEvent,
   type Lease,
   type LeaseQuery,
   type Outcome,
   OWNER_USER_ID,
   type Plan,
   type Principal,
-  type Status,
 } from "../contract/api.ts";
 import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import { type Caller, withNewerFields } from "../contract/protocol.ts";
 import type { ShapeRequest } from "../contract/shape.ts";
+import { eventsOf, type HostEvent, type Status } from "../contract/status.ts";
 import { credentialIdOf } from "../contract/tokens.ts";
 import type { UsageQuery, UsageReport } from "../contract/usage.ts";
 import { connectDaemonPatiently } from "../daemon/client.ts";

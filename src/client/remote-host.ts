@@ -8,8 +8,6 @@ import {
   type GroupOutcome,
   type GroupRequest,
   groupOutcomeSchema,
-  type HostEvent,
-  hostEventSchema,
   type Lease,
   type LeaseQuery,
   leaseListSchema,
@@ -22,9 +20,7 @@ import {
   planSchema,
   principalSchema,
   rejectedSchema,
-  type Status,
   signInCodeSchema,
-  statusSchema,
 } from "../contract/api.ts";
 import { hasReason, messageOf, SimhostError } from "../contract/errors.ts";
 import { type Failure, type KeptEvidence, keptEvidenceSchema } from "../contract/evidence.ts";
@@ -39,6 +35,7 @@ import {
 import { tryParseJson } from "../contract/parse.ts";
 import { nothing } from "../contract/protocol.ts";
 import type { ShapeRequest } from "../contract/shape.ts";
+import { type HostEvent, hostEventSchema, type Status, statusSchema } from "../contract/status.ts";
 import { type UsageQuery, type UsageReport, usageReportSchema } from "../contract/usage.ts";
 import { sleep, systemClock, withDeadline } from "../system/async/clock.ts";
 import { errorCode } from "../system/fs/files.ts";

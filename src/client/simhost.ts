@@ -6,7 +6,6 @@ import {
   type GroupOutcome,
   type GroupRequest,
   groupRequestSchema,
-  type HostEvent,
   type Lease,
   type LeaseQuery,
   leaseQuerySchema,
@@ -14,7 +13,6 @@ import {
   type Plan,
   type RefusedOutcome,
   type SimulatorPlan,
-  type Status,
 } from "../contract/api.ts";
 import { hasReason, SimhostError } from "../contract/errors.ts";
 import { parseInput } from "../contract/parse.ts";
@@ -26,6 +24,7 @@ import {
   simulatorRequestSchema,
 } from "../contract/seats.ts";
 import type { ShapeRequest } from "../contract/shape.ts";
+import type { HostEvent, Status } from "../contract/status.ts";
 import { type UsageQuery, type UsageReport, usageQuerySchema } from "../contract/usage.ts";
 import { isTimeZone } from "../contract/web-preferences.ts";
 import { sleep, systemClock } from "../system/async/clock.ts";

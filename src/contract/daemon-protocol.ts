@@ -5,7 +5,6 @@ import {
   catalogReplySchema,
   exitCodeSchema,
   groupOutcomeSchema,
-  hostEventSchema,
   laneSchema,
   leaseListSchema,
   leaseQuerySchema,
@@ -13,11 +12,8 @@ import {
   outcomeSchema,
   planSchema,
   simulatorPlanSchema,
-  statusQuerySchema,
-  statusSchema,
   ticketSchema,
   ttlSchema,
-  usageSchema,
 } from "./api.ts";
 import { captureSchema } from "./continuity.ts";
 import { deviceAccessSchema, epochFenceSchema, maintenanceSchema } from "./device.ts";
@@ -43,9 +39,10 @@ import {
 } from "./protocol.ts";
 import { heavyCommandSchema, seatNameSchema, seatRefSchema, seatSchema, simulatorRequestSchema } from "./seats.ts";
 import { lineOfText, problemSchema, shapeRequestSchema, udidSchema } from "./shape.ts";
+import { hostEventSchema, statusQuerySchema, statusSchema } from "./status.ts";
 import { admissionSchema, streamRequestSchema } from "./streams.ts";
 import { checkSchema } from "./upkeep.ts";
-import { usageQuerySchema, usageReportSchema } from "./usage.ts";
+import { usageQuerySchema, usageReportSchema, usageSchema } from "./usage.ts";
 import { usageEntrySchema } from "./usage-sums.ts";
 import { knownPreferencesSchema } from "./web-preferences.ts";
 

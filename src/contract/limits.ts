@@ -1,7 +1,7 @@
 /** What one user may have, and the refusals that name each rule. A seat's simulator has only the host-wide limits. */
 
-import type { Refusal } from "./allocator-protocol.ts";
 import type { HostConfig } from "./config.ts";
+import type { Refusal } from "./refusals.ts";
 import type { Platform } from "./shape.ts";
 import { describeUsers, limitOn, type UserLimit } from "./sharing.ts";
 import { formatDuration } from "./text.ts";

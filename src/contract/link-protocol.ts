@@ -1,9 +1,10 @@
 /** What a gateway may ask of a host. Users and tokens have the fleet's own names here, without `fleet:`. */
 
 import * as z from "zod";
-import { catalogReplySchema, hostEventSchema, statusSchema } from "./api.ts";
+import { catalogReplySchema } from "./api.ts";
 import { daemonProtocol, placedLaneSchema } from "./daemon-protocol.ts";
 import { eventPageSchema, eventQuerySchema, method, nothing, type Protocol } from "./protocol.ts";
+import { hostEventSchema, statusSchema } from "./status.ts";
 
 const ofDaemon = daemonProtocol.methods;
 

@@ -1,11 +1,33 @@
-/** A refusal as its user sees it. */
+/** Why a request gets no device, and how its user is told. */
 
-import { isCuredByWaiting, type Refusal } from "./allocator-protocol.ts";
+import * as z from "zod";
 import type { Lease, RefusedOutcome, Rejected, Waiting } from "./api.ts";
+import { replyShapeSchema } from "./api.ts";
+import { externalDeviceSchema, pressureSchema } from "./device.ts";
 import type { Problem } from "./errors.ts";
 import { describeExternal, describeHeavy } from "./seats.ts";
-import { describeShape } from "./shape.ts";
+import { describeShape, problemSchema } from "./shape.ts";
 import { formatDuration } from "./text.ts";
+
+/** The allocator stores these, so the schema has no rules beyond types. */
+export const refusalSchema = problemSchema.extend({
+  retryAfterMs: z.number().optional(),
+  /** Keys of the attempts that hold the slots. */
+  holders: z.array(z.string()).optional(),
+  /** The devices that were booted by hand. Those in `bystanders` take none of the slots in question. */
+  external: z.array(externalDeviceSchema).optional(),
+  bystanders: z.array(z.string()).optional(),
+  pressure: pressureSchema.optional(),
+  alternatives: z.array(replyShapeSchema.extend({ udid: z.string().optional() })).optional(),
+  freeBytes: z.number().optional(),
+  neededBytes: z.number().optional(),
+});
+export type Refusal = z.infer<typeof refusalSchema>;
+
+/** Users get such a refusal as the outcome `waiting`, and any other as `rejected`. */
+export function isCuredByWaiting({ reason }: Refusal): boolean {
+  return reason === "simulator_capacity" || reason === "pressure";
+}
 
 export const RETRY_AFTER_MS = 5000;
 
@@ -18,7 +40,7 @@ export const ALLOCATOR_SILENT: Refusal = {
   reason: "service_restarting",
   message: "The host's allocator is not answering.",
   hint: "Ask again shortly.",
-  retryAfterMs: 5000,
+  retryAfterMs: RETRY_AFTER_MS,
 };
 
 export const ONLY_FOR_WEB: Refusal = {

@@ -1,8 +1,7 @@
 /** Turns what a host or a gateway has counted into what users read. */
 
-import type { Usage } from "./api.ts";
 import { isoTime } from "./text.ts";
-import type { UsageAmounts, UsageQuery, UsageReport, UsageRow } from "./usage.ts";
+import type { Usage, UsageAmounts, UsageQuery, UsageReport, UsageRow } from "./usage.ts";
 import { ANY_PLATFORM, bucketOf, DAY_MS, QUARTER_MS } from "./usage-sums.ts";
 
 const DEFAULT_PERIOD_MS = 7 * DAY_MS;

@@ -49,3 +49,16 @@ export const usageReportSchema = z.object({
   timeZone: z.string(),
 });
 export type UsageReport = z.infer<typeof usageReportSchema>;
+
+export const usageSchema = z.object({
+  buckets: z
+    .array(
+      z.object({
+        at: z.string(),
+        leases: z.number().describe("The most that were held at once."),
+        refusals: z.number(),
+      }),
+    )
+    .describe("Each quarter of an hour of the last day."),
+});
+export type Usage = z.infer<typeof usageSchema>;

@@ -2,13 +2,13 @@
 
 import type { Server } from "node:http";
 import type { AllocatorCaller } from "../contract/allocator-protocol.ts";
-import type { Status } from "../contract/api.ts";
 import type { HostConfig } from "../contract/config.ts";
 import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import { hasReason } from "../contract/errors.ts";
 import type { Fault } from "../contract/faults.ts";
 import type { Handlers } from "../contract/protocol.ts";
 import type { HeavyCommand } from "../contract/seats.ts";
+import type { Status } from "../contract/status.ts";
 import { ATTENDANCE_MS } from "../contract/turns.ts";
 import type { Conceal } from "../home/conceal.ts";
 import type { Clock } from "../system/async/clock.ts";

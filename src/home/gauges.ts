@@ -1,9 +1,9 @@
 /** The metrics that mean the same on a host and on a gateway. */
 
 import { Gauge, type Registry } from "prom-client";
-import type { Status } from "../contract/api.ts";
 import type { Capacity } from "../contract/device.ts";
 import { PLATFORMS } from "../contract/shape.ts";
+import type { Status } from "../contract/status.ts";
 
 export type Sample = [labels: Record<string, string>, value: number];
 type AddGauge = (name: string, help: string, samples: Sample[]) => void;

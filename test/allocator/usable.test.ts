@@ -2,7 +2,7 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync } from "node:f
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { endOf } from "../../src/contract/allocator-protocol.ts";
+import { endOf } from "../../src/contract/allocator-records.ts";
 import { BootFailed } from "../../src/drivers/driver.ts";
 import { watchBoot } from "../../src/drivers/progress.ts";
 import { BootLogFolder } from "../../src/home/boot-logs.ts";

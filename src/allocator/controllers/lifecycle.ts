@@ -1,4 +1,4 @@
-import type { Device, DeviceState } from "../../contract/allocator-protocol.ts";
+import type { Device, DeviceState } from "../../contract/allocator-records.ts";
 import type { Loops } from "../../system/async/loops.ts";
 import { Part } from "../../system/part.ts";
 import { isInService } from "../policy/capacity.ts";

@@ -1,4 +1,4 @@
-import type { Device } from "../../contract/allocator-protocol.ts";
+import type { Device } from "../../contract/allocator-records.ts";
 import type { AllocatorConfig } from "../../contract/config.ts";
 import type { ExternalDevice } from "../../contract/device.ts";
 import { hasReason, messageOf, SimhostError } from "../../contract/errors.ts";

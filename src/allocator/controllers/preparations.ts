@@ -1,4 +1,4 @@
-import type { Preparation } from "../../contract/allocator-protocol.ts";
+import type { Preparation } from "../../contract/allocator-records.ts";
 import { messageOf, SimhostError, toProblem } from "../../contract/errors.ts";
 import type { Runtime } from "../../contract/shape.ts";
 import type { PreparationRequest } from "../../contract/upkeep.ts";

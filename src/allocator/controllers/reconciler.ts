@@ -1,4 +1,4 @@
-import type { Device } from "../../contract/allocator-protocol.ts";
+import type { Device } from "../../contract/allocator-records.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import type { Loops } from "../../system/async/loops.ts";
 import { Part } from "../../system/part.ts";

@@ -1,4 +1,4 @@
-import type { Device } from "../../contract/allocator-protocol.ts";
+import type { Device } from "../../contract/allocator-records.ts";
 import type { AllocatorConfig } from "../../contract/config.ts";
 import { hasReason } from "../../contract/errors.ts";
 import type { Platform } from "../../contract/shape.ts";

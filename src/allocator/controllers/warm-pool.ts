@@ -1,4 +1,4 @@
-import type { Device } from "../../contract/allocator-protocol.ts";
+import type { Device } from "../../contract/allocator-records.ts";
 import type { AllocatorConfig } from "../../contract/config.ts";
 import { describeShape, PLATFORMS, type ResolvedShape, sameResolvedShape } from "../../contract/shape.ts";
 import type { Clock } from "../../system/async/clock.ts";

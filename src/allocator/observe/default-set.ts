@@ -1,5 +1,6 @@
-import type { Device, Refusal } from "../../contract/allocator-protocol.ts";
+import type { Device } from "../../contract/allocator-records.ts";
 import { hasReason, messageOf, toProblem } from "../../contract/errors.ts";
+import type { Refusal } from "../../contract/refusals.ts";
 import { refusalOf } from "../../contract/refusals.ts";
 import type { SeatDriver, Simulator } from "../../drivers/driver.ts";
 import { type Clock, withDeadline } from "../../system/async/clock.ts";

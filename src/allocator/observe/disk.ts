@@ -1,5 +1,5 @@
-import type { Refusal } from "../../contract/allocator-protocol.ts";
 import type { AllocatorConfig } from "../../contract/config.ts";
+import type { Refusal } from "../../contract/refusals.ts";
 import type { Platform } from "../../contract/shape.ts";
 import { formatBytes } from "../../contract/text.ts";
 import type { Drivers } from "../../drivers/driver.ts";

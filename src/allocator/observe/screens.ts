@@ -1,4 +1,4 @@
-import { type Device, isWithheldIdle } from "../../contract/allocator-protocol.ts";
+import { type Device, isWithheldIdle } from "../../contract/allocator-records.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import type { Drivers } from "../../drivers/driver.ts";
 import { type Clock, withDeadline } from "../../system/async/clock.ts";

@@ -1,9 +1,9 @@
 /** The one capacity ledger, as pure functions of the recorded devices and the last listing. */
 
-import { type Device, isPersonal, type Refusal } from "../../contract/allocator-protocol.ts";
+import { type Device, isPersonal } from "../../contract/allocator-records.ts";
 import type { CapacityLimits } from "../../contract/config.ts";
 import type { Capacity, ExternalDevice } from "../../contract/device.ts";
-import { RETRY_AFTER_MS } from "../../contract/refusals.ts";
+import { RETRY_AFTER_MS, type Refusal } from "../../contract/refusals.ts";
 import { type Platform, type ResolvedShape, sameResolvedShape } from "../../contract/shape.ts";
 
 export const MAX_NAMED_BLOCKERS = 32;

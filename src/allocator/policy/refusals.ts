@@ -1,8 +1,8 @@
 /** The refusals that more than one part of the allocator gives. */
 
-import type { Refusal } from "../../contract/allocator-protocol.ts";
 import type { Offer, Pressure } from "../../contract/device.ts";
 import type { Problem } from "../../contract/errors.ts";
+import type { Refusal } from "../../contract/refusals.ts";
 import { RETRY_AFTER_MS } from "../../contract/refusals.ts";
 
 /** The user has to wait for a slot or a device. `attemptKey` names the attempt that is in the way. */

@@ -1,6 +1,7 @@
 /** What room is left for a request once those who come first have had theirs. Pure functions, like the rest of the ledger. */
 
-import type { Demand, Refusal } from "../../contract/allocator-protocol.ts";
+import type { Demand } from "../../contract/allocator-protocol.ts";
+import type { Refusal } from "../../contract/refusals.ts";
 import { PLATFORMS, type Platform, sameUdid } from "../../contract/shape.ts";
 import { describeReservation, type Reservation } from "../../contract/sharing.ts";
 import {

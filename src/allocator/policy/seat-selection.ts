@@ -1,7 +1,8 @@
 /** Which simulator of the default set a seat gets. A first boot takes minutes, so one that has booted before wins. */
 
-import type { Device, Refusal } from "../../contract/allocator-protocol.ts";
+import type { Device } from "../../contract/allocator-records.ts";
 import { familyOf, modelKey, screenOf } from "../../contract/models.ts";
+import type { Refusal } from "../../contract/refusals.ts";
 import { newestFirst, pickRuntime } from "../../contract/resolve-shape.ts";
 import { type SeatChoice, type SimulatorRequest, udidPrefixOf } from "../../contract/seats.ts";
 import {

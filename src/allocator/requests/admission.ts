@@ -1,12 +1,7 @@
-import type {
-  Attempt,
-  AttemptRequest,
-  Demand,
-  PreviewRequest,
-  Refusal,
-  Resolution,
-} from "../../contract/allocator-protocol.ts";
+import type { AttemptRequest, Demand, PreviewRequest, Resolution } from "../../contract/allocator-protocol.ts";
+import type { Attempt } from "../../contract/allocator-records.ts";
 import type { Offer } from "../../contract/device.ts";
+import type { Refusal } from "../../contract/refusals.ts";
 import { refusalOf } from "../../contract/refusals.ts";
 import { type Platform, type ResolvedShape, type ShapeRequest, sameResolvedShape } from "../../contract/shape.ts";
 import { type Borrowed, lookalikesOf } from "../../drivers/driver.ts";

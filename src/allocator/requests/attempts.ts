@@ -1,4 +1,5 @@
-import type { Attempt, AttemptRequest, GroupAttempt } from "../../contract/allocator-protocol.ts";
+import type { AttemptRequest, GroupAttempt } from "../../contract/allocator-protocol.ts";
+import type { Attempt } from "../../contract/allocator-records.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { shapeFingerprint } from "../../contract/shape.ts";
 import type { Clock } from "../../system/async/clock.ts";

@@ -3,7 +3,8 @@
  * without a holder it waits in quarantine. There it keeps its slot, until it is proven or replaced.
  */
 
-import { type AllocatorProtocol, type Device, isWithheldIdle } from "../../contract/allocator-protocol.ts";
+import type { AllocatorProtocol } from "../../contract/allocator-protocol.ts";
+import { type Device, isWithheldIdle } from "../../contract/allocator-records.ts";
 import type { Probe } from "../../contract/continuity.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { done, type Handlers } from "../../contract/protocol.ts";

@@ -1,6 +1,7 @@
-import type { Refusal, Resolution } from "../../contract/allocator-protocol.ts";
+import type { Resolution } from "../../contract/allocator-protocol.ts";
 import type { AllocatorConfig } from "../../contract/config.ts";
 import { hasReason, messageOf, toProblem } from "../../contract/errors.ts";
+import type { Refusal } from "../../contract/refusals.ts";
 import { refusalOf } from "../../contract/refusals.ts";
 import { PLATFORMS, type Platform, type ResolvedShape, sameUdid } from "../../contract/shape.ts";
 import type { Borrowed, Drivers } from "../../drivers/driver.ts";

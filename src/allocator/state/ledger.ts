@@ -3,10 +3,9 @@ import {
   type Device,
   type DeviceState,
   type EndReason,
-  isCuredByWaiting,
   isWithheldIdle,
-  type Refusal,
-} from "../../contract/allocator-protocol.ts";
+} from "../../contract/allocator-records.ts";
+import { isCuredByWaiting, type Refusal } from "../../contract/refusals.ts";
 import type { SeatChoice } from "../../contract/seats.ts";
 import type { ResolvedShape } from "../../contract/shape.ts";
 import type { Borrowed, Drivers } from "../../drivers/driver.ts";

@@ -1,4 +1,4 @@
-import type { Attempt, Device } from "../../contract/allocator-protocol.ts";
+import type { Attempt, Device } from "../../contract/allocator-records.ts";
 import type { Maintenance } from "../../contract/device.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { Part } from "../../system/part.ts";

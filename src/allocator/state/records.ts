@@ -9,7 +9,7 @@ import {
   storedDeviceSchema,
   storedEventSchema,
   storedPreparationSchema,
-} from "../../contract/allocator-protocol.ts";
+} from "../../contract/allocator-records.ts";
 import { externalDeviceSchema, maintenanceSchema } from "../../contract/device.ts";
 
 const externalDevices = z.array(externalDeviceSchema).optional();

@@ -1,4 +1,5 @@
-import type { AllocatorEvent, Device } from "../../contract/allocator-protocol.ts";
+import type { AllocatorEvent } from "../../contract/allocator-protocol.ts";
+import type { Device } from "../../contract/allocator-records.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import type { Database, Migration } from "../../system/db/database.ts";
 import { EVENT_LOG_SQL } from "../../system/db/event-log.ts";

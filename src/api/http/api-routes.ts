@@ -17,17 +17,15 @@ import {
   planSchema,
   principalSchema,
   rejectedSchema,
-  statusQuerySchema,
-  statusSchema,
   ticketSchema,
   ttlSchema,
-  usageSchema,
 } from "../../contract/api.ts";
 import { httpStatusOf } from "../../contract/errors.ts";
 import { failureSchema, keptEvidenceSchema } from "../../contract/evidence.ts";
 import { artifactListSchema, artifactQuerySchema, artifactSchema } from "../../contract/history.ts";
 import { withNewerFields } from "../../contract/protocol.ts";
-import { usageQuerySchema, usageReportSchema } from "../../contract/usage.ts";
+import { statusQuerySchema, statusSchema } from "../../contract/status.ts";
+import { usageQuerySchema, usageReportSchema, usageSchema } from "../../contract/usage.ts";
 import { randomId } from "../../system/ids.ts";
 import { abortOnAbandon } from "../../system/net/http.ts";
 import type { LeaseTokens } from "../tokens/lease-tokens.ts";

@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import type { FastifyReply } from "fastify";
-import { eventsOf, type HostEvent, type Principal } from "../../contract/api.ts";
+import type { Principal } from "../../contract/api.ts";
 import type { EventPage } from "../../contract/protocol.ts";
+import { eventsOf, type HostEvent } from "../../contract/status.ts";
 import { abortOnAbandon, UNBUFFERED } from "../../system/net/http.ts";
 import type { Backend } from "./backend.ts";
 import { LIMITS } from "./limits.ts";

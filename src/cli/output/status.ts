@@ -1,10 +1,11 @@
 import type { Processes } from "../../client/running-host.ts";
-import type { Lease, Status, Wait } from "../../contract/api.ts";
+import type { Lease, Wait } from "../../contract/api.ts";
 import type { FleetStanding } from "../../contract/frontend-protocol.ts";
 import { isSeatSimulator } from "../../contract/lease-kind.ts";
 import { describeHeavy, describeProcesses, type HeavyCommand } from "../../contract/seats.ts";
 import { describeShape } from "../../contract/shape.ts";
 import { describeUse } from "../../contract/silence.ts";
+import type { Status } from "../../contract/status.ts";
 import { formatDuration } from "../../contract/text.ts";
 import { describeFleetHosts, describeStanding } from "./fleet.ts";
 import { describeWarnings, lines, table, timeUntil } from "./output.ts";

@@ -1,7 +1,7 @@
-import type { Refusal } from "../../contract/allocator-protocol.ts";
 import { BRIEF_RETRY_MS } from "../../contract/api.ts";
 import type { EpochFence } from "../../contract/device.ts";
 import { SimhostError } from "../../contract/errors.ts";
+import type { Refusal } from "../../contract/refusals.ts";
 import { isoTime } from "../../contract/text.ts";
 import { Part } from "../../system/part.ts";
 import type { DaemonStore } from "../state/store.ts";

@@ -1,5 +1,6 @@
-import type { ExpiringToken, Principal } from "../../contract/api.ts";
+import type { Principal } from "../../contract/api.ts";
 import { beyondRole, SimhostError } from "../../contract/errors.ts";
+import type { ExpiringToken } from "../../contract/status.ts";
 import { isoTime } from "../../contract/text.ts";
 import { firstWarningAt } from "../../contract/token-terms.ts";
 import type { Clock } from "../../system/async/clock.ts";

@@ -1,5 +1,6 @@
-import { OWNER_USER_ID, type Principal, type Status } from "../../contract/api.ts";
+import { OWNER_USER_ID, type Principal } from "../../contract/api.ts";
 import { actsFor } from "../../contract/roles.ts";
+import type { Status } from "../../contract/status.ts";
 import { expiryWarning } from "../../contract/token-terms.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";

@@ -1,11 +1,12 @@
-import { type AllocatorCaller, type Device, isPersonal } from "../../contract/allocator-protocol.ts";
-import type { Status } from "../../contract/api.ts";
+import type { AllocatorCaller } from "../../contract/allocator-protocol.ts";
+import { type Device, isPersonal } from "../../contract/allocator-records.ts";
 import { BOUNDED } from "../../contract/daemon-protocol.ts";
 import type { Capacity, EpochFence, Maintenance } from "../../contract/device.ts";
 import type { Problem } from "../../contract/errors.ts";
 import type { Fault } from "../../contract/faults.ts";
 import { withNewerFields } from "../../contract/protocol.ts";
 import { PLATFORMS } from "../../contract/shape.ts";
+import type { Status } from "../../contract/status.ts";
 import { isoTime } from "../../contract/text.ts";
 import type { Loops } from "../../system/async/loops.ts";
 import { type Closures, isResumed } from "../access/closures.ts";

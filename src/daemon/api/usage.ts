@@ -1,4 +1,4 @@
-import type { Usage } from "../../contract/api.ts";
+import type { Usage } from "../../contract/usage.ts";
 import { lastDayOf, lastDayStart } from "../../contract/usage-report.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import type { Database } from "../../system/db/database.ts";

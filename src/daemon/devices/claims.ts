@@ -1,4 +1,5 @@
-import type { AllocatorCaller, Device } from "../../contract/allocator-protocol.ts";
+import type { AllocatorCaller } from "../../contract/allocator-protocol.ts";
+import type { Device } from "../../contract/allocator-records.ts";
 import type { DeviceAccess } from "../../contract/device.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import type { Clock } from "../../system/async/clock.ts";

@@ -1,4 +1,5 @@
-import type { AllocatorCaller, Attempt } from "../../contract/allocator-protocol.ts";
+import type { AllocatorCaller } from "../../contract/allocator-protocol.ts";
+import type { Attempt } from "../../contract/allocator-records.ts";
 import { LONGEST_COMMAND_MS } from "../../contract/api.ts";
 import type { HostConfig } from "../../contract/config.ts";
 import type { Clock } from "../../system/async/clock.ts";

@@ -1,4 +1,5 @@
-import { type AllocatorCaller, isPersonal } from "../../contract/allocator-protocol.ts";
+import type { AllocatorCaller } from "../../contract/allocator-protocol.ts";
+import { isPersonal } from "../../contract/allocator-records.ts";
 import { OWNER_USER_ID, type Principal } from "../../contract/api.ts";
 import { BOUNDED } from "../../contract/daemon-protocol.ts";
 import { SimhostError } from "../../contract/errors.ts";

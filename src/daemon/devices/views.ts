@@ -1,8 +1,8 @@
 /** Devices as users see them. */
 
-import type { Device } from "../../contract/allocator-protocol.ts";
-import type { PublicDevice } from "../../contract/api.ts";
+import type { Device } from "../../contract/allocator-records.ts";
 import { publicShape } from "../../contract/shape.ts";
+import type { PublicDevice } from "../../contract/status.ts";
 
 export function deviceView({ id, access, shape }: Pick<Device, "id" | "access" | "shape">): PublicDevice {
   return { id: access?.id ?? id, name: id, shape: publicShape(shape) };

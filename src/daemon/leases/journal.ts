@@ -1,8 +1,8 @@
-import type { Refusal } from "../../contract/allocator-protocol.ts";
 import { type Lease, type RefusedOutcome, TETHER_MS } from "../../contract/api.ts";
 import type { HostConfig } from "../../contract/config.ts";
 import { type Problem, SimhostError } from "../../contract/errors.ts";
 import { Limits } from "../../contract/limits.ts";
+import type { Refusal } from "../../contract/refusals.ts";
 import { refusedOutcome, rejection } from "../../contract/refusals.ts";
 import type { HeavyCommand } from "../../contract/seats.ts";
 import { isoTime } from "../../contract/text.ts";

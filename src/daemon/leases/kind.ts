@@ -1,6 +1,8 @@
-import type { Attempt, AttemptRequest, Refusal } from "../../contract/allocator-protocol.ts";
+import type { AttemptRequest } from "../../contract/allocator-protocol.ts";
+import type { Attempt } from "../../contract/allocator-records.ts";
 import type { DeviceAccess } from "../../contract/device.ts";
 import type { Problem } from "../../contract/errors.ts";
+import type { Refusal } from "../../contract/refusals.ts";
 import type { LeaseRecord } from "../state/records.ts";
 
 /** All that differs between a managed lease and a seat's. The rest of this folder treats every lease alike. */

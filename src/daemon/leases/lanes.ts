@@ -1,4 +1,5 @@
-import { type AllocatorCaller, type Attempt, endOf } from "../../contract/allocator-protocol.ts";
+import type { AllocatorCaller } from "../../contract/allocator-protocol.ts";
+import { type Attempt, endOf } from "../../contract/allocator-records.ts";
 import type { ExternalDevice } from "../../contract/device.ts";
 import { hasReason, messageOf, SimhostError, toProblem } from "../../contract/errors.ts";
 import type { Clock } from "../../system/async/clock.ts";

@@ -1,4 +1,5 @@
-import type { AllocatorCaller, Device } from "../../contract/allocator-protocol.ts";
+import type { AllocatorCaller } from "../../contract/allocator-protocol.ts";
+import type { Device } from "../../contract/allocator-records.ts";
 import type { ExternalDevice } from "../../contract/device.ts";
 import { describeProcesses, type ProcessHolder } from "../../contract/seats.ts";
 import { type Clock, sleep } from "../../system/async/clock.ts";

@@ -1,4 +1,6 @@
-import type { AllocatorCaller, Attempt, AttemptRequest, Refusal } from "../../contract/allocator-protocol.ts";
+import type { AllocatorCaller, AttemptRequest } from "../../contract/allocator-protocol.ts";
+import type { Attempt } from "../../contract/allocator-records.ts";
+import type { Refusal } from "../../contract/refusals.ts";
 import { releaseCommandOf } from "../../contract/seats.ts";
 import { Part } from "../../system/part.ts";
 import type { LeaseKind } from "../leases/kind.ts";

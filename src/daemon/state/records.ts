@@ -1,11 +1,12 @@
 /** What the daemon stores. These schemas have no rules beyond types, so no later rule can make a row unreadable. */
 
 import * as z from "zod";
-import { hostEventSchema, refusedOutcomeSchema } from "../../contract/api.ts";
+import { refusedOutcomeSchema } from "../../contract/api.ts";
 import { deviceAccessSchema, epochFenceSchema } from "../../contract/device.ts";
 import { artifactSchema } from "../../contract/history.ts";
 import { seatChoiceSchema } from "../../contract/seats.ts";
 import { problemSchema, resolvedShapeSchema, storedShapeRequestSchema } from "../../contract/shape.ts";
+import { hostEventSchema } from "../../contract/status.ts";
 import { knownPreferencesSchema } from "../../contract/web-preferences.ts";
 
 const storedProcessSchema = z.object({ pid: z.number(), startTime: z.string() });

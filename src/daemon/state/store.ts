@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { HostEvent } from "../../contract/api.ts";
+import type { HostEvent } from "../../contract/status.ts";
 import { isoTime } from "../../contract/text.ts";
 import type { Migration } from "../../system/db/database.ts";
 import { EVENT_LOG_SQL } from "../../system/db/event-log.ts";

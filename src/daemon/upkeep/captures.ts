@@ -1,4 +1,5 @@
-import { type AllocatorCaller, type Device, isWithheldIdle } from "../../contract/allocator-protocol.ts";
+import type { AllocatorCaller } from "../../contract/allocator-protocol.ts";
+import { type Device, isWithheldIdle } from "../../contract/allocator-records.ts";
 import type { Capture, Snapshot } from "../../contract/continuity.ts";
 import type { DeviceAccess } from "../../contract/device.ts";
 import { sameUdid } from "../../contract/shape.ts";

@@ -1,9 +1,10 @@
 /** A job that hangs keeps renewing its lease. That matters once others cannot get a device. */
 
-import type { Lease, Status } from "../../contract/api.ts";
+import type { Lease } from "../../contract/api.ts";
 import type { HostConfig } from "../../contract/config.ts";
 import { describeShape } from "../../contract/shape.ts";
 import { describeUse, silentMs } from "../../contract/silence.ts";
+import type { Status } from "../../contract/status.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
 import type { LeaseRecord } from "../state/records.ts";

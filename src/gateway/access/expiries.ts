@@ -1,4 +1,5 @@
-import type { ExpiringToken, HostEvent, Lease, Principal, Status } from "../../contract/api.ts";
+import type { Lease, Principal } from "../../contract/api.ts";
+import type { ExpiringToken, HostEvent, Status } from "../../contract/status.ts";
 import { isoTime } from "../../contract/text.ts";
 import { expiryWarning, firstWarningAt } from "../../contract/token-terms.ts";
 import type { Clock } from "../../system/async/clock.ts";

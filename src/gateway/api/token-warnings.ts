@@ -1,5 +1,6 @@
 import type { Backend } from "../../api/http/backend.ts";
-import type { Lease, Principal, Status } from "../../contract/api.ts";
+import type { Lease, Principal } from "../../contract/api.ts";
+import type { Status } from "../../contract/status.ts";
 import type { Expiries } from "../access/expiries.ts";
 
 /** Hosts know nothing of when a fleet's token expires, so its warnings are added to their answers here. */

@@ -1,5 +1,5 @@
-import { type HostEvent, hostEventSchema } from "../../contract/api.ts";
 import type { EventPage, EventQuery } from "../../contract/protocol.ts";
+import { type HostEvent, hostEventSchema } from "../../contract/status.ts";
 import { isoTime } from "../../contract/text.ts";
 import { Changes } from "../../system/async/changes.ts";
 import type { Clock } from "../../system/async/clock.ts";

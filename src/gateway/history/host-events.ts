@@ -1,4 +1,4 @@
-import type { HostEvent } from "../../contract/api.ts";
+import type { HostEvent } from "../../contract/status.ts";
 import { isoTime } from "../../contract/text.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import type { Fleet, HostView } from "../hosts/fleet.ts";

@@ -1,6 +1,5 @@
 import { type RawBuilder, sql } from "kysely";
-import type { Usage as LastDay } from "../../contract/api.ts";
-import type { UsageQuery, UsageReport } from "../../contract/usage.ts";
+import type { Usage as LastDay, UsageQuery, UsageReport } from "../../contract/usage.ts";
 import { type Counted, lastDayOf, lastDayStart, periodStart, usageReportOf } from "../../contract/usage-report.ts";
 import {
   type Account,

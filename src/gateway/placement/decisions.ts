@@ -1,8 +1,8 @@
-import type { Refusal } from "../../contract/allocator-protocol.ts";
 import { type RefusedOutcome, TETHER_MS } from "../../contract/api.ts";
 import { keyConflict } from "../../contract/attempt-keys.ts";
 import type { Problem } from "../../contract/errors.ts";
 import { type LimitSettings, Limits } from "../../contract/limits.ts";
+import type { Refusal } from "../../contract/refusals.ts";
 import { rejection, WAIT_CANCELLED } from "../../contract/refusals.ts";
 import type { ShapeRequest } from "../../contract/shape.ts";
 import { CALLED_AT_ONCE } from "../../contract/turns.ts";

@@ -1,6 +1,7 @@
-import type { Lease, Status } from "../../contract/api.ts";
+import type { Lease } from "../../contract/api.ts";
 import { clip } from "../../contract/errors.ts";
 import { type FleetHost, HOST_STATES } from "../../contract/fleet.ts";
+import type { Status } from "../../contract/status.ts";
 import { capacityOfFleet, capacityOfHost, stateOf } from "../hosts/capacity.ts";
 import type { HostView } from "../hosts/fleet.ts";
 

@@ -1,6 +1,6 @@
 /** Turns the daemon's events, and the state of the disk, into alerts. */
 
-import type { HostEvent } from "../../contract/api.ts";
+import type { HostEvent } from "../../contract/status.ts";
 import { formatBytes } from "../../contract/text.ts";
 import { sleep, systemClock } from "../../system/async/clock.ts";
 import type { Loops } from "../../system/async/loops.ts";

@@ -3,7 +3,7 @@
 import { isSoundBaseline } from "../../continuity/classify.ts";
 import { judge } from "../../continuity/judge.ts";
 import { describeVerdict } from "../../continuity/summary.ts";
-import { isWithheldIdle } from "../../contract/allocator-protocol.ts";
+import { isWithheldIdle } from "../../contract/allocator-records.ts";
 import type { Capture, Snapshot } from "../../contract/continuity.ts";
 import { hasReason, SimhostError } from "../../contract/errors.ts";
 import { isSeatSimulator } from "../../contract/lease-kind.ts";

@@ -10,7 +10,7 @@ import { statSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { describeVerdict } from "../../continuity/summary.ts";
-import { type Device, isWithheldIdle } from "../../contract/allocator-protocol.ts";
+import { type Device, isWithheldIdle } from "../../contract/allocator-records.ts";
 import type { HostConfig } from "../../contract/config.ts";
 import { hasReason, messageOf, type Problem, SimhostError, toProblem } from "../../contract/errors.ts";
 import type { Deploy } from "../../contract/operations.ts";

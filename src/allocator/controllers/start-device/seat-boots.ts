@@ -1,4 +1,4 @@
-import type { Device } from "../../../contract/allocator-protocol.ts";
+import type { Device } from "../../../contract/allocator-records.ts";
 import { hasReason, messageOf, toProblem } from "../../../contract/errors.ts";
 import { RETRY_AFTER_MS } from "../../../contract/refusals.ts";
 import { BootFailed, BootRefused, lookalikesOf, type SeatDriver } from "../../../drivers/driver.ts";

@@ -1,4 +1,4 @@
-import type { Device } from "../../../contract/allocator-protocol.ts";
+import type { Device } from "../../../contract/allocator-records.ts";
 import { messageOf } from "../../../contract/errors.ts";
 import type { SeatDriver } from "../../../drivers/driver.ts";
 import type { Clock } from "../../../system/async/clock.ts";

@@ -1,5 +1,7 @@
-import type { Activation, Device, Refusal } from "../../../contract/allocator-protocol.ts";
+import type { Activation } from "../../../contract/allocator-protocol.ts";
+import type { Device } from "../../../contract/allocator-records.ts";
 import { messageOf, SimhostError, toProblem } from "../../../contract/errors.ts";
+import type { Refusal } from "../../../contract/refusals.ts";
 import { RETRY_AFTER_MS } from "../../../contract/refusals.ts";
 import type { ResolvedShape } from "../../../contract/shape.ts";
 import { BootFailed, DiskLow, runsAnotherVersion } from "../../../drivers/driver.ts";

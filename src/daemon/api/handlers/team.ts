@@ -1,10 +1,10 @@
 import type { AllocatorCaller } from "../../../contract/allocator-protocol.ts";
-import type { Status } from "../../../contract/api.ts";
 import { BOUNDED, type DaemonProtocol } from "../../../contract/daemon-protocol.ts";
 import { isFleetUser } from "../../../contract/fleet.ts";
 import type { Handlers } from "../../../contract/protocol.ts";
 import { rejection } from "../../../contract/refusals.ts";
 import { publicShape } from "../../../contract/shape.ts";
+import type { Status } from "../../../contract/status.ts";
 import type { Clock } from "../../../system/async/clock.ts";
 import { succeeds } from "../../../system/async/succeeds.ts";
 import type { Database } from "../../../system/db/database.ts";

@@ -1,9 +1,9 @@
-import type { Refusal } from "../../../contract/allocator-protocol.ts";
 import type { AcquireRequest, GroupOutcome, Lease, Outcome, Principal, RefusedOutcome } from "../../../contract/api.ts";
 import { attemptOf, type KeyedAttempt } from "../../../contract/attempt-keys.ts";
 import type { HostConfig } from "../../../contract/config.ts";
 import { toProblem } from "../../../contract/errors.ts";
 import { Limits } from "../../../contract/limits.ts";
+import type { Refusal } from "../../../contract/refusals.ts";
 import { ONLY_FOR_WEB, rejection, WAIT_CANCELLED } from "../../../contract/refusals.ts";
 import type { ShapeRequest } from "../../../contract/shape.ts";
 import { isWorthATurn, memberLaneOf } from "../../../contract/turns.ts";

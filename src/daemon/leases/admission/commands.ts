@@ -1,4 +1,4 @@
-import { endOf } from "../../../contract/allocator-protocol.ts";
+import { endOf } from "../../../contract/allocator-records.ts";
 import type { Principal } from "../../../contract/api.ts";
 import type { DeviceAccess } from "../../../contract/device.ts";
 import { SimhostError } from "../../../contract/errors.ts";

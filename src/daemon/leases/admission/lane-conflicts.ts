@@ -1,6 +1,6 @@
 /** Why a request cannot have what its lane already holds. */
 
-import type { Refusal } from "../../../contract/allocator-protocol.ts";
+import type { Refusal } from "../../../contract/refusals.ts";
 import { describeShape, type ShapeRequest, satisfies, shapeFingerprint } from "../../../contract/shape.ts";
 import { shellQuote } from "../../../contract/text.ts";
 import { describePreferences } from "../../../contract/web-preferences.ts";

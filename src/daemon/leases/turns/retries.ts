@@ -1,6 +1,7 @@
-import type { AllocatorCaller, Refusal } from "../../../contract/allocator-protocol.ts";
+import type { AllocatorCaller } from "../../../contract/allocator-protocol.ts";
 import type { Principal, RefusedOutcome } from "../../../contract/api.ts";
 import type { ExternalDevice } from "../../../contract/device.ts";
+import type { Refusal } from "../../../contract/refusals.ts";
 import { ALLOCATOR_SILENT } from "../../../contract/refusals.ts";
 import { Part } from "../../../system/part.ts";
 import type { LeaseRecord, WaitRecord } from "../../state/records.ts";

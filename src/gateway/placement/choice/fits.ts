@@ -1,7 +1,8 @@
 /** Which hosts could serve a request if they had room. Pure functions of what the hosts have reported. */
 
-import type { Refusal, Resolution } from "../../../contract/allocator-protocol.ts";
+import type { Resolution } from "../../../contract/allocator-protocol.ts";
 import type { Capacity } from "../../../contract/device.ts";
+import type { Refusal } from "../../../contract/refusals.ts";
 import { newestFirst, pickRuntime, resolveShape } from "../../../contract/resolve-shape.ts";
 import {
   type Platform,

@@ -1,9 +1,9 @@
 /** The answer to a request that no host has taken. */
 
-import type { Refusal } from "../../../contract/allocator-protocol.ts";
 import type { RefusedOutcome } from "../../../contract/api.ts";
 import { toProblem } from "../../../contract/errors.ts";
 import { hostUnreachable } from "../../../contract/fleet.ts";
+import type { Refusal } from "../../../contract/refusals.ts";
 import { RETRY_AFTER_MS, refusedOutcome, rejection } from "../../../contract/refusals.ts";
 import type { Platform } from "../../../contract/shape.ts";
 import type { HostView } from "../../hosts/fleet.ts";

@@ -1,6 +1,6 @@
-import type { Refusal } from "../../../contract/allocator-protocol.ts";
 import { toProblem } from "../../../contract/errors.ts";
 import { hostUnreachable } from "../../../contract/fleet.ts";
+import type { Refusal } from "../../../contract/refusals.ts";
 import { RETRY_AFTER_MS } from "../../../contract/refusals.ts";
 import type { ShapeRequest } from "../../../contract/shape.ts";
 import type { Clock } from "../../../system/async/clock.ts";
