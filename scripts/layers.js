@@ -15,6 +15,7 @@ export const ARCHITECTURE = {
     layers: ["ids.ts", "part.ts", "recent.ts", "scrub.ts", "async/", "fs/", "process/", "db/", "net/", "rpc/"],
   },
   home: { uses: ["contract/", "system/"] },
+  monitoring: { uses: ["contract/", "system/"] },
   "agent-device": { uses: GROUND },
   continuity: { uses: GROUND },
   "android-tools": { uses: GROUND },
@@ -25,7 +26,7 @@ export const ARCHITECTURE = {
     layers: ["policy/", "state/", "observe/", "controllers/", "requests/"],
   },
   daemon: {
-    uses: [...GROUND, "agent-device/", ...doorsOf("allocator")],
+    uses: [...GROUND, "monitoring/", "agent-device/", ...doorsOf("allocator")],
     layers: [
       "state/",
       "access/",
@@ -46,11 +47,11 @@ export const ARCHITECTURE = {
   link: { uses: [...GROUND, "api/http/backend.ts"] },
   frontend: { uses: [...GROUND, "api/", "link/", "agent-device/patience.ts", ...doorsOf("daemon")] },
   gateway: {
-    uses: [...GROUND, "agent-device/", "api/"],
+    uses: [...GROUND, "monitoring/", "agent-device/", "api/"],
     layers: ["store/", "hosts/", "access/", "history/", "placement/", "files/", "watch/", "api/"],
   },
   supervisor: {
-    uses: [...GROUND, "agent-device/", "continuity/", ...EVERY_DOOR],
+    uses: [...GROUND, "monitoring/", "agent-device/", "continuity/", ...EVERY_DOOR],
     layers: [
       "state/",
       "processes/",

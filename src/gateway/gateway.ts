@@ -3,11 +3,11 @@
 import type { Backend } from "../api/http/backend.ts";
 import type { Wait } from "../contract/api.ts";
 import type { GatewayConfig } from "../contract/config.ts";
+import { tokenAlert } from "../monitoring/webhooks.ts";
 import type { Clock } from "../system/async/clock.ts";
 import { Loops } from "../system/async/loops.ts";
 import type { Log } from "../system/fs/log.ts";
 import type { NewId } from "../system/ids.ts";
-import { tokenAlert } from "../system/net/webhooks.ts";
 import { type Access, startAccess } from "./access/access.ts";
 import { OWNER } from "./access/audit.ts";
 import type { Announce } from "./access/expiries.ts";

@@ -1,7 +1,7 @@
 import { SimhostError } from "../../src/contract/errors.ts";
 import { CUT_OFF_GRACE_MS, FLEET_PREFIX } from "../../src/contract/fleet.ts";
 import { memberLaneOf } from "../../src/contract/turns.ts";
-import { PlacementFence } from "../../src/daemon/leases/admission/placement-fence.ts";
+import { PlacementFence } from "../../src/daemon/leases/admission/closed-placements.ts";
 import { Changes } from "../../src/system/async/changes.ts";
 
 export const PHONE = { platform: "ios", deviceType: "Phone" };

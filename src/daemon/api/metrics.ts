@@ -2,7 +2,7 @@ import { Counter, Histogram, Registry } from "prom-client";
 import type { Lease } from "../../contract/api.ts";
 import { silentMs } from "../../contract/silence.ts";
 import type { Status } from "../../contract/status.ts";
-import { addCommonGauges, countByState, gaugesIn, type Sample } from "../../home/gauges.ts";
+import { addCommonGauges, countByState, gaugesIn, type Sample } from "../../monitoring/gauges.ts";
 import { DEVICE_STATE_VIEWS } from "../devices/views.ts";
 import type { LeaseRecord } from "../state/records.ts";
 

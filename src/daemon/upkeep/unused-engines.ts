@@ -4,7 +4,7 @@ import { type Engines, stopEngine } from "../devices/engines.ts";
 import type { WarmEngines } from "../devices/warm-engines.ts";
 import { engineIdOf } from "../state/records.ts";
 import type { DaemonStore } from "../state/store.ts";
-import type { Captures } from "./captures.ts";
+import type { Captures } from "./continuity-snapshots.ts";
 
 type Uses = {
   store: DaemonStore;

@@ -1,6 +1,6 @@
 import { Registry } from "prom-client";
 import type { Fault } from "../../contract/faults.ts";
-import { addCommonGauges, gaugesIn, type Sample, SLOT_GAUGES, slotsByPlatform } from "../../home/gauges.ts";
+import { addCommonGauges, gaugesIn, type Sample, SLOT_GAUGES, slotsByPlatform } from "../../monitoring/gauges.ts";
 import { capacityOfFleet, capacityOfHost } from "../hosts/capacity.ts";
 import type { HostView } from "../hosts/fleet.ts";
 import { countHosts, type Held } from "./status.ts";

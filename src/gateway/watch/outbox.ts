@@ -1,7 +1,4 @@
 import type { DeliveryView } from "../../contract/operations.ts";
-import type { Clock } from "../../system/async/clock.ts";
-import type { Loops } from "../../system/async/loops.ts";
-import { type NewId, newWebhookSecret } from "../../system/ids.ts";
 import {
   type AlertData,
   ANSWER_MS,
@@ -10,7 +7,10 @@ import {
   originOf,
   postWebhook,
   RETRY_AFTER_SECONDS,
-} from "../../system/net/webhooks.ts";
+} from "../../monitoring/webhooks.ts";
+import type { Clock } from "../../system/async/clock.ts";
+import type { Loops } from "../../system/async/loops.ts";
+import { type NewId, newWebhookSecret } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
 import type { GatewayDatabase, Transaction } from "../store/database.ts";
 import { lastingFact } from "../store/facts.ts";

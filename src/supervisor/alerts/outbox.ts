@@ -4,9 +4,6 @@ import type { HostConfig } from "../../contract/config.ts";
 import { messageOf } from "../../contract/errors.ts";
 import { type DeliveryView, deliveryViewSchema } from "../../contract/operations.ts";
 import type { Home } from "../../home/paths.ts";
-import { sleep, systemClock } from "../../system/async/clock.ts";
-import type { Log } from "../../system/fs/log.ts";
-import { randomId } from "../../system/ids.ts";
 import {
   type AlertData,
   alertBody,
@@ -14,7 +11,10 @@ import {
   originOf,
   postWebhook,
   RETRY_AFTER_SECONDS,
-} from "../../system/net/webhooks.ts";
+} from "../../monitoring/webhooks.ts";
+import { sleep, systemClock } from "../../system/async/clock.ts";
+import type { Log } from "../../system/fs/log.ts";
+import { randomId } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
 import type { Delivery, SupervisorStore } from "../state/store.ts";
 

@@ -2,9 +2,9 @@
 
 import type { HostEvent } from "../../contract/status.ts";
 import { formatBytes } from "../../contract/text.ts";
+import { type AlertData, tokenAlert } from "../../monitoring/webhooks.ts";
 import { sleep, systemClock } from "../../system/async/clock.ts";
 import type { Loops } from "../../system/async/loops.ts";
-import { type AlertData, tokenAlert } from "../../system/net/webhooks.ts";
 import type { Services } from "../processes/services.ts";
 import type { SupervisorStore } from "../state/store.ts";
 import type { Outbox } from "./outbox.ts";

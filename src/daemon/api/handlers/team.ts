@@ -16,9 +16,9 @@ import type { HeavyQueue } from "../../seats/heavy.ts";
 import type { DaemonStore } from "../../state/store.ts";
 import type { Silences } from "../../upkeep/silences.ts";
 import { readUsageFrom } from "../../usage/entries.ts";
+import type { UsageHistory } from "../../usage/last-day.ts";
 import { readUsageReport } from "../../usage/report.ts";
 import type { Metrics } from "../metrics.ts";
-import type { UsageHistory } from "../usage.ts";
 
 type Uses = {
   store: DaemonStore;

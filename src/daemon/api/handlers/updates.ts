@@ -11,7 +11,7 @@ import type { Activity } from "../../leases/activity.ts";
 import type { Journal } from "../../leases/journal.ts";
 import type { Audit } from "../../state/audit.ts";
 import type { DaemonStore } from "../../state/store.ts";
-import type { Captures } from "../../upkeep/captures.ts";
+import type { Captures } from "../../upkeep/continuity-snapshots.ts";
 import type { Updates } from "../../upkeep/updates.ts";
 import { windDown } from "../../upkeep/wind-down.ts";
 

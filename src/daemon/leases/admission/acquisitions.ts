@@ -22,9 +22,9 @@ import type { Attendance } from "../turns/attendance.ts";
 import type { Retries } from "../turns/retries.ts";
 import type { Standings } from "../turns/standings.ts";
 import type { AttemptKeys } from "./attempt-keys.ts";
+import type { PlacementFence } from "./closed-placements.ts";
 import { conflictIn } from "./lane-conflicts.ts";
 import type { Ownership } from "./ownership.ts";
-import type { PlacementFence } from "./placement-fence.ts";
 
 const BOOTING_RETRY_MS = 1000;
 

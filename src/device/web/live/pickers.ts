@@ -9,9 +9,9 @@ import type { Sender } from "../../live/source.ts";
 import { originOf, type Point } from "../pages/elements.ts";
 import { type Hand, nodeSchema, resultOf } from "../pages/hand.ts";
 import { CHOOSE, SET_VALUE } from "../pages/in-page.ts";
+import type { Turns } from "../pages/operator.ts";
 import type { NodeAddress } from "../pages/refs.ts";
 import type { Tab } from "../pages/tab.ts";
-import type { Turns } from "../pages/turns.ts";
 
 /** No event tells of a picker, and Chromium may hold a tap back to see whether a second follows. */
 const LOOK_AFTER_MS = [60, 150, 400, 1000];

@@ -6,8 +6,8 @@ import { Part } from "../../../system/part.ts";
 import type { CdpClient, Params } from "../cdp/browser.ts";
 import type { Journal } from "./journal.ts";
 import type { OpenTabs } from "./open-tabs.ts";
+import { isBlocked, type Turns } from "./operator.ts";
 import type { Tab } from "./tab.ts";
-import { isBlocked, type Turns } from "./turns.ts";
 
 const SERVER_MS = 30_000;
 const PARSE_MS = 15_000;

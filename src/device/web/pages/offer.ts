@@ -22,10 +22,10 @@ import { Journal } from "./journal.ts";
 import { Navigation } from "./navigation.ts";
 import { Notes } from "./notes.ts";
 import { OpenTabs } from "./open-tabs.ts";
+import { Turns } from "./operator.ts";
 import { Reset } from "./reset.ts";
 import { type Screen, Steps } from "./steps.ts";
 import { Transfers } from "./transfers.ts";
-import { Turns } from "./turns.ts";
 
 const PREVIEW_MS = 10_000;
 

@@ -14,10 +14,10 @@ import { click, fill, hover, type Note, scroll, select, type, upload } from "./i
 import type { Journal } from "./journal.ts";
 import type { Navigation } from "./navigation.ts";
 import type { OpenTabs } from "./open-tabs.ts";
+import type { Turns, Work } from "./operator.ts";
 import type { Reset } from "./reset.ts";
 import { snapshot } from "./snapshot.ts";
 import type { Transfers } from "./transfers.ts";
-import type { Turns, Work } from "./turns.ts";
 
 /** A dialog that a timer opens may come just after the tap that asked for it. */
 const DIALOG_MS = 2000;

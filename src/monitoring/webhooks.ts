@@ -1,10 +1,10 @@
 import { createHmac } from "node:crypto";
-import { hasReason } from "../../contract/errors.ts";
-import type { HostEvent } from "../../contract/status.ts";
-import { isoTime } from "../../contract/text.ts";
-import { systemClock, withDeadline } from "../async/clock.ts";
-import { errorCode } from "../fs/files.ts";
-import { ProxyError, proxyFor, sendThrough } from "./proxy.ts";
+import type { HostEvent } from "../contract/status.ts";
+import { hasReason } from "../contract/errors.ts";
+import { isoTime } from "../contract/text.ts";
+import { systemClock, withDeadline } from "../system/async/clock.ts";
+import { errorCode } from "../system/fs/files.ts";
+import { ProxyError, proxyFor, sendThrough } from "../system/net/proxy.ts";
 
 /** The pause after each failed try. After the last, the delivery is given up. */
 export const RETRY_AFTER_SECONDS = [1, 5, 30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600];
