@@ -51,7 +51,7 @@ import { Uploads } from "./files/uploads.ts";
 import { Activity, STREAM_LOOK_MS } from "./leases/activity.ts";
 import { Acquisitions } from "./leases/admission/acquisitions.ts";
 import { AttemptKeys } from "./leases/admission/attempt-keys.ts";
-import { PlacementFence } from "./leases/admission/closed-placements.ts";
+import { ClosedPlacements } from "./leases/admission/closed-placements.ts";
 import { Commands } from "./leases/admission/commands.ts";
 import { Ownership } from "./leases/admission/ownership.ts";
 import { CommandLogs } from "./leases/command-logs.ts";
@@ -82,7 +82,7 @@ import { Audit } from "./state/audit.ts";
 import type { LeaseRecord } from "./state/records.ts";
 import { DaemonStore } from "./state/store.ts";
 import { UsageTables } from "./state/usage-tables.ts";
-import { Captures, type DaemonIdentity } from "./upkeep/continuity-snapshots.ts";
+import { ContinuitySnapshots, type DaemonIdentity } from "./upkeep/continuity-snapshots.ts";
 import { DiskQuotas } from "./upkeep/disk-quotas.ts";
 import { HungEngines } from "./upkeep/hung-engines.ts";
 import { MaintenanceDrain } from "./upkeep/maintenance.ts";
@@ -239,7 +239,7 @@ export function createDaemon(outside: Outside): Daemon {
     clock,
   });
   const ownership = new Ownership({ store, audit, credentials, closures, journal, kindOf });
-  const fence = new PlacementFence({ store, journal });
+  const closedPlacements = new ClosedPlacements({ store, journal });
   const acquisitions = new Acquisitions({
     store,
     audit,
@@ -248,7 +248,7 @@ export function createDaemon(outside: Outside): Daemon {
     journal,
     ownership,
     attemptKeys: new AttemptKeys({ store, clock }),
-    fence,
+    closedPlacements,
     standings,
     attendance,
     retries: new Retries({ store, standings, waits, journal, allocator, nameHolders }),
@@ -312,7 +312,7 @@ export function createDaemon(outside: Outside): Daemon {
     config,
   });
 
-  const captures = new Captures({ identity, store, closures, kindOf, allocator, engines, clock, newId });
+  const snapshots = new ContinuitySnapshots({ identity, store, closures, kindOf, allocator, engines, clock, newId });
   const drain = new MaintenanceDrain({ store, closures, warmEngines, journal, kindOf, allocatorAdmin, engines, clock });
   const updates = new Updates({ store, closures, claims, activity, lanes, kindOf, engines, clock });
 
@@ -399,7 +399,7 @@ export function createDaemon(outside: Outside): Daemon {
       journal,
       ownership,
       acquisitions,
-      fence,
+      closedPlacements,
       attendance,
       leases,
       streams,
@@ -421,7 +421,7 @@ export function createDaemon(outside: Outside): Daemon {
       warmEngines,
       activity,
       journal,
-      captures,
+      snapshots,
       updates,
       reloadConfig,
       allocator,
@@ -504,7 +504,7 @@ export function createDaemon(outside: Outside): Daemon {
     loops.every(
       600_000,
       "stopping unused engines",
-      () => stopUnusedEngines({ store, warmEngines, captures, engines, clock }),
+      () => stopUnusedEngines({ store, warmEngines, snapshots, engines, clock }),
       600_000,
     );
   }

@@ -239,9 +239,9 @@ function without(group: Record<string, unknown>, key: string): Record<string, un
 
 /** Nothing is written unless the whole file stays valid. */
 export function setIn(settings: Settings, key: string, value: unknown): void {
-  const holder = settings.files.find(({ schema }) => keysOf(schema).includes(key));
-  if (!holder) throw unknownSetting(settings, key);
-  const { path, schema } = holder;
+  const ofKey = settings.files.find(({ schema }) => keysOf(schema).includes(key));
+  if (!ofKey) throw unknownSetting(settings, key);
+  const { path, schema } = ofKey;
   const file = headerSchema.parse(withValue(readConfigFile(path), key.split("."), withQuantities(value, key)));
   const mistyped = parseSettings(schema, file).unknown.find((name) => name.startsWith(`${key}.`));
   if (mistyped) throw new SimhostError("invalid_config", `Unknown field ${mistyped}.`, "Correct or remove the field.");

@@ -1,7 +1,7 @@
 import { SimhostError } from "../../src/contract/errors.ts";
 import { CUT_OFF_GRACE_MS, FLEET_PREFIX } from "../../src/contract/fleet.ts";
 import { memberLaneOf } from "../../src/contract/turns.ts";
-import { PlacementFence } from "../../src/daemon/leases/admission/closed-placements.ts";
+import { ClosedPlacements } from "../../src/daemon/leases/admission/closed-placements.ts";
 import { Changes } from "../../src/system/async/changes.ts";
 
 export const PHONE = { platform: "ios", deviceType: "Phone" };
@@ -64,7 +64,7 @@ export class ModelHost {
       this.rig.require(false, "A lane is given up only once its lease has ended", lease.id);
       this.end(lease, reason);
     };
-    this.fence = new PlacementFence({
+    this.fence = new ClosedPlacements({
       store,
       journal: { current: (lease) => lease, end, tell: (lease) => this.#tell(lease) },
     });

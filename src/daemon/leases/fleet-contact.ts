@@ -33,7 +33,7 @@ export class FleetContact extends Part<{ store: DaemonStore; audit: Audit; activ
   }
 
   /** Whether the lease, which is past its idle limit, would not be without the time since the gateway was heard. */
-  spares(lease: LeaseRecord): boolean {
+  excuses(lease: LeaseRecord): boolean {
     if (!isOfFleet(lease) || this.uses.store.fleet.get()?.state !== "joined") return false;
     return this.#credited(lease).expiresAt > this.uses.clock.now();
   }

@@ -79,7 +79,7 @@ export class Journal extends Part<Uses> {
     if (this.uses.closures.isClosedForUpdate()) return current;
     if (this.uses.clock.now() > this.#endsByAgeAt(current)) return this.end(current, "max_age");
     const isIdle = !current.ended && current.expiresAt <= this.uses.clock.now();
-    return isIdle && !this.uses.contact.spares(current) ? this.end(current, "expired") : current;
+    return isIdle && !this.uses.contact.excuses(current) ? this.end(current, "expired") : current;
   }
 
   /** `alongside` runs in the same transaction. */

@@ -30,7 +30,7 @@ type Uses = {
 };
 
 /** Continuity snapshots, from what the allocator's drivers and the engines can be seen to do now. */
-export class Captures extends Part<Uses> {
+export class ContinuitySnapshots extends Part<Uses> {
   readonly #probeEngines = new Set<string>();
 
   isUsing(engineId: string): boolean {

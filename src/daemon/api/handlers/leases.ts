@@ -9,7 +9,7 @@ import type { Claims } from "../../devices/claims.ts";
 import type { EvidenceKeeper } from "../../evidence/keeper.ts";
 import type { Artifacts } from "../../files/artifacts.ts";
 import type { Acquisitions } from "../../leases/admission/acquisitions.ts";
-import type { PlacementFence } from "../../leases/admission/closed-placements.ts";
+import type { ClosedPlacements } from "../../leases/admission/closed-placements.ts";
 import type { Ownership } from "../../leases/admission/ownership.ts";
 import type { Journal } from "../../leases/journal.ts";
 import type { Leases } from "../../leases/leases.ts";
@@ -25,7 +25,7 @@ type Uses = {
   journal: Journal;
   ownership: Ownership;
   acquisitions: Acquisitions;
-  fence: PlacementFence;
+  closedPlacements: ClosedPlacements;
   attendance: Attendance;
   leases: Leases;
   streams: Streams;
@@ -62,7 +62,7 @@ type Answers = Pick<
 /** Users' leases, and the artifacts that outlive them. */
 export function leaseHandlers(uses: Uses): Answers {
   const { credentials, artifacts, claims, journal, ownership, acquisitions } = uses;
-  const { fence, attendance, leases, streams, seats, evidence, clock } = uses;
+  const { closedPlacements, attendance, leases, streams, seats, evidence, clock } = uses;
 
   /** Finding the caller's seat counts against the time in which the call must answer. */
   function acquiring<Request extends FromGateway & { on?: string }, Outcome>(
@@ -92,8 +92,8 @@ export function leaseHandlers(uses: Uses): Answers {
     lease: ({ principal, leaseId }) => journal.view(ownership.readable(principal, leaseId)),
     acquire: (input, signal) => acquiring(input, signal, acquisitions.acquire.bind(acquisitions)),
     acquireGroup: (input, signal) => acquiring(input, signal, acquisitions.acquireGroup.bind(acquisitions)),
-    vacate: (input) => fence.vacate(input),
-    giveUp: ({ lanes }) => fence.giveUp(lanes),
+    vacate: (input) => closedPlacements.vacate(input),
+    giveUp: ({ lanes }) => closedPlacements.giveUp(lanes),
     stepAside: ({ principal, ticket }) => {
       credentials.requireUnrevoked(principal);
       return done(attendance.stepAside(principal, ticket));

@@ -11,7 +11,7 @@ import type { Activity } from "../../leases/activity.ts";
 import type { Journal } from "../../leases/journal.ts";
 import type { Audit } from "../../state/audit.ts";
 import type { DaemonStore } from "../../state/store.ts";
-import type { Captures } from "../../upkeep/continuity-snapshots.ts";
+import type { ContinuitySnapshots } from "../../upkeep/continuity-snapshots.ts";
 import type { Updates } from "../../upkeep/updates.ts";
 import { windDown } from "../../upkeep/wind-down.ts";
 
@@ -25,7 +25,7 @@ type Uses = {
   warmEngines: WarmEngines;
   activity: Activity;
   journal: Journal;
-  captures: Captures;
+  snapshots: ContinuitySnapshots;
   updates: Updates;
   reloadConfig: () => void;
   allocator: AllocatorCaller;
@@ -49,7 +49,7 @@ type Answers = Pick<
 /** Updating, following and stopping the daemon. */
 export function updateHandlers(uses: Uses): Answers {
   const { store, database, audit, closures, doorway, claims, warmEngines } = uses;
-  const { activity, journal, captures, updates, reloadConfig, allocator, clock } = uses;
+  const { activity, journal, snapshots, updates, reloadConfig, allocator, clock } = uses;
 
   const handlers: Answers = {
     awaitOpen: async (_input, signal) => ({
@@ -62,7 +62,7 @@ export function updateHandlers(uses: Uses): Answers {
     },
     releaseHold: ({ deployId }) => done(updates.reopen(deployId)),
     refreshEngines: async ({ evenIfEnding = false }) => ({ problems: await updates.refreshEngines(evenIfEnding) }),
-    capture: ({ only }) => captures.take(only),
+    capture: ({ only }) => snapshots.take(only),
     copyState: ({ path }) => copyDatabase(database, path),
     follow: (query, signal) => store.events.read(query, signal),
     reloadConfig: () => done(reloadConfig()),

@@ -22,7 +22,7 @@ import type { Attendance } from "../turns/attendance.ts";
 import type { Retries } from "../turns/retries.ts";
 import type { Standings } from "../turns/standings.ts";
 import type { AttemptKeys } from "./attempt-keys.ts";
-import type { PlacementFence } from "./closed-placements.ts";
+import type { ClosedPlacements } from "./closed-placements.ts";
 import { conflictIn } from "./lane-conflicts.ts";
 import type { Ownership } from "./ownership.ts";
 
@@ -52,7 +52,7 @@ type Uses = {
   journal: Journal;
   ownership: Ownership;
   attemptKeys: AttemptKeys;
-  fence: PlacementFence;
+  closedPlacements: ClosedPlacements;
   standings: Standings;
   attendance: Attendance;
   retries: Retries;
@@ -220,7 +220,7 @@ export class Acquisitions extends Part<Uses> {
         : asked.flatMap(({ lane }) => ownership.takeUntoldEnd(principal, lane) ?? []);
       if (untold) return journal.turnAway(fresh, toProblem(untold), remember);
     }
-    this.uses.fence.requireOpenTo(principal, existing, request.findsOnly);
+    this.uses.closedPlacements.requireOpenTo(principal, existing, request.findsOnly);
     // The seat may have exited while a wait's try was being looked at.
     const isSeatGone = fresh.inSeat && !store.seats.live().some(({ id }) => id === fresh.inSeat?.id);
     const refusal = isSeatGone ? SEAT_GONE : this.#refusalFor(request, asked, held);

@@ -24,7 +24,7 @@ export function notPlacedHere(): SimhostError {
  * Lets a gateway take a lane away from this host for certain. It numbers each placement, and a number that is closed
  * makes no lease, however late its request comes. Closing too many is safe: the gateway then places the lane afresh.
  */
-export class PlacementFence extends Part<{ store: DaemonStore; journal: Journal }> {
+export class ClosedPlacements extends Part<{ store: DaemonStore; journal: Journal }> {
   /** Every number up to this one is closed. */
   #floor = this.#highestClosed();
   readonly #closed = new Set<number>();

@@ -9,7 +9,7 @@ import type { CdpClient } from "../cdp/browser.ts";
 import type { Command } from "../overrides.ts";
 import type { Hand } from "../pages/hand.ts";
 import type { OpenTabs } from "../pages/open-tabs.ts";
-import { isBlocked, type Turns } from "../pages/operator.ts";
+import { isBlocked, type Operator } from "../pages/operator.ts";
 import type { Steps } from "../pages/steps.ts";
 import { describeDialog } from "../pages/tab.ts";
 import { keyEvents } from "./keys.ts";
@@ -26,7 +26,7 @@ type Touch = InputOf<"tap" | "drag" | "pointer" | "scroll" | "key" | "text" | "c
 type Uses = {
   cdp: CdpClient;
   tabs: OpenTabs;
-  turns: Turns;
+  operator: Operator;
   steps: Steps;
   screencast: Screencast;
   pointer: Pointer;
@@ -79,15 +79,15 @@ export class PageControls extends Part<Uses> implements Controls {
   async #leave(step: PageStep, closed: AbortSignal): Promise<void> {
     this.#leaving.abort(new SimhostError("superseded", "Another page was asked for before this one had loaded."));
     this.#leaving = new AbortController();
-    const { steps, turns, tabs } = this.uses;
+    const { steps, operator, tabs } = this.uses;
     const signal = AbortSignal.any([closed, this.#leaving.signal]);
     await steps.run(step, signal);
     // Chromium drops input to a page that has not been drawn.
-    await turns.settle(await tabs.front(), signal);
+    await operator.settle(await tabs.front(), signal);
   }
 
   async #touch(input: Touch, sender: Sender): Promise<void> {
-    const [{ tabs, turns, pointer, pickers }, { closed }] = [this.uses, sender];
+    const [{ tabs, operator, pointer, pickers }, { closed }] = [this.uses, sender];
     const tab = await tabs.front();
     const isFollowUp = input.type === "pointer" && input.phase !== "down";
     if (isFollowUp && isBlocked(tab)) return;
@@ -99,7 +99,7 @@ export class PageControls extends Part<Uses> implements Controls {
     closed.addEventListener("abort", this.#letGo);
     if (!isFollowUp) pickers.stopLooking();
     const chooserBefore = tab.chooser;
-    const attempt = await turns.attempt<unknown>(tab, closed, (hand) =>
+    const attempt = await operator.attempt<unknown>(tab, closed, (hand) =>
       input.type === "choose"
         ? pickers.choose(hand, input.value, sender)
         : Promise.all([isFollowUp || hand.ask("Page.bringToFront"), this.#perform(hand, input)]),

@@ -9,7 +9,7 @@ import type { Sender } from "../../live/source.ts";
 import { originOf, type Point } from "../pages/elements.ts";
 import { type Hand, nodeSchema, resultOf } from "../pages/hand.ts";
 import { CHOOSE, SET_VALUE } from "../pages/in-page.ts";
-import type { Turns } from "../pages/operator.ts";
+import type { Operator } from "../pages/operator.ts";
 import type { NodeAddress } from "../pages/refs.ts";
 import type { Tab } from "../pages/tab.ts";
 
@@ -91,7 +91,7 @@ function hasChanged(): SimhostError {
 }
 
 /** Closes such a window, and lets the view that opened it choose in its place. */
-export class Pickers extends Part<{ turns: Turns }> {
+export class Pickers extends Part<{ operator: Operator }> {
   readonly #offers = new WeakMap<Sender, Offer>();
   #looking = new AbortController();
 
@@ -136,6 +136,6 @@ export class Pickers extends Part<{ turns: Turns }> {
         return sender.reply({ type: "picker", ...state.picker });
       }
     };
-    await this.uses.turns.attempt(tab, signal, offer);
+    await this.uses.operator.attempt(tab, signal, offer);
   }
 }

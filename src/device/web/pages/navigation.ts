@@ -6,7 +6,7 @@ import { Part } from "../../../system/part.ts";
 import type { CdpClient, Params } from "../cdp/browser.ts";
 import type { Journal } from "./journal.ts";
 import type { OpenTabs } from "./open-tabs.ts";
-import { isBlocked, type Turns } from "./operator.ts";
+import { isBlocked, type Operator } from "./operator.ts";
 import type { Tab } from "./tab.ts";
 
 const SERVER_MS = 30_000;
@@ -31,7 +31,7 @@ function notLoaded(cause: string): SimhostError {
   return new SimhostError("page_not_loaded", `The page did not load: ${cause}`, hint);
 }
 
-type Uses = { cdp: CdpClient; tabs: OpenTabs; turns: Turns; journal: Journal; changes: Changes };
+type Uses = { cdp: CdpClient; tabs: OpenTabs; operator: Operator; journal: Journal; changes: Changes };
 
 /** Takes the front tab to another page. `open` works whatever state the page is in, so it is the way out of any trouble. */
 export class Navigation extends Part<Uses> {
@@ -49,8 +49,8 @@ export class Navigation extends Part<Uses> {
   }
 
   async move({ move }: StepOf<"history">, signal: AbortSignal): Promise<void> {
-    const { turns, tabs, changes } = this.uses;
-    await turns.act(signal, async (hand) => {
+    const { operator, tabs, changes } = this.uses;
+    await operator.act(signal, async (hand) => {
       const { currentIndex, entries } = historySchema.parse(await hand.ask("Page.getNavigationHistory"));
       const entryId = entries[currentIndex + { back: -1, reload: 0, forward: 1 }[move]]?.id;
       if (entryId === undefined)
@@ -64,20 +64,20 @@ export class Navigation extends Part<Uses> {
     });
     const tab = await tabs.front();
     if (tab.dialog?.type !== "beforeunload") return;
-    await turns.answer(tab, true);
+    await operator.answer(tab, true);
     await changes.until(() => tab.load !== "asked" || isBlocked(tab), SERVER_MS, signal);
-    await turns.settle(tab, signal);
+    await operator.settle(tab, signal);
   }
 
   /** The front tab, or a new one in its place if its page is in no state to leave. */
   async #freeTab(signal: AbortSignal): Promise<Tab> {
-    const { tabs, turns, cdp } = this.uses;
+    const { tabs, operator, cdp } = this.uses;
     const tab = await tabs.front();
     if (!tab.isWatched) tab.watch();
     const answers = async (): Promise<boolean> => {
-      if (tab.dialog) await turns.answer(tab, false);
+      if (tab.dialog) await operator.answer(tab, false);
       if (tab.load === "asked") await cdp.call("Page.stopLoading", {}, tab.sessionId);
-      return "value" in (await turns.attempt(tab, signal, (hand) => hand.evaluate("0"), { forMs: GRACE_MS }));
+      return "value" in (await operator.attempt(tab, signal, (hand) => hand.evaluate("0"), { forMs: GRACE_MS }));
     };
     if (!tab.hasCrashed && (await answers().catch(() => false))) return tab;
     signal.throwIfAborted();
@@ -93,7 +93,7 @@ export class Navigation extends Part<Uses> {
   }
 
   async #navigate(tab: Tab, url: string, signal: AbortSignal): Promise<void> {
-    const { changes, turns } = this.uses;
+    const { changes, operator } = this.uses;
     const { errorText, isDownload, loaderId } = await this.#request(tab, url, signal);
     if (errorText && !isDownload) throw notLoaded(String(errorText));
     // Only the part after `#` has changed, or the page stays.
@@ -101,12 +101,12 @@ export class Navigation extends Part<Uses> {
     const hasCome = (...stages: Tab["load"][]): boolean => isBlocked(tab) || stages.includes(tab.load);
     await changes.until(() => hasCome("parsed", "done"), PARSE_MS, signal);
     await changes.until(() => hasCome("done"), tab.load === "parsed" ? RESOURCES_MS : 0, signal);
-    await turns.settle(tab, signal, { untilDrawn: false });
+    await operator.settle(tab, signal, { untilDrawn: false });
   }
 
   /** The browser's answer, which comes with the first bytes of the page. */
   async #request(tab: Tab, url: string, signal: AbortSignal): Promise<Params> {
-    const { cdp, changes, turns } = this.uses;
+    const { cdp, changes, operator } = this.uses;
     let reply: Params | undefined;
     signal.throwIfAborted();
     tab.beginLoad();
@@ -116,7 +116,7 @@ export class Navigation extends Part<Uses> {
     });
     await changes.until(() => reply !== undefined || isBlocked(tab), SERVER_MS, signal);
     if (!reply && tab.dialog?.type === "beforeunload") {
-      await turns.answer(tab, true);
+      await operator.answer(tab, true);
       await changes.until(() => reply !== undefined || isBlocked(tab), SERVER_MS, signal);
     }
     if (reply) return reply;

@@ -22,7 +22,7 @@ import { Journal } from "./journal.ts";
 import { Navigation } from "./navigation.ts";
 import { Notes } from "./notes.ts";
 import { OpenTabs } from "./open-tabs.ts";
-import { Turns } from "./operator.ts";
+import { Operator } from "./operator.ts";
 import { Reset } from "./reset.ts";
 import { type Screen, Steps } from "./steps.ts";
 import { Transfers } from "./transfers.ts";
@@ -51,13 +51,13 @@ export async function offerPages({
   const [cdp, changes] = [await browser.connect(), new Changes(systemClock)];
   const tabs = new OpenTabs({ cdp, journal, changes });
   const transfers = new Transfers({ cdp, journal, changes, dir });
-  const turns = new Turns({ cdp, tabs, journal, changes });
-  const navigation = new Navigation({ cdp, tabs, turns, journal, changes });
+  const operator = new Operator({ cdp, tabs, journal, changes });
+  const navigation = new Navigation({ cdp, tabs, operator, journal, changes });
   const reset = new Reset({ cdp, tabs, transfers, journal, emulation });
-  const steps = new Steps({ tabs, turns, navigation, transfers, reset, journal, changes, emulation, dir });
+  const steps = new Steps({ tabs, operator, navigation, transfers, reset, journal, changes, emulation, dir });
   const screencast = new Screencast({ cdp, tabs, changes });
-  const [pointer, pickers] = [new Pointer(emulation.isTouch), new Pickers({ turns })];
-  const controls = new PageControls({ cdp, tabs, turns, steps, screencast, pointer, pickers });
+  const [pointer, pickers] = [new Pointer(emulation.isTouch), new Pickers({ operator })];
+  const controls = new PageControls({ cdp, tabs, operator, steps, screencast, pointer, pickers });
   const usersSteps = new RecentWork(systemClock, LIVE_LIMITS.commands);
 
   const story = new Story();

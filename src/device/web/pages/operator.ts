@@ -35,7 +35,7 @@ function silent({ load }: Tab, hasActed: boolean): SimhostError {
 }
 
 /** Runs steps on the front tab, past whatever the page puts in their way. Each ends in bounded time, with the truth. */
-export class Turns extends Part<{ cdp: CdpClient; tabs: OpenTabs; journal: Journal; changes: Changes }> {
+export class Operator extends Part<{ cdp: CdpClient; tabs: OpenTabs; journal: Journal; changes: Changes }> {
   /** For work that changes nothing, and so may be done again. */
   async look<T>(signal: AbortSignal, work: Work<T>): Promise<T> {
     const attempt = await this.#persist(signal, work);

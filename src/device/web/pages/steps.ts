@@ -14,7 +14,7 @@ import { click, fill, hover, type Note, scroll, select, type, upload } from "./i
 import type { Journal } from "./journal.ts";
 import type { Navigation } from "./navigation.ts";
 import type { OpenTabs } from "./open-tabs.ts";
-import type { Turns, Work } from "./operator.ts";
+import type { Operator, Work } from "./operator.ts";
 import type { Reset } from "./reset.ts";
 import { snapshot } from "./snapshot.ts";
 import type { Transfers } from "./transfers.ts";
@@ -34,7 +34,7 @@ export type Screen = {
 
 type Uses = {
   tabs: OpenTabs;
-  turns: Turns;
+  operator: Operator;
   navigation: Navigation;
   transfers: Transfers;
   reset: Reset;
@@ -86,9 +86,9 @@ export class Steps extends Part<Uses> {
   }
 
   async #onPage(step: PageStep, signal: AbortSignal): Promise<Params | undefined> {
-    const { tabs, turns, navigation, transfers, journal, emulation, dir } = this.uses;
+    const { tabs, operator, navigation, transfers, journal, emulation, dir } = this.uses;
     const act = async (work: Work<Note>): Promise<undefined> =>
-      void (await turns.act(signal, (hand) => work(hand).then((note) => note && journal.note(note))));
+      void (await operator.act(signal, (hand) => work(hand).then((note) => note && journal.note(note))));
     const emulate = (change: () => Promise<unknown>): Promise<undefined> => act(async () => void (await change()));
 
     switch (step.action) {
@@ -97,11 +97,15 @@ export class Steps extends Part<Uses> {
       case "history":
         return void (await navigation.move(step, signal));
       case "snapshot":
-        return turns.look(signal, (hand) => snapshot(hand, step));
+        return operator.look(signal, (hand) => snapshot(hand, step));
       case "screenshot": {
         // A whole page can be larger than a reply may be.
         const name = `${randomId("screenshot")}.png`;
-        await writeFile(join(dir, name), await turns.look(signal, (hand) => picture(hand, step.isFullPage)), "base64");
+        await writeFile(
+          join(dir, name),
+          await operator.look(signal, (hand) => picture(hand, step.isFullPage)),
+          "base64",
+        );
         return { file: join(dir, name) };
       }
       case "click":
@@ -146,7 +150,7 @@ export class Steps extends Part<Uses> {
   }
 
   async #answer({ accept, text }: StepOf<"answer">, signal: AbortSignal): Promise<Params> {
-    const { tabs, turns, changes } = this.uses;
+    const { tabs, operator, changes } = this.uses;
     await changes.until(() => tabs.inFront?.dialog !== undefined, DIALOG_MS, signal);
     signal.throwIfAborted();
     const [tab, dialog] = [tabs.inFront, tabs.inFront?.dialog];
@@ -160,8 +164,8 @@ export class Steps extends Part<Uses> {
         `The ${dialog.type} dialog takes no text.`,
         "Use `agent-device alert accept`.",
       );
-    await turns.answer(tab, accept, text);
-    await turns.settle(tab, signal);
+    await operator.answer(tab, accept, text);
+    await operator.settle(tab, signal);
     return { dialog };
   }
 }
