@@ -141,8 +141,7 @@ export class Preparations extends Part<Uses> {
 
   #update(id: string, changes: Partial<Preparation>): void {
     const { store } = this.uses;
-    const current = store.preparations.get(id);
-    if (current && current.finishedAt === undefined)
-      store.commit(() => store.preparations.put({ ...current, ...changes }));
+    const current = store.preparations.findLive(id);
+    if (current) store.commit(() => store.preparations.put({ ...current, ...changes }));
   }
 }

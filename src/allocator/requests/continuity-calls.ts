@@ -36,8 +36,8 @@ async function probe({ store, drivers, clock, log }: Uses, deviceId: string): Pr
 }
 
 function replaceable({ store, mode }: Uses, deviceId: string): Device {
-  const device = store.devices.get(deviceId);
-  if (!device || device.finishedAt !== undefined)
+  const device = store.devices.findLive(deviceId);
+  if (!device)
     throw new SimhostError("not_found", `There is no device ${deviceId}.`, "`simhost status` lists the devices.");
   const refuse = (reason: string, why: string): SimhostError =>
     new SimhostError(reason, `${deviceId} cannot be replaced: ${why}.`);
@@ -54,14 +54,14 @@ export function continuityCalls(uses: Uses): Calls {
     probe: ({ deviceId }) => probe(uses, deviceId),
     holdDevices: ({ deviceIds }) => done(store.commit(() => store.frozenDevices.set(deviceIds))),
     withhold: ({ deviceId, reason }) => {
-      const device = store.devices.get(deviceId);
-      const isInPool = device && device.finishedAt === undefined && (!isLeaving(device) || isWithheldIdle(device));
+      const device = store.devices.findLive(deviceId);
+      const isInPool = device && (!isLeaving(device) || isWithheldIdle(device));
       if (isInPool) store.commit(() => ledger.withhold(device, reason));
       return { changed: Boolean(isInPool) };
     },
     reinstate: ({ deviceId, evidenceFrom }) => {
-      const device = store.devices.get(deviceId);
-      if (!device?.withheld || device.finishedAt !== undefined) return { changed: false };
+      const device = store.devices.findLive(deviceId);
+      if (!device?.withheld) return { changed: false };
       if (evidenceFrom < device.withheld.since) {
         const message =
           "The snapshots pass the gate, but the first one is from before the device went into maintenance.";

@@ -1,12 +1,11 @@
 import type { AllocatorEvent } from "../../contract/allocator-protocol.ts";
 import type { Device } from "../../contract/allocator-records.ts";
-import type { Clock } from "../../system/async/clock.ts";
-import type { Database, Migration } from "../../system/db/database.ts";
+import type { Migration } from "../../system/db/database.ts";
 import { EVENT_LOG_SQL } from "../../system/db/event-log.ts";
 import { FACTS_SQL } from "../../system/db/facts.ts";
+import { fieldSql } from "../../system/db/fair-share.ts";
 import { recordTableSql } from "../../system/db/record-table.ts";
 import { Store } from "../../system/db/store.ts";
-import type { Log } from "../../system/fs/log.ts";
 import { STORED } from "./records.ts";
 
 /** The unique indexes make a double booking a failed write, whatever the code above them does. */
@@ -45,34 +44,25 @@ export class AllocatorStore extends Store {
   readonly external = this.fact("external", STORED.external);
   /** The devices that must be left as they are while an update gathers evidence about them. */
   readonly frozenDevices = this.fact("heldDevices", STORED.deviceIds);
-  readonly #database: Database;
-  readonly #clock: Clock;
-
-  constructor(database: Database, clock: Clock, log: Log) {
-    super(database, clock, log);
-    this.#database = database;
-    this.#clock = clock;
-  }
 
   /** It is read from the index, so an attempt that is set aside still counts and its generation is not used again. */
   latestGeneration(lane: string): number {
     const sql = "SELECT max(generation) AS latest FROM attempts WHERE lane = ? AND typeof(generation) = 'integer'";
-    return Number(this.#database.all(sql, lane)[0]?.latest ?? 0);
+    return Number(this.database.all(sql, lane)[0]?.latest ?? 0);
   }
 
   successorOf(deviceId: string): Device | undefined {
-    // `->>` would fail the whole query on one damaged row that is not JSON.
-    return this.devices.where("iif(json_valid(record), record ->> '$.replaces', NULL) = ?", deviceId)[0];
+    return this.devices.where(`${fieldSql("record", "replaces")} = ?`, deviceId)[0];
   }
 
   /** Appends an event, inside the caller's commit. */
   announce(type: string, details: Pick<AllocatorEvent, "attemptKey" | "device" | "reason"> = {}): void {
-    this.events.append({ at: this.#clock.now(), type, ...details });
+    this.events.append({ at: this.clock.now(), type, ...details });
   }
 
   prune(): void {
     this.commit(() => {
-      for (const table of [this.attempts, this.devices, this.preparations]) table.prune(this.#clock.now());
+      for (const table of this.tables) table.prune(this.clock.now());
       this.events.prune();
     });
   }

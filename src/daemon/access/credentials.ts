@@ -32,7 +32,7 @@ export class Credentials extends Part<{ store: DaemonStore; audit: Audit; clock:
   }
 
   find(credentialId: string): CredentialRecord | undefined {
-    return this.uses.store.credentials.live().find(({ id }) => id === credentialId);
+    return this.uses.store.credentials.findLive(credentialId);
   }
 
   noteNew({ userId, credentialId: id, role, expiresAt }: NewCredential): void {

@@ -62,7 +62,7 @@ export class Claims extends Part<Uses> {
 
   /** The way to the lease's device, which exists only under a claim. */
   accessOf({ deviceId }: LeaseRecord): DeviceAccess | undefined {
-    return this.#live(deviceId ?? "")?.access;
+    return this.uses.store.claims.findLive(deviceId)?.access;
   }
 
   require(lease: LeaseRecord): DeviceAccess {
@@ -80,7 +80,7 @@ export class Claims extends Part<Uses> {
     const { allocator, clock, peerClaims, warmEngines } = this.uses;
     const device = await allocator.call("device", { deviceId });
     const isRemoved = device ? device.state === "removed" : await this.#isProvenRemoved(deviceId);
-    const claim = this.#live(deviceId);
+    const claim = this.uses.store.claims.findLive(deviceId);
     const isOpen = this.uses.closures.isOpen();
     if (device?.state === "ready" && claim && isOpen) warmEngines.start(deviceId, claim.access);
     else if (!isOpen || !ON_ITS_WAY_TO_A_LEASE.includes(device?.state ?? "")) await warmEngines.stop(deviceId);
@@ -96,7 +96,7 @@ export class Claims extends Part<Uses> {
 
   /** The allocator cannot return a record that it cannot read, but it may still know that the device is gone. */
   async #isProvenRemoved(deviceId: string): Promise<boolean> {
-    const platform = this.#live(deviceId)?.access.platform;
+    const platform = this.uses.store.claims.findLive(deviceId)?.access.platform;
     return platform !== undefined && this.uses.allocator.call("provenRemoved", { deviceId, platform });
   }
 
@@ -120,10 +120,5 @@ export class Claims extends Part<Uses> {
       },
     );
     await allocator.call("activate", { deviceId, fence: activation, conflict: conflict?.slice(0, 500) });
-  }
-
-  #live(deviceId: string): Claim | undefined {
-    const claim = this.uses.store.claims.get(deviceId);
-    return claim?.finishedAt === undefined ? claim : undefined;
   }
 }

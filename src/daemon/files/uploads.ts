@@ -128,10 +128,8 @@ export class Uploads extends Part<Uses> {
 
   /** Another user's upload is as unknown as one that never was. */
   owned({ userId }: Principal, id: string): Upload {
-    const upload = this.uses.store.uploads
-      .live()
-      .find((candidate) => candidate.id === id && candidate.ownerUserId === userId);
-    if (upload) return upload;
+    const upload = this.uses.store.uploads.findLive(id);
+    if (upload?.ownerUserId === userId) return upload;
     throw noSuchUpload();
   }
 
@@ -220,8 +218,8 @@ export class Uploads extends Part<Uses> {
   }
 
   #live(id: string): Upload {
-    const upload = this.uses.store.uploads.get(id);
-    if (!upload || upload.finishedAt !== undefined) throw gaveWay();
+    const upload = this.uses.store.uploads.findLive(id);
+    if (!upload) throw gaveWay();
     return upload;
   }
 

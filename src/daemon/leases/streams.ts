@@ -136,8 +136,7 @@ export class Streams extends Part<Uses> {
   /** A lease that an older release ended may have left its phone's process, or that process's folder. */
   removeLeftovers(): Promise<void> {
     const { store, processes } = this.uses;
-    const isLive = (id: string): boolean => store.leases.live().some((lease) => lease.id === id);
-    return tryEach(processes.phoneLeaseIds(), async (id) => isLive(id) || processes.stop(id));
+    return tryEach(processes.phoneLeaseIds(), async (id) => store.leases.findLive(id) ?? processes.stop(id));
   }
 
   #whyForbidden({ ended }: LeaseRecord, { credentialId, watcher }: StreamRecord): Problem | undefined {

@@ -109,7 +109,7 @@ export class HeavyQueue extends Part<Uses> {
     const command = await this.uses.processes.identify(pid);
     // The runner then stops the command itself.
     this.#refuseIfEnded(id);
-    const ticket = this.#live(id);
+    const ticket = this.uses.store.heavy.findLive(id);
     if (command && ticket)
       store.commit(() => store.heavy.put({ ...ticket, processes: [...ticket.processes, command] }));
   }
@@ -123,7 +123,7 @@ export class HeavyQueue extends Part<Uses> {
 
   /** For a command that hangs. The runner is left alive, to say why and to exit. */
   async end(id: string, reason?: string): Promise<HeavyCommand> {
-    const ticket = this.#live(id);
+    const ticket = this.uses.store.heavy.findLive(id);
     if (!ticket)
       throw new SimhostError("not_found", `There is no heavy command ${id}.`, "`simhost status` lists them.");
     const message = `The host's owner ended this heavy command${reason === undefined ? "" : `, and said: "${reason}"`}.`;
@@ -157,10 +157,6 @@ export class HeavyQueue extends Part<Uses> {
     return this.uses.store.heavy.live().findIndex((ticket) => ticket.id === id);
   }
 
-  #live(id: string): HeavyTicket | undefined {
-    return this.uses.store.heavy.live()[this.#placeOf(id)];
-  }
-
   #refuseIfEnded(id: string): void {
     const { ended } = this.uses.store.heavy.get(id) ?? {};
     if (ended) throw SimhostError.from(ended);
@@ -172,7 +168,7 @@ export class HeavyQueue extends Part<Uses> {
   }
 
   #finish(id: string): void {
-    const ticket = this.#live(id);
+    const ticket = this.uses.store.heavy.findLive(id);
     if (!ticket) return;
     const action = ticket.state === "running" ? "heavy finish" : "heavy leave queue";
     this.#record({ ...ticket, finishedAt: this.uses.clock.now() }, action);

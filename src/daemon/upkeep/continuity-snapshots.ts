@@ -5,6 +5,7 @@ import type { DeviceAccess } from "../../contract/device.ts";
 import { sameUdid } from "../../contract/shape.ts";
 import { isoTime } from "../../contract/text.ts";
 import type { Clock } from "../../system/async/clock.ts";
+import { fieldSql } from "../../system/db/fair-share.ts";
 import type { NewId } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
 import type { Closures } from "../access/closures.ts";
@@ -51,7 +52,7 @@ export class ContinuitySnapshots extends Part<Uses> {
   /** A device that died in a deploy may be gone by the second capture, which should then say so. */
   async #removed(name: string): Promise<Device[]> {
     const { store, allocator } = this.uses;
-    const isNamed = "id = ?1 OR iif(json_valid(record), record ->> '$.access.id', NULL) = ?1";
+    const isNamed = `id = ?1 OR ${fieldSql("record", "access.id")} = ?1`;
     const [lease] = store.leases.where(`${isNamed} ORDER BY rowid DESC LIMIT 1`, name);
     const device = await allocator.call("device", { deviceId: lease?.deviceId ?? name });
     return device?.state === "removed" ? [device] : [];
@@ -95,7 +96,7 @@ export class ContinuitySnapshots extends Part<Uses> {
   /** A device that has had no command may have no engine, so one is started for it under its claim. It is sent no command. */
   async #reportOfIdle(deviceId: string, access: DeviceAccess | undefined): Promise<EngineReport> {
     const { store, engines, newId } = this.uses;
-    if (!access || !store.claims.live().some((claim) => claim.deviceId === deviceId)) return { status: "unknown" };
+    if (!access || !store.claims.findLive(deviceId)) return { status: "unknown" };
     const id = newId("probe");
     this.#probeEngines.add(id);
     try {

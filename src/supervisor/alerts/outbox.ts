@@ -13,6 +13,7 @@ import {
   RETRY_AFTER_SECONDS,
 } from "../../monitoring/webhooks.ts";
 import { sleep, systemClock } from "../../system/async/clock.ts";
+import { fieldSql } from "../../system/db/fair-share.ts";
 import type { Log } from "../../system/fs/log.ts";
 import { randomId } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
@@ -70,7 +71,7 @@ export class Outbox extends Part<Uses> {
     const { store, config } = this.uses;
     if (config().webhooks.urls.length === 0) return;
     const [last] = store.outbox.where(
-      "iif(json_valid(record), record ->> '$.type', '') = 'host.start_failed' ORDER BY rowid DESC LIMIT 1",
+      `${fieldSql("record", "type")} = 'host.start_failed' ORDER BY rowid DESC LIMIT 1`,
     );
     if (Date.now() - (last?.createdAt ?? 0) > FAILED_START_ALERT_EVERY_MS)
       this.send("host.start_failed", { message: `The host cannot start. ${messageOf(error)}` });

@@ -1,9 +1,9 @@
 import * as z from "zod";
-import { type Deploy, deliveryViewSchema, deploySchema, type Epoch, epochSchema } from "../../contract/operations.ts";
+import { deliveryViewSchema, deploySchema, epochSchema } from "../../contract/operations.ts";
 import { systemClock } from "../../system/async/clock.ts";
 import type { Database, Migration } from "../../system/db/database.ts";
-import { FACTS_SQL, type Fact } from "../../system/db/facts.ts";
-import { type RecordTable, recordTableSql } from "../../system/db/record-table.ts";
+import { FACTS_SQL } from "../../system/db/facts.ts";
+import { recordTableSql } from "../../system/db/record-table.ts";
 import { Store } from "../../system/db/store.ts";
 import type { Log } from "../../system/fs/log.ts";
 
@@ -20,34 +20,26 @@ export const SUPERVISOR_MIGRATIONS: readonly Migration[] = [
 ];
 
 export class SupervisorStore extends Store {
-  readonly epochs: RecordTable<Epoch>;
-  readonly deploys: RecordTable<Deploy>;
-  readonly outbox: RecordTable<Delivery>;
+  readonly epochs = this.table({ name: "epochs", schema: epochSchema, idOf: ({ epoch }) => String(epoch) });
+  readonly deploys = this.table({ name: "deploys", schema: deploySchema, idOf: ({ id }) => id });
+  // The rest serves only alerts. Losing some of it can drop or repeat an alert, which is no reason to stop the host.
+  readonly outbox = this.table({
+    name: "outbox",
+    schema: deliverySchema,
+    idOf: ({ id }) => id,
+    mayLoseLiveRecords: true,
+  });
   /** How far the daemon's events had been read when one of them last led to an alert. */
-  readonly eventCursor: Fact<number | null>;
-  readonly diskIsLow: Fact<boolean>;
-  readonly diskRefusalAlertedAt: Fact<number>;
-  readonly #database: Database;
+  readonly eventCursor = this.fact("eventCursor", z.number().nullable().catch(null));
+  readonly diskIsLow = this.fact("diskIsLow", z.boolean().catch(false));
+  readonly diskRefusalAlertedAt = this.fact("diskRefusalAlertedAt", z.number().catch(0));
 
   constructor(database: Database, log: Log) {
     super(database, systemClock, log);
-    this.#database = database;
-    this.epochs = this.table({ name: "epochs", schema: epochSchema, idOf: ({ epoch }) => String(epoch) });
-    this.deploys = this.table({ name: "deploys", schema: deploySchema, idOf: ({ id }) => id });
-    // The rest serves only alerts. Losing some of it can drop or repeat an alert, which is no reason to stop the host.
-    this.outbox = this.table({
-      name: "outbox",
-      schema: deliverySchema,
-      idOf: ({ id }) => id,
-      mayLoseLiveRecords: true,
-    });
-    this.eventCursor = this.fact("eventCursor", z.number().nullable().catch(null));
-    this.diskIsLow = this.fact("diskIsLow", z.boolean().catch(false));
-    this.diskRefusalAlertedAt = this.fact("diskRefusalAlertedAt", z.number().catch(0));
   }
 
   /** It comes from the rows' ids, so an epoch that cannot be read still counts. */
   highestEpoch(): number {
-    return Number(this.#database.all("SELECT max(CAST(id AS INTEGER)) AS epoch FROM epochs")[0]?.epoch ?? 0);
+    return Number(this.database.all("SELECT max(CAST(id AS INTEGER)) AS epoch FROM epochs")[0]?.epoch ?? 0);
   }
 }

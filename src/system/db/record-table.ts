@@ -55,6 +55,10 @@ export class RecordTable<T extends { finishedAt?: number }> {
     return [...this.#live.values()];
   }
 
+  findLive(id: string | undefined): T | undefined {
+    return id === undefined ? undefined : this.#live.get(id);
+  }
+
   get(id: string): T | undefined {
     return this.#live.get(id) ?? this.where("id = ?", id)[0];
   }

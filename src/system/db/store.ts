@@ -19,12 +19,12 @@ export class Store {
   readonly setAside: SetAside;
   protected readonly clock: Clock;
   protected readonly tables: { prune(now: number): void }[] = [];
-  readonly #database: Database;
+  protected readonly database: Database;
   readonly #inMemory: { reload(): void }[] = [];
   readonly #histories: History[] = [];
 
   constructor(database: Database, clock: Clock, log: Log) {
-    this.#database = database;
+    this.database = database;
     this.clock = clock;
     this.changes = new Changes(clock);
     this.setAside = new SetAside({ database, log });
@@ -32,7 +32,7 @@ export class Store {
 
   /** The only way to write. */
   commit<T>(work: () => T): T {
-    const result = this.#database.transaction(work, () => {
+    const result = this.database.transaction(work, () => {
       for (const part of this.#inMemory) part.reload();
     });
     this.changes.notify();
@@ -42,14 +42,14 @@ export class Store {
   /** As `commit`, for a change that must survive even damage to the database's log. */
   commitForGood<T>(work: () => T): T {
     const result = this.commit(work);
-    this.#database.checkpoint();
+    this.database.checkpoint();
     return result;
   }
 
   /** Reads all history, which sets aside each row that cannot be read. It yields after each batch. */
   *#readHistory(): Generator<void> {
     for (const history of this.#histories) {
-      const [range] = this.#database.all(`SELECT min(rowid) AS first, max(rowid) AS last FROM ${history.name}`);
+      const [range] = this.database.all(`SELECT min(rowid) AS first, max(rowid) AS last FROM ${history.name}`);
       for (let from = Number(range?.first); from <= Number(range?.last); from += ROWS_CHECKED_AT_ONCE)
         yield history.check(from, from + ROWS_CHECKED_AT_ONCE - 1);
     }
@@ -67,7 +67,7 @@ export class Store {
   }
 
   protected table<T extends { finishedAt?: number }>(spec: TableSpec<T>): RecordTable<T> {
-    const table = new RecordTable(this.#database, spec, this.setAside);
+    const table = new RecordTable(this.database, spec, this.setAside);
     this.#inMemory.push(table);
     this.#histories.push(table);
     this.tables.push(table);
@@ -75,13 +75,13 @@ export class Store {
   }
 
   protected eventLog<E extends object>(schema: z.ZodType<E>): EventLog<E> {
-    const log = new EventLog({ database: this.#database, schema, changes: this.changes, setAside: this.setAside });
+    const log = new EventLog({ database: this.database, schema, changes: this.changes, setAside: this.setAside });
     this.#histories.push(log);
     return log;
   }
 
   protected fact<T>(name: string, schema: z.ZodType<T>): Fact<T> {
-    const fact = new Fact(this.#database, name, schema);
+    const fact = new Fact(this.database, name, schema);
     this.#inMemory.push(fact);
     return fact;
   }

@@ -222,7 +222,7 @@ export class Acquisitions extends Part<Uses> {
     }
     this.uses.closedPlacements.requireOpenTo(principal, existing, request.findsOnly);
     // The seat may have exited while a wait's try was being looked at.
-    const isSeatGone = fresh.inSeat && !store.seats.live().some(({ id }) => id === fresh.inSeat?.id);
+    const isSeatGone = fresh.inSeat && !store.seats.findLive(fresh.inSeat.id);
     const refusal = isSeatGone ? SEAT_GONE : this.#refusalFor(request, asked, held);
     if (refusal) return journal.turnAway(fresh, refusal, remember);
     if (!existing) {

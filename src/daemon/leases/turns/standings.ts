@@ -14,7 +14,7 @@ const NEWEST = Number.MAX_SAFE_INTEGER;
 export class Standings extends Part<{ store: DaemonStore; config: () => HostConfig }> {
   /** The wait that has this ticket, until it is spent. */
   waitOf(ticket: string | undefined): WaitRecord | undefined {
-    return ticket === undefined ? undefined : this.uses.store.waits.live().find(({ id }) => id === ticket);
+    return this.uses.store.waits.findLive(ticket);
   }
 
   /** A lane has one wait at most. */
