@@ -25,7 +25,7 @@ export type Translate = (text: string) => string;
 export function translatePaths(hostPaths: readonly string[], clientPaths = new Map<string, string>()): Translate {
   const paths = [...hostPaths, ...clientPaths.keys()].sort((a, b) => b.length - a.length);
   if (paths.length === 0) return (text) => text;
-  const pattern = new RegExp(paths.map((path) => path.replace(/[^\w/]/g, "\\$&")).join("|"), "g");
+  const pattern = new RegExp(paths.map(RegExp.escape).join("|"), "g");
   return (text) => text.replace(pattern, (path) => clientPaths.get(path) ?? HIDDEN);
 }
 

@@ -15,6 +15,7 @@ import { type Database, type Migration, SqliteDatabase } from "../system/db/data
 import { makePrivateDir, writeJsonFile, writePrivateFile } from "../system/fs/files.ts";
 import { createLog } from "../system/fs/log.ts";
 import { randomId } from "../system/ids.ts";
+import { hostOf } from "../system/net/proxy-variables.ts";
 import { type Contents, readBackup, unusable } from "./backup-file.ts";
 
 const DRAFT_PREFIX = ".restoring-";
@@ -51,7 +52,7 @@ function restoreSettings(home: Home, { settings, publicUrl }: Contents): void {
   writeJsonFile(home.hostConfig, { ...settings.host, installId });
   writeJsonFile(home.allocatorConfig, { ...settings.allocator, installId });
   // The old machine's certificate may have had this name only because it was that machine's own.
-  const [config, name] = [readHostConfig(home), new URL(publicUrl).hostname.replace(/^\[|\]$/g, "")];
+  const [config, name] = [readHostConfig(home), hostOf(new URL(publicUrl))];
   if (!config.tls.certFile && !namesToCover(config).includes(name))
     setSetting(home, "tls.names", [name, ...config.tls.names]);
 }

@@ -5,7 +5,6 @@ import type { AllocatorCaller } from "../contract/allocator-protocol.ts";
 import type { HostConfig } from "../contract/config.ts";
 import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import { hasReason } from "../contract/errors.ts";
-import type { Fault } from "../contract/faults.ts";
 import type { Handlers } from "../contract/protocol.ts";
 import type { HeavyCommand } from "../contract/seats.ts";
 import type { Status } from "../contract/status.ts";
@@ -29,7 +28,7 @@ import { seatHandlers } from "./api/handlers/seats.ts";
 import { teamHandlers } from "./api/handlers/team.ts";
 import { updateHandlers } from "./api/handlers/updates.ts";
 import { Metrics } from "./api/metrics.ts";
-import { readStatus } from "./api/status.ts";
+import { HostStatus } from "./api/status.ts";
 import { StockCommands } from "./api/stock/command-calls.ts";
 import { StockDownloads } from "./api/stock/downloads.ts";
 import { Forwarder } from "./api/stock/forwarder.ts";
@@ -341,26 +340,18 @@ export function createDaemon(outside: Outside): Daemon {
     clock,
     config,
   });
-  let faultsAbove: Fault[] = [];
-  const noteFaults = (faults: Fault[]): void => {
-    faultsAbove = faults;
-  };
-  const status = (forUser?: string): Promise<Status> =>
-    readStatus(
-      {
-        store,
-        closures,
-        leases,
-        standings,
-        warmEngines,
-        loops,
-        faultsAbove,
-        scanner,
-        allocator,
-        settingWarnings,
-      },
-      forUser,
-    );
+  const hostStatus = new HostStatus({
+    store,
+    closures,
+    leases,
+    standings,
+    warmEngines,
+    loops,
+    scanner,
+    allocator,
+    settingWarnings,
+  });
+  const status = hostStatus.read.bind(hostStatus);
   const reloadConfig = (): void => {
     outside.reloadConfig();
     auditSettingChanges({ store, audit, ownSettings });
@@ -410,7 +401,7 @@ export function createDaemon(outside: Outside): Daemon {
     ...credentialHandlers({ store, audit, credentials, journal, streams }),
     ...linkHandlers({ store, contact, journal, streams, config }),
     ...seatHandlers({ credentials, seats, simulators, runCommands, heavy }),
-    ...maintenanceHandlers({ store, closures, artifacts, uploads, engines, activity, drain, loops, noteFaults }),
+    ...maintenanceHandlers({ store, closures, artifacts, uploads, engines, activity, drain, loops, hostStatus }),
     ...updateHandlers({
       store,
       database,

@@ -20,7 +20,7 @@ export type Conceal = <T>(value: T) => T;
  * `isOurs` decides by the next name in the path, which is empty for the folder itself.
  */
 function hiding(folder: string, role: string, isOurs: (next: string) => boolean): (text: string) => string {
-  const escaped = folder.replace(/[^\w/]/g, "\\$&");
+  const escaped = RegExp.escape(folder);
   const pattern = new RegExp(String.raw`(?<![\w.~$-])${escaped}(?![\w-]|\.\w)(?=(?:/(\.?[\w-]+(?:\.[\w-]+)*))?)`, "g");
   return (text) => text.replace(pattern, (whole, next = "") => (isOurs(next) ? role : whole));
 }

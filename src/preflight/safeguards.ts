@@ -97,7 +97,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   {
     name: "private artifacts",
     isNeededBy: ({ stores }) => stores.daemon.artifacts.live().some(({ isPrivate }) => isPrivate === true),
-    otherwise: "show the artifacts of lent devices to the whole team",
+    otherwise: "show private artifacts, such as those of lent devices and the results of suites, to the whole team",
     fix: "Have their makers delete them with `simhost artifacts delete`, or wait until they expire.",
   },
 ];

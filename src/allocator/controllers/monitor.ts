@@ -134,7 +134,8 @@ export class Monitor extends Part<Uses> {
 
     this.#bootTimes.set(driver.platform, inventory.bootedAt);
     for (const device of before) this.#checkHealth(device, inventory, driver);
-    for (const id of this.#offline.keys()) if (store.devices.get(id)?.state === "removed") this.#offline.delete(id);
+    for (const notes of [this.#offline, this.#downSince])
+      for (const id of notes.keys()) if (!store.devices.findLive(id)) notes.delete(id);
     const expected = new Set(before.map(({ id }) => id));
     const unrecorded = [...inventory.devices.keys()].filter((id) => !expected.has(id) && !this.#recognize(id));
     const running = unrecorded.filter((id) => ["running", "offline"].includes(inventory.devices.get(id) ?? ""));

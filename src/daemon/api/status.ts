@@ -9,6 +9,7 @@ import { PLATFORMS } from "../../contract/shape.ts";
 import type { Status } from "../../contract/status.ts";
 import { isoTime } from "../../contract/text.ts";
 import type { Loops } from "../../system/async/loops.ts";
+import { Part } from "../../system/part.ts";
 import { type Closures, isResumed } from "../access/closures.ts";
 import { deviceStateView, deviceView } from "../devices/views.ts";
 import type { WarmEngines } from "../devices/warm-engines.ts";
@@ -25,7 +26,7 @@ type Uses = {
   standings: Standings;
   warmEngines: WarmEngines;
   loops: Loops;
-  faultsAbove: Fault[];
+
   scanner: HolderScanner;
   allocator: AllocatorCaller;
   settingWarnings: () => string[];
@@ -60,46 +61,51 @@ function stateOf(device: Device, { warmEngines, closures }: Uses): string {
   return state === "warm" && awaitsRunner ? "booting" : state;
 }
 
-/** With `forUser`, the slots that are reserved for others do not count as free. */
-export async function readStatus(uses: Uses, forUser?: string): Promise<Status> {
-  const { store, closures, leases, loops, scanner, allocator, settingWarnings } = uses;
-  const eventsAfter = store.events.head();
-  const {
-    capacity,
-    devices,
-    external,
-    maintenance,
-    latestEpoch,
-    warnings,
-    faults = [],
-  } = await withNewerFields({ withOffers: true, forClass: forUser }, (input) =>
-    allocator.call("status", input, BOUNDED),
-  );
-  const ownFaults = [...loops.faults(), ...uses.faultsAbove];
-  return {
-    capacity: capacityView(capacity, closures.whyClosed()),
-    eventsAfter,
-    maintenance: maintenanceView(closures.activeEpoch(), latestEpoch ?? maintenance),
-    warnings: [
-      ...warnings,
-      ...ownFaults.map(({ message }) => message),
-      ...store.setAside.warnings(),
-      ...settingWarnings(),
-    ],
-    faults: [...faults, ...ownFaults],
-    external: await scanner.nameHolders(external),
-    seats: store.seats.live().map(seatView),
-    heavy: store.heavy.live().map(heavyView),
-    leases: leases.list(),
-    line: uses.standings.view(),
-    devices: devices.map((device) => ({
-      ...deviceView(device),
-      state: stateOf(device, uses),
-      bootedAt: device.bootedAt === undefined ? undefined : isoTime(device.bootedAt),
-      leaseId: device.holder,
-      personal: isPersonal(device) || undefined,
-      problem: device.problem ?? device.withheld?.reason,
-      reason: device.seat?.uncertain ? "uncertain_create" : undefined,
-    })),
-  };
+export class HostStatus extends Part<Uses> {
+  /** Those of the front end and the supervisor, as the supervisor last told them. */
+  faultsAbove: Fault[] = [];
+
+  /** With `forUser`, the slots that are reserved for others do not count as free. */
+  async read(forUser?: string): Promise<Status> {
+    const { store, closures, leases, standings, loops, scanner, allocator, settingWarnings } = this.uses;
+    const eventsAfter = store.events.head();
+    const {
+      capacity,
+      devices,
+      external,
+      maintenance,
+      latestEpoch,
+      warnings,
+      faults = [],
+    } = await withNewerFields({ withOffers: true, forClass: forUser }, (input) =>
+      allocator.call("status", input, BOUNDED),
+    );
+    const ownFaults = [...loops.faults(), ...this.faultsAbove];
+    return {
+      capacity: capacityView(capacity, closures.whyClosed()),
+      eventsAfter,
+      maintenance: maintenanceView(closures.activeEpoch(), latestEpoch ?? maintenance),
+      warnings: [
+        ...warnings,
+        ...ownFaults.map(({ message }) => message),
+        ...store.setAside.warnings(),
+        ...settingWarnings(),
+      ],
+      faults: [...faults, ...ownFaults],
+      external: await scanner.nameHolders(external),
+      seats: store.seats.live().map(seatView),
+      heavy: store.heavy.live().map(heavyView),
+      leases: leases.list(),
+      line: standings.view(),
+      devices: devices.map((device) => ({
+        ...deviceView(device),
+        state: stateOf(device, this.uses),
+        bootedAt: device.bootedAt === undefined ? undefined : isoTime(device.bootedAt),
+        leaseId: device.holder,
+        personal: isPersonal(device) || undefined,
+        problem: device.problem ?? device.withheld?.reason,
+        reason: device.seat?.uncertain ? "uncertain_create" : undefined,
+      })),
+    };
+  }
 }

@@ -19,6 +19,10 @@ const CLOCK_DRIFT_MS = 1000;
 /** With the default settings, a new lease needs no renewal at first. It is part of the request, so it is fixed. */
 export const FIRST_ALLOCATION_MS = 45 * 60_000;
 
+export function longestCommandMs({ commands }: HostConfig): number {
+  return Math.max(LONGEST_COMMAND_MS, commands.maxScriptSeconds * 1000);
+}
+
 type Uses = { allocator: AllocatorCaller; clock: Clock; config: () => HostConfig };
 
 /** How far ahead the allocator has confirmed each lease. Nothing counts as confirmed after a restart. */
@@ -71,6 +75,6 @@ export class Horizon extends Part<Uses> {
 
   /** Covering the idle limit too means that a lease outlasts any stop of the host that is shorter than it. */
   #wantedMs({ ttlMs }: LeaseRecord): number {
-    return Math.max(ttlMs, LONGEST_COMMAND_MS, this.uses.config().commands.maxScriptSeconds * 1000) + LEAD_MS;
+    return Math.max(ttlMs, longestCommandMs(this.uses.config())) + LEAD_MS;
   }
 }

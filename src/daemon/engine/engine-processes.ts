@@ -40,7 +40,7 @@ const engineSchema = announcementSchema.extend({
   /** Set from a restart until that app is open again. */
   isUnbound: z.boolean(),
   platform: platformSchema,
-  /** The recordings, traces and profiles that were started, and whose files no client has taken. */
+  /** The recordings, traces and profiles that were started, and whose files no client has taken. 0.4.0 wrote no such list. */
   captures: z.array(captureSchema).default([]),
 });
 export type Engine = z.infer<typeof engineSchema>;

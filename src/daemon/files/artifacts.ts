@@ -28,7 +28,7 @@ import type { NewId } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
 import type { Credentials } from "../access/credentials.ts";
 import type { Audit } from "../state/audit.ts";
-import type { ArtifactRecord, LeaseRecord } from "../state/records.ts";
+import { type ArtifactRecord, isOnPersonalDevice, type LeaseRecord } from "../state/records.ts";
 import type { DaemonStore } from "../state/store.ts";
 import { requireDiskRoom } from "./disk.ts";
 
@@ -56,11 +56,6 @@ function chargeOf(artifacts: ArtifactRecord[]): number {
 /** Pinning makes a failure's file an ordinary artifact, since the room for failures must be able to give way. */
 function isInFailuresRoom({ type, ofFailure = type === "diagnostics", pinned }: ArtifactRecord): boolean {
   return ofFailure && !pinned;
-}
-
-/** A lent device may be a person's own simulator, with their own accounts on its screen. */
-function isLent(lease: LeaseRecord | undefined): boolean {
-  return (lease?.shape ?? lease?.request)?.udid !== undefined;
 }
 
 /** A lease token reads only its own lease's artifacts. */
@@ -131,7 +126,7 @@ export class Artifacts extends Part<Uses> {
     if (room === "failures") this.#makeRoomForFailure(maker.userId, file.sizeBytes);
     else this.#requireQuota(maker.userId, file.sizeBytes, room === "reserve" ? RESERVE_BYTES : 0);
     // A suite's results hold copies of its scripts, with whatever passwords those type.
-    const isPrivate = isLent(lease) || file.type === "test-artifacts";
+    const isPrivate = isOnPersonalDevice(lease) || file.type === "test-artifacts";
     const made = { ...file, leaseId: lease.id, ofFailure: room === "failures", isPrivate };
     const owner = { ownerUserId: maker.userId, createdByCredentialId: maker.credentialId };
     const times = { createdAt: isoTime(clock.now()), expiresAt: isoTime(clock.now() + WRITING_MS) };
@@ -211,9 +206,12 @@ export class Artifacts extends Part<Uses> {
     const { store } = this.uses;
     const unsettled = store.artifacts.live().filter(({ isPrivate }) => isPrivate === undefined);
     if (unsettled.length === 0) return;
-    store.commit(() =>
-      unsettled.map((one) => store.artifacts.put({ ...one, isPrivate: isLent(store.leases.get(one.leaseId)) })),
-    );
+    store.commit(() => {
+      for (const artifact of unsettled) {
+        const lease = store.leases.get(artifact.leaseId);
+        store.artifacts.put({ ...artifact, isPrivate: lease !== undefined && isOnPersonalDevice(lease) });
+      }
+    });
   }
 
   #ownedBy(userId: string): ArtifactRecord[] {

@@ -22,13 +22,13 @@ import type { Audit } from "../state/audit.ts";
 import type { LeaseRecord, StreamRecord } from "../state/records.ts";
 import type { DaemonStore } from "../state/store.ts";
 import type { Activity } from "./activity.ts";
+import { notReady } from "./admission/commands.ts";
 import { requireRoomToWatch } from "./admission/viewers.ts";
 import type { CommandLogs } from "./command-logs.ts";
 
 /** How long a stream lasts without a word from us. It covers a restart of the daemon with room to spare. */
 const DEADLINE_MS = 3 * LONGEST_BREAK_MS;
 const CALL = { timeoutMs: 5000 };
-const NEVER = new AbortController().signal;
 const REVOKED: Problem = {
   reason: "authorization_revoked",
   message: "The token that opened the stream was revoked or has expired.",
@@ -37,7 +37,7 @@ const ROTATED: Problem = { reason: "credential_inactive", message: "The token th
 
 function requireReady(lease: LeaseRecord): LeaseRecord {
   if (lease.state === "active") return lease;
-  throw new SimhostError("booting", `The device of lease ${lease.id} is not ready.`, "Try again in a few seconds.");
+  throw notReady(lease);
 }
 
 type Uses = {
@@ -100,7 +100,7 @@ export class Streams extends Part<Uses> {
 
   /** Extends the streams that may go on. It returns only when the others can no longer reach the device. */
   review(lease: LeaseRecord): Promise<void> {
-    return this.#turns.run(lease.id, NEVER, async () => {
+    return this.#turns.run(lease.id, undefined, async () => {
       const { store, claims, processes, activity } = this.uses;
       const { streams = [], ...current } = store.reread(lease);
       if (streams.length === 0) return;

@@ -221,7 +221,7 @@ export const artifactRecordSchema = artifactSchema.extend({
   source: z.string().optional(),
   /** Left by a command that failed. Such files have room of their own. */
   ofFailure: z.boolean().optional(),
-  /** Made on a lent device, so that only its maker and the host's owner may see it. */
+  /** Only its maker and the host's owner may see it: it was made on a lent device, or is a suite's results. */
   isPrivate: z.boolean().optional(),
   finishedAt: z.number().optional(),
 });
@@ -275,4 +275,9 @@ export function laneKeyOf({ ownerUserId, lane }: Pick<LeaseRecord, "ownerUserId"
 
 export function engineIdOf({ id, engineId }: LeaseRecord): string {
   return engineId ?? id;
+}
+
+/** A seat's simulator or a lent device may be a person's own, with their own accounts on its screen. */
+export function isOnPersonalDevice({ seat, shape, request }: LeaseRecord): boolean {
+  return seat !== undefined || (shape ?? request).udid !== undefined;
 }

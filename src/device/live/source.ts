@@ -35,3 +35,6 @@ export type LiveSource = {
   /** Those that reach the device without passing the daemon. */
   ownCommands?: () => LiveCommand[];
 };
+
+export type Point = { x: number; y: number };
+export type Size = { width: number; height: number };

@@ -10,7 +10,6 @@ import type { Emulator } from "./emulator.ts";
 import { createListener } from "./listener.ts";
 
 const CHECK_EVERY_MS = 2000;
-const NEVER = new AbortController().signal;
 
 /** An emulator's reversed ports. Each leads to a Unix socket, which no other emulator can reach as it could a port. */
 export class EmulatorPorts extends Part<{ emulator: Emulator; dir: string }> {
@@ -68,6 +67,6 @@ export class EmulatorPorts extends Part<{ emulator: Emulator; dir: string }> {
   }
 
   #inTurn<T>(work: () => Promise<T>): Promise<T> {
-    return this.#turns.run("adb", NEVER, work);
+    return this.#turns.run("adb", undefined, work);
   }
 }

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer } from "node:net";
+import { adbText } from "../../android-tools/adb-text.ts";
 
 /** Binds the loopback port for a moment. Returns it, or undefined if it is taken. Port 0 finds any free one. */
 export async function freePort(port: number): Promise<number | undefined> {
@@ -18,7 +19,7 @@ export async function freePort(port: number): Promise<number | undefined> {
 export async function askAdbServer(port: number, request: string, signal: AbortSignal): Promise<string> {
   const bounded = AbortSignal.any([signal, AbortSignal.timeout(5000)]);
   const socket = connect({ host: "127.0.0.1", port, signal: bounded });
-  socket.write(request.length.toString(16).padStart(4, "0") + request);
+  socket.write(adbText(request));
   for await (const chunk of socket) return String(chunk);
   return "";
 }

@@ -5,13 +5,14 @@ import { messageOf, SimhostError } from "../../contract/errors.ts";
 import type { ResolvedShape } from "../../contract/shape.ts";
 import type { SeatDriver } from "../driver.ts";
 import { SimulatorSet } from "./simulator-set.ts";
+import { SimctlRefused } from "./xcode.ts";
 
 /** The simulators of the user's default device set, which Xcode and other tools see. */
 export class IosSeatDriver extends SimulatorSet implements SeatDriver {
   override create(name: string, shape: ResolvedShape, signal: AbortSignal): Promise<string> {
     return super.create(name, shape, signal).catch((error: unknown) => {
       // Only a refusal by simctl shows that nothing was made. Any other failure is as uncertain as a timeout.
-      if (error instanceof SimhostError || messageOf(error).startsWith("simctl create failed")) throw error;
+      if (error instanceof SimhostError || (error instanceof SimctlRefused && error.verb === "create")) throw error;
       throw new SimhostError("timeout", messageOf(error));
     });
   }

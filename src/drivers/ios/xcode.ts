@@ -48,6 +48,16 @@ export async function simctlOutput(verb: string, args: string[], signal: AbortSi
   return result.stdout;
 }
 
+/** simctl has answered, and has not done what `verb` asked. */
+export class SimctlRefused extends Error {
+  readonly verb: string;
+
+  constructor(verb: string, message: string) {
+    super(message);
+    this.verb = verb;
+  }
+}
+
 export function simctlFailure(verb: string, result: ToolResult): Error {
   const message = `simctl ${verb} failed: ${saidBy(result)}`;
   if (/insufficient system resources/.test(message)) {
@@ -60,7 +70,7 @@ export function simctlFailure(verb: string, result: ToolResult): Error {
       "If that lasts, release every simulator and run `killall -9 com.apple.CoreSimulator.CoreSimulatorService`.";
     return new SimhostError("timeout", `${message} The simulator service is not responding. ${cure}`);
   }
-  return new Error(message);
+  return new SimctlRefused(verb, message);
 }
 
 export async function readXcodeBuild(signal: AbortSignal): Promise<string | undefined> {

@@ -37,7 +37,8 @@ export function requireSameFormats(to: Release, ours: Inspection, theirs: Inspec
 export function requireUsable(to: Release, { engine, unreadable }: Inspection, settings: string[]): void {
   if (!engine.ok) throw incompatible(to, `its engine is not the version that it requires: ${engine.detail}.`);
   if (unreadable === undefined) return;
-  // This is how 0.4.0 refuses a setting. It may name a whole group, and the owner unsets one setting at a time.
+  // 0.4.0 gives neither a reason nor a list of its settings, so only its message says which one it refuses. That text
+  // is released, and cannot change. It may name a whole group, and the owner unsets one setting at a time.
   const [, unknown = ""] = /^Unknown setting (\S+) in /.exec(unreadable) ?? [];
   const refused = settings.filter((name) => overlap(name, unknown));
   if (refused.length > 0)

@@ -2,9 +2,9 @@
 export class Mutex {
   readonly #last = new Map<string, Promise<unknown>>();
 
-  run<T>(key: string, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+  run<T>(key: string, signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
     const turn = (this.#last.get(key) ?? Promise.resolve()).then(() => {
-      signal.throwIfAborted();
+      signal?.throwIfAborted();
       return work();
     });
     const done: Promise<void> = turn

@@ -1,7 +1,7 @@
-import { LONGEST_COMMAND_MS } from "../../../contract/api.ts";
 import type { HostConfig } from "../../../contract/config.ts";
 import type { DaemonProtocol } from "../../../contract/daemon-protocol.ts";
 import type { Handlers } from "../../../contract/protocol.ts";
+import { longestCommandMs } from "../../devices/horizon.ts";
 import type { FleetContact } from "../../leases/fleet-contact.ts";
 import type { Journal } from "../../leases/journal.ts";
 import type { Streams } from "../../leases/streams.ts";
@@ -27,7 +27,7 @@ export function linkHandlers({ store, contact, journal, streams, config }: Uses)
     },
     timeLimits: () => ({
       defaultTtlMs: config().leases.idleSeconds * 1000,
-      longestCommandMs: Math.max(LONGEST_COMMAND_MS, config().commands.maxScriptSeconds * 1000),
+      longestCommandMs: longestCommandMs(config()),
     }),
   };
   return handlers;

@@ -1,5 +1,4 @@
 import type { DaemonProtocol } from "../../../contract/daemon-protocol.ts";
-import type { Fault } from "../../../contract/faults.ts";
 import { done, type Handlers } from "../../../contract/protocol.ts";
 import type { Loops } from "../../../system/async/loops.ts";
 import type { Closures } from "../../access/closures.ts";
@@ -9,6 +8,7 @@ import type { Uploads } from "../../files/uploads.ts";
 import type { Activity } from "../../leases/activity.ts";
 import type { DaemonStore } from "../../state/store.ts";
 import type { MaintenanceDrain } from "../../upkeep/maintenance.ts";
+import type { HostStatus } from "../status.ts";
 
 type Uses = {
   store: DaemonStore;
@@ -19,7 +19,7 @@ type Uses = {
   activity: Activity;
   drain: MaintenanceDrain;
   loops: Loops;
-  noteFaults: (faults: Fault[]) => void;
+  hostStatus: HostStatus;
 };
 
 type Answers = Pick<
@@ -37,7 +37,7 @@ type Answers = Pick<
 
 /** A maintenance epoch. The supervisor may repeat any of these. */
 export function maintenanceHandlers(uses: Uses): Answers {
-  const { store, closures, artifacts, uploads, engines, activity, drain, loops, noteFaults } = uses;
+  const { store, closures, artifacts, uploads, engines, activity, drain, loops, hostStatus } = uses;
 
   const handlers: Answers = {
     latestEpoch: () => ({ fence: store.epoch.get(), liveLeases: drain.leasesToEnd().length }),
@@ -56,7 +56,10 @@ export function maintenanceHandlers(uses: Uses): Answers {
       engines.check(),
       ...loops.faults().map(({ message }) => ({ name: "Background work", ok: false, detail: message })),
     ],
-    noteFaults: ({ faults }) => done(noteFaults(faults)),
+    noteFaults: ({ faults }) => {
+      hostStatus.faultsAbove = faults;
+      return {};
+    },
     checkHistory: () => store.checkHistory(),
     liftEpoch: ({ epoch }) => done(drain.liftFence(epoch)),
   };

@@ -8,6 +8,7 @@ import { Part } from "../../../system/part.ts";
 import type { Claims } from "../../devices/claims.ts";
 import type { Horizon } from "../../devices/horizon.ts";
 import type { Audit } from "../../state/audit.ts";
+import type { LeaseRecord } from "../../state/records.ts";
 import type { Activity } from "../activity.ts";
 import type { CommandLogs } from "../command-logs.ts";
 import type { Journal } from "../journal.ts";
@@ -35,6 +36,10 @@ type Uses = {
   clock: Clock;
 };
 
+export function notReady({ id }: LeaseRecord): SimhostError {
+  return new SimhostError("booting", `The device of lease ${id} is not ready.`, "Try again in a few seconds.");
+}
+
 /** Every device command is admitted here. */
 export class Commands extends Part<Uses> {
   /** Runs a command, once the allocator has confirmed the lease past the command's deadline and teardown. */
@@ -52,9 +57,7 @@ export class Commands extends Part<Uses> {
         journal.end(ownership.find(leaseId), (attempt && endOf(attempt)) ?? "allocation_lost");
       lease = ownership.admit(principal, leaseId, "command");
     }
-    if (lease.state !== "active" || !horizon.covers(leaseId, timeoutMs)) {
-      throw new SimhostError("booting", `The device of lease ${leaseId} is not ready.`, "Try again in a few seconds.");
-    }
+    if (lease.state !== "active" || !horizon.covers(leaseId, timeoutMs)) throw notReady(lease);
     const access = claims.require(lease);
 
     audit.recordSoon(principal, `command ${name}`, leaseId);

@@ -2,12 +2,11 @@ import { OWNER_USER_ID, type Principal } from "../../../contract/api.ts";
 import { SimhostError } from "../../../contract/errors.ts";
 import { LIVE_LIMITS } from "../../../contract/live.ts";
 import { actsFor } from "../../../contract/roles.ts";
-import type { LeaseRecord } from "../../state/records.ts";
+import { isOnPersonalDevice, type LeaseRecord } from "../../state/records.ts";
 
-/** The whole team may watch the host's own devices. A seat's or a lent device may be a person's own. */
-export function mayWatch(principal: Principal, { ownerUserId, seat, shape, request }: LeaseRecord): boolean {
-  const isPersonal = seat !== undefined || (shape ?? request).udid !== undefined;
-  return !isPersonal || actsFor(principal, ownerUserId) || actsFor(principal, OWNER_USER_ID);
+/** The whole team may watch the host's own devices. */
+export function mayWatch(principal: Principal, lease: LeaseRecord): boolean {
+  return !isOnPersonalDevice(lease) || actsFor(principal, lease.ownerUserId) || actsFor(principal, OWNER_USER_ID);
 }
 
 /** Views are counted apart from the streams of the user's tools, and watchers never take the room of the lease's user. */

@@ -4,10 +4,10 @@ import type { Gesture } from "../../../contract/gestures.ts";
 import type { InputOf, NamedKey, ParsedInput } from "../../../contract/live.ts";
 import { systemClock, withDeadline } from "../../../system/async/clock.ts";
 import { Part } from "../../../system/part.ts";
-import type { Controls, Sender } from "../../live/source.ts";
+import type { Controls, Point, Sender, Size } from "../../live/source.ts";
 import type { Emulator } from "../emulator.ts";
 import type { EngineGestures } from "./engine-gestures.ts";
-import type { Screenshots, Size } from "./screenshots.ts";
+import type { Screenshots } from "./screenshots.ts";
 
 /** A finger that stays within this share of the screen has not moved. */
 const SLOP = 0.015;
@@ -34,7 +34,6 @@ const ANDROID_KEYS: Record<string, number> = {
 } satisfies Record<NamedKey, number>;
 const IOS_KEYS: Record<string, string> = { Enter: "\n", Tab: "\t", Backspace: "\b" };
 
-type Point = { x: number; y: number };
 type Stroke = { from: Point; to: Point; ms: number; hasMoved: boolean };
 /** A simulator has no `emulator`. */
 type Uses = { screenshots: Screenshots; gestures: EngineGestures; emulator?: Emulator };

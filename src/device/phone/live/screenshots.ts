@@ -5,7 +5,7 @@ import { messageOf, type Problem, SimhostError } from "../../../contract/errors.
 import { Changes } from "../../../system/async/changes.ts";
 import { sleep, systemClock, withDeadline } from "../../../system/async/clock.ts";
 import { runTool, saidBy } from "../../../system/process/exec.ts";
-import type { Audience, Camera } from "../../live/source.ts";
+import type { Audience, Camera, Size } from "../../live/source.ts";
 import type { Emulator } from "../emulator.ts";
 
 /** docs/api.md states the rate. */
@@ -20,7 +20,6 @@ const UNAVAILABLE: Problem = {
 };
 
 type Take = (signal: AbortSignal) => Promise<Buffer>;
-export type Size = { width: number; height: number };
 
 /** Straight from the adb server, so no process starts for a picture. */
 export function emulatorScreen(emulator: Emulator): Take {

@@ -9,7 +9,7 @@ import {
 import { isRecord } from "../../../contract/parse.ts";
 import { isoTime } from "../../../contract/text.ts";
 import type { CdpEvent, Listener, Params } from "../cdp/browser.ts";
-import { logLineOf } from "./log-lines.ts";
+import { evidenceLineOf } from "../log-lines.ts";
 import { Secrets } from "./secrets.ts";
 
 /** More than the evidence holds, so that it can say when it is not all there. */
@@ -71,7 +71,7 @@ export class Story implements Listener {
     if (!this.#speakers.has(topic)) this.#speakers.set(topic, sessionId);
     if (this.#speakers.get(topic) !== sessionId) return;
     if (domain === "Network") return void this.#hearOfNetwork(event);
-    const line = logLineOf(event);
+    const line = evidenceLineOf(event);
     if (!line) return;
     const at = Date.now();
     const told = { time: isoTime(at), level: line.level, text: line.text.slice(0, MAX_TEXT) };

@@ -13,10 +13,10 @@ import type { Connection } from "../../streams/services.ts";
 /** So that the number of files is bounded too. */
 const LEAST_BYTES = 2 ** 16;
 
-const nameSchema = z
+export const fileNameSchema = z
   .string()
-  .transform((encoded) => Buffer.from(encoded, "base64url").toString())
-  .refine((name) => /^(?!\.\.?$)[^/\0]+$/.test(name) && Buffer.byteLength(name) <= 255, "must be a file's own name");
+  .regex(/^(?!\.\.?$)[^/\0]+$/, "must be a file's name")
+  .refine((name) => Buffer.byteLength(name) <= 255, "must have at most 255 bytes");
 
 type Upload = { path: string; bytes: number; isWhole: boolean };
 
@@ -37,7 +37,7 @@ export class Uploads {
   }
 
   async receive({ argument, headers, accept, closed, noteUse }: Connection): Promise<void> {
-    const name = parseInput(nameSchema, argument, "file name");
+    const name = parseInput(fileNameSchema, Buffer.from(argument, "base64url").toString(), "file name");
     const { "file-bytes": size, "file-modified-ms": modifiedMs } = parseInput(uploadHeadersSchema, headers, "upload");
     const id = randomId("upload");
     const upload = { path: join(this.#dir, id, name), bytes: Math.max(size, LEAST_BYTES), isWhole: false };

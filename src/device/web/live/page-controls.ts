@@ -4,7 +4,7 @@ import type { InputOf, ParsedInput } from "../../../contract/live.ts";
 import type { PageStep } from "../../../contract/pages.ts";
 import { sleep, systemClock } from "../../../system/async/clock.ts";
 import { Part } from "../../../system/part.ts";
-import type { Controls, Sender } from "../../live/source.ts";
+import type { Controls, Point, Sender } from "../../live/source.ts";
 import type { CdpClient } from "../cdp/browser.ts";
 import type { Command } from "../overrides.ts";
 import type { Hand } from "../pages/hand.ts";
@@ -129,7 +129,7 @@ export class PageControls extends Part<Uses> implements Controls {
       return Promise.all(keyEvents(input).map((event) => hand.act("Input.dispatchKeyEvent", event)));
     const [width, height] = [screen.width / zoom, screen.height / zoom];
     // The far edge itself is outside the page.
-    const at = (x: number, y: number): { x: number; y: number } => ({
+    const at = (x: number, y: number): Point => ({
       x: Math.min(x * width, width - 1),
       y: Math.min(y * height, height - 1),
     });
@@ -153,7 +153,7 @@ export class PageControls extends Part<Uses> implements Controls {
     }
   }
 
-  async #drag(hand: Hand, ms: number, along: (share: number) => { x: number; y: number }): Promise<void> {
+  async #drag(hand: Hand, ms: number, along: (share: number) => Point): Promise<void> {
     const { pointer } = this.uses;
     await send(hand, pointer.commandsFor("down", along(0)));
     const began = performance.now();

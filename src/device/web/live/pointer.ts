@@ -1,8 +1,8 @@
 import type { InputOf } from "../../../contract/live.ts";
+import type { Point } from "../../live/source.ts";
 import type { Command } from "../overrides.ts";
 
 type Phase = InputOf<"pointer">["phase"];
-type Point = { x: number; y: number };
 
 const TOUCH_TYPES = { down: "touchStart", move: "touchMove", up: "touchEnd", cancel: "touchCancel" };
 const DOUBLE_CLICK = { ms: 500, pixels: 5 };

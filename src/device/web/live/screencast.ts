@@ -2,7 +2,7 @@ import * as z from "zod";
 import { clip, type Problem, SimhostError } from "../../../contract/errors.ts";
 import type { Changes } from "../../../system/async/changes.ts";
 import { Part } from "../../../system/part.ts";
-import type { Audience, Camera } from "../../live/source.ts";
+import type { Audience, Camera, Size } from "../../live/source.ts";
 import type { CdpClient, CdpEvent, Params } from "../cdp/browser.ts";
 import type { OpenTabs } from "../pages/open-tabs.ts";
 import type { Tab } from "../pages/tab.ts";
@@ -27,9 +27,6 @@ const frameSchema = z.object({
   sessionId: z.number(),
   metadata: z.object({ deviceWidth: z.number(), deviceHeight: z.number() }),
 });
-
-/** In the CSS pixels of a page that is not zoomed. */
-export type Size = { width: number; height: number };
 
 function withoutPassword(url: string): string {
   return url.replace(/^(\w+:\/\/)[^/?#]*@/, "$1");
@@ -71,7 +68,7 @@ export class Screencast extends Part<{ cdp: CdpClient; tabs: OpenTabs; changes: 
     return true;
   }
 
-  /** Of what the latest picture shows. */
+  /** Of what the latest picture shows, in the CSS pixels of a page that is not zoomed. */
   async size(signal: AbortSignal): Promise<Size> {
     await this.uses.changes.until(() => this.#size !== undefined, FIRST_FRAME_MS, signal);
     if (this.#size) return this.#size;

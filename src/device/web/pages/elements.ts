@@ -4,6 +4,7 @@ import * as z from "zod";
 import { clip, hasReason, SimhostError } from "../../../contract/errors.ts";
 import type { Target } from "../../../contract/pages.ts";
 import { sleep, systemClock } from "../../../system/async/clock.ts";
+import type { Point } from "../../live/source.ts";
 import { type Hand, nodeSchema, resultOf } from "./hand.ts";
 import { CENTRE, COVER, DESCRIBE, ELEMENT_AT, FACE } from "./in-page.ts";
 import { type NodeAddress, staleRef } from "./refs.ts";
@@ -11,8 +12,6 @@ import { type NodeAddress, staleRef } from "./refs.ts";
 /** Time for a fading overlay or a moving element to get out of the way. */
 const UNCOVER_MS = 1500;
 const LOOK_AGAIN = "Run `agent-device snapshot` to see the page as it is now.";
-
-export type Point = { x: number; y: number };
 
 const factsSchema = z.object({
   kind: z.enum(["gone", "select", "option", "file", "picker", "text", "other"]),

@@ -4,7 +4,8 @@ import * as z from "zod";
 import { clip, SimhostError } from "../../../contract/errors.ts";
 import type { StepOf, Target } from "../../../contract/pages.ts";
 import { isRecord } from "../../../contract/parse.ts";
-import { describe, type Element, find, findEnabled, type Point, reach, requireOnScreen, unfit } from "./elements.ts";
+import type { Point } from "../../live/source.ts";
+import { describe, type Element, find, findEnabled, reach, requireOnScreen, unfit } from "./elements.ts";
 import type { Hand } from "./hand.ts";
 import { CHOOSE, FIND_OPTIONS, FOCUSED, HAS_FOCUS, SCROLL, SELECT_TEXT, SET_VALUE, VALUE } from "./in-page.ts";
 

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { clip } from "../../../contract/errors.ts";
 import type { ConsoleEntry, StepOf } from "../../../contract/pages.ts";
 import type { CdpEvent, Params } from "../cdp/browser.ts";
+import { consoleLineOf } from "../log-lines.ts";
 import type { Notes } from "./notes.ts";
 
 /** A page can chatter without end, so only the newest are kept. docs/web.md states these. */
@@ -9,17 +10,6 @@ const KEPT = { messages: 1000, requests: 200 };
 const MAX_TEXT = 2000;
 
 const headers = z.record(z.string(), z.string());
-const valueSchema = z.object({
-  type: z.string(),
-  subtype: z.string().optional(),
-  value: z.unknown().optional(),
-  description: z.string().optional(),
-  preview: z.object({ properties: z.array(z.object({ name: z.string(), value: z.string().optional() })) }).optional(),
-});
-export type RemoteValue = z.infer<typeof valueSchema>;
-export const calledSchema = z.object({ type: z.string(), args: z.array(valueSchema) });
-export const thrownSchema = z.object({ text: z.string(), exception: valueSchema.optional() });
-export const loggedSchema = z.object({ level: z.string(), text: z.string(), url: z.string().optional() });
 const requestSchema = z.object({ method: z.string(), url: z.string(), headers });
 const responseSchema = z.object({ status: z.number(), mimeType: z.string(), headers });
 
@@ -33,12 +23,6 @@ type Request = {
   responseHeaders?: object;
   metadata: { requestId: unknown; resourceType: unknown; mimeType?: string; error?: unknown };
 };
-
-function textOf({ type, subtype, value, description, preview }: RemoteValue): string {
-  if (preview && subtype === "array") return `[${preview.properties.map((item) => item.value).join(", ")}]`;
-  if (preview && !subtype) return `{${preview.properties.map((field) => `${field.name}: ${field.value}`).join(", ")}}`;
-  return description ?? (value === undefined ? type : String(value));
-}
 
 function keep<T>(list: T[], item: T, limit: number): void {
   if (list.push(item) > limit) list.shift();
@@ -85,17 +69,10 @@ export class Journal {
       .reverse();
   }
 
-  hear({ method, params }: CdpEvent): void {
-    if (method === "Runtime.consoleAPICalled") {
-      const { type, args } = calledSchema.parse(params);
-      this.#log(type, args.map(textOf).join(" "));
-    } else if (method === "Runtime.exceptionThrown") {
-      const { text, exception } = thrownSchema.parse(params.exceptionDetails);
-      this.#log("error", exception ? `${text} ${textOf(exception)}` : text);
-    } else if (method === "Log.entryAdded") {
-      const { level, text, url = "" } = loggedSchema.parse(params.entry);
-      this.#log(level, `${text} ${url}`.trim());
-    } else if (method === "Network.requestWillBeSent") this.#requested(params);
+  hear(event: CdpEvent): void {
+    const [{ method, params }, line] = [event, consoleLineOf(event)];
+    if (line) this.#log(line.level, line.text);
+    else if (method === "Network.requestWillBeSent") this.#requested(params);
     else if (method === "Network.responseReceived") this.#answered(params, params.response);
     else if (method === "Network.loadingFailed")
       Object.assign(this.#requestOf(params)?.metadata ?? {}, { error: params.errorText });

@@ -2,7 +2,7 @@
 
 import * as z from "zod";
 import type { Rect } from "../../../contract/pages.ts";
-import type { Point } from "./elements.ts";
+import type { Point } from "../../live/source.ts";
 import type { Hand } from "./hand.ts";
 
 const STYLES = ["cursor", "overflow-x", "overflow-y", "position"];

@@ -2,7 +2,6 @@ import { createReadStream, createWriteStream, existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import * as z from "zod";
 import { clip, SimhostError } from "../../../contract/errors.ts";
 import { type Download, MAX_UPLOAD_BYTES } from "../../../contract/pages.ts";
 import { parseInput } from "../../../contract/parse.ts";
@@ -13,16 +12,12 @@ import { randomId } from "../../../system/ids.ts";
 import { Part } from "../../../system/part.ts";
 import type { Connection } from "../../streams/services.ts";
 import type { CdpClient, CdpEvent } from "../cdp/browser.ts";
+import { fileNameSchema } from "../files/uploads.ts";
 import type { Journal } from "./journal.ts";
 
 const MAX_LISTED = 200;
 /** How long a fetch waits for a download that makes no progress. */
 const STALL_MS = 60_000;
-
-const fileNameSchema = z
-  .string()
-  .regex(/^(?!\.\.?$)[^/\0]+$/, "must be a file's name")
-  .refine((name) => Buffer.byteLength(name) <= 255, "must have at most 255 bytes");
 
 /** The files that go between the user's machine and the pages. They lie in the device's folder, under its disk quota. */
 export class Transfers extends Part<{ cdp: CdpClient; journal: Journal; changes: Changes; dir: string }> {
