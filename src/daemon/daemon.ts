@@ -138,6 +138,7 @@ export function createDaemon(outside: Outside): Daemon {
   const loops = new Loops({ clock, onError });
   const metrics = new Metrics();
 
+  // The stored state, and who may do what.
   const store = new DaemonStore(database, clock, log);
   const audit = new Audit({ database, clock, config });
   const credentials = new Credentials({ store, audit, clock });
@@ -145,6 +146,7 @@ export function createDaemon(outside: Outside): Daemon {
   const closures = new Closures({ store });
   const doorway = new Doorway({ closures, clock });
 
+  // Users' files.
   const artifacts = new Artifacts({
     root: roots.artifacts,
     store,
@@ -157,11 +159,13 @@ export function createDaemon(outside: Outside): Daemon {
   });
   const uploads = new Uploads({ root: roots.uploads, store, allocator, clock, newId, log, config });
 
+  // Devices, as far as the daemon knows them.
   const horizon = new Horizon({ allocator, clock, config });
   const { deviceProcesses = new DeviceProcesses() } = outside;
   const warmEngines = new WarmEngines({ engines, processes: deviceProcesses, clock, newId, log });
   const claims = new Claims({ store, closures, warmEngines, allocator, peerClaims, loops, clock, log });
 
+  // What differs by kind of lease. A callback that names a later part is called only once all parts exist.
   const processes = new LocalProcesses({ table: processTable, clock });
   const scanner = new HolderScanner({ store, processes });
   const noteNotice = (lease: LeaseRecord): void => journal.noteNotice(lease);
@@ -185,6 +189,7 @@ export function createDaemon(outside: Outside): Daemon {
   const seatKind = new SeatKind({ store, allocator, processes });
   const kindOf: KindOf = (lease) => (lease.seat ? seatKind : managedKind);
 
+  // The line, the journal, and the lanes that carry the journal out.
   const standings = new Standings({ store, config });
   const waits = new Waits({ store, standings, clock, newId });
   const attendance = new Attendance({ store, standings, waits, closures, allocator, loops, clock });
@@ -237,6 +242,8 @@ export function createDaemon(outside: Outside): Daemon {
     loops,
     clock,
   });
+
+  // Admission, and what a user does with a lease.
   const ownership = new Ownership({ store, audit, credentials, closures, journal, kindOf });
   const closedPlacements = new ClosedPlacements({ store, journal });
   const acquisitions = new Acquisitions({
@@ -292,6 +299,7 @@ export function createDaemon(outside: Outside): Daemon {
     log,
   });
 
+  // Seats and heavy commands.
   const runCommands = new RunCommands({ store, journal, ownership, processes, loops, clock });
   const seats = new SeatRegistry({ store, journal, processes, runCommands, clock, newId });
   const heavy = new HeavyQueue({ store, audit, processes, loops, clock, newId, config });
@@ -311,10 +319,10 @@ export function createDaemon(outside: Outside): Daemon {
     config,
   });
 
+  // Upkeep: updates, maintenance and the watches over leases.
   const snapshots = new ContinuitySnapshots({ identity, store, closures, kindOf, allocator, engines, clock, newId });
   const drain = new MaintenanceDrain({ store, closures, warmEngines, journal, kindOf, allocatorAdmin, engines, clock });
   const updates = new Updates({ store, closures, claims, activity, lanes, kindOf, engines, clock });
-
   const onHung = metrics.noteHungEngine.bind(metrics);
   const hungEngines = new HungEngines({
     store,
@@ -340,6 +348,8 @@ export function createDaemon(outside: Outside): Daemon {
     clock,
     config,
   });
+
+  // Status, settings and usage.
   const hostStatus = new HostStatus({
     store,
     closures,
@@ -420,6 +430,7 @@ export function createDaemon(outside: Outside): Daemon {
     }),
   };
 
+  /** Wires the stock client's routes, and starts to pass on the gestures of phones' live views. */
   function stockServer(engines: StockEngines, conceal: Conceal, credential: string): Server {
     const stockLeases = new StockLeases({ ownership, acquisitions, leases });
     const stockUploads = new StockUploads({ audit, uploads, engines, allowsLoopback: outside.allowsLoopback });
@@ -463,6 +474,7 @@ export function createDaemon(outside: Outside): Daemon {
     return createRelayServer({ ...stock, credentials, doorway, ownership, conceal, log }, credential);
   }
 
+  /** All of the daemon's background work, each with the pause between its passes. */
   function start(): void {
     for (const lease of store.leases.live()) lanes.wake(lease);
     loops.every(0, "following the allocator", () => follower.followOnce());

@@ -20,7 +20,7 @@ const NO_BLOCKERS = { leases: [], external: [], heavy: [] };
 const onHost = (userId) => FLEET_PREFIX + userId;
 
 /**
- * A host as a gateway sees it: slots, lanes, keys and idle limits, behind the daemon's real fence. The whole daemon
+ * A host as a gateway sees it: slots, lanes, keys and idle limits, behind the daemon's real `ClosedPlacements`. The whole daemon
  * would cost seconds for each seed, since a seed has to outwait a host that is cut off.
  */
 export class ModelHost {
