@@ -7,7 +7,6 @@ import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
 import { hasReason } from "../contract/errors.ts";
 import type { Handlers } from "../contract/protocol.ts";
 import type { HeavyCommand } from "../contract/seats.ts";
-import type { Status } from "../contract/status.ts";
 import { ATTENDANCE_MS } from "../contract/turns.ts";
 import type { Conceal } from "../home/conceal.ts";
 import type { Clock } from "../system/async/clock.ts";

@@ -1,6 +1,6 @@
 import { createHmac } from "node:crypto";
-import type { HostEvent } from "../contract/status.ts";
 import { hasReason } from "../contract/errors.ts";
+import type { HostEvent } from "../contract/status.ts";
 import { isoTime } from "../contract/text.ts";
 import { systemClock, withDeadline } from "../system/async/clock.ts";
 import { errorCode } from "../system/fs/files.ts";

@@ -242,3 +242,15 @@ test("a template that was left booted is ours, and does not hold up a restart of
   onTemplate("shutdown");
   expect([booted.length, whyNot, rig.tools.calls(/^killall/).length]).toEqual([1, undefined, 1]);
 });
+
+test("a seat's create that simctl refuses has made nothing, and one whose result cannot be listed is uncertain", async () => {
+  const rig = new DriverUnderTest("ios");
+  const { models, runtimes } = await rig.driver.catalog(rig.signal);
+  const runtimeId = runtimes[0].id;
+  const shape = { modelId: models.find(({ runtimeIds }) => runtimeIds.includes(runtimeId)).id, runtimeId };
+  const reasonOfCreate = () => rig.driver.seats.create("seat", shape, rig.signal).catch(({ reason }) => reason);
+  rig.tools.fail("create", "fail");
+  expect(await reasonOfCreate()).toBeUndefined();
+  rig.tools.fail("list", "fail", { always: true });
+  expect(await reasonOfCreate()).toBe("timeout");
+});
