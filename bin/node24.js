@@ -9,6 +9,9 @@ const REQUIRED_MAJOR = 24;
 const INSTALL_TIMEOUT_MS = 10 * 60_000;
 const LAUNCHER_PID = "SIMHOST_LAUNCHER_PID";
 
+// npm's `node` package fetches this one with an install script, which npm may be set not to run.
+const NODE_PACKAGE = `node-${process.platform === "darwin" && process.arch === "arm64" ? "bin-" : ""}${process.platform}-${process.arch}`;
+
 const INSTALLERS = [
   {
     tool: "micromamba",
@@ -27,8 +30,17 @@ const INSTALLERS = [
   },
   {
     tool: "npm",
-    args: (dir) => ["install", "--prefix", dir, "--no-save", "--no-audit", "--no-fund", "--no-global", "node@24"],
-    node: "node_modules/node/bin/node",
+    args: (dir) => [
+      "install",
+      "--prefix",
+      dir,
+      "--no-save",
+      "--no-audit",
+      "--no-fund",
+      "--no-global",
+      `${NODE_PACKAGE}@24`,
+    ],
+    node: `node_modules/${NODE_PACKAGE}/bin/node`,
   },
 ];
 

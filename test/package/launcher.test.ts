@@ -24,7 +24,9 @@ function oldMachine(tools = {}) {
 const putsNodeAt = (folder) => `mkdir -p "${folder}" && ln -s "${process.execPath}" "${folder}/node"`;
 
 test("it installs Node 24 once, says so on stderr, and falls back from micromamba to npm", async () => {
-  const { dir, start } = oldMachine({ micromamba: "exit 1", npm: putsNodeAt("$3/node_modules/node/bin") });
+  // Like an npm that runs no install scripts, this one gets a binary only from a package that holds it.
+  const npm = `for last; do :; done; [ "$last" = node@24 ] && exit; ${putsNodeAt("$3/node_modules/$(echo $last | cut -d@ -f1)/bin")}`;
+  const { dir, start } = oldMachine({ micromamba: "exit 1", npm });
   const first = await start(["config", "get", "listen", "--json"]).finished;
   expect(first).toMatchObject({
     code: 0,
