@@ -2,7 +2,7 @@ import type { Problem } from "../../contract/errors.ts";
 import type { LeaseRecord } from "../state/records.ts";
 
 const WHY = {
-  released: "it was released",
+  released: "its device was given back",
   cancelled: "it was cancelled before its device was ready",
   force_released: "the host's owner released it",
   expired: "it was not used for longer than its idle limit",

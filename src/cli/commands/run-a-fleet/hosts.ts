@@ -15,8 +15,8 @@ async function invite(context: Context, typed: string): Promise<undefined> {
   const { invitation, expiresAt, url } = await (await context.gateway()).call("inviteHost", asked);
   const isLoopback = /^(localhost|127\.[\d.]+|\[::1\])$/.test(new URL(url).hostname);
   const readable = lines([
-    `On the machine that is to be ${asked.name}, run:\n`,
-    `  simhost join ${invitation}\n`,
+    `On the machine that is to be ${asked.name}, run \`simhost join\`, and paste this invitation. Keep it private:`,
+    `  ${invitation}`,
     `The invitation works once, and expires in ${timeUntil(expiresAt)}.`,
     isLoopback &&
       `It names ${url}, which only this machine can reach. For another, restart the gateway with \`--listen 0.0.0.0:PORT\`.`,
