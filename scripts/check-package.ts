@@ -17,7 +17,7 @@ import manifest from "../package.json" with { type: "json" };
 
 const STEP_TIMEOUT_MS = 10 * 60_000;
 const GREETING = "Hello from outside the checkout";
-const SHIPPED = /^(bin|dist|skills|node_modules)(\/|$)|^(package\.json|README\.md|LICENSE)$/;
+const SHIPPED = /^(bin|dist|docs|skills|node_modules)(\/|$)|^(package\.json|README\.md|CHANGELOG\.md|LICENSE)$/;
 const SDK_PROGRAM = `import { Simhost } from "simhost";
 const host = new Simhost();
 await (await host.acquire({ platform: "web", deviceType: "Pixel 8" }, { waitMs: 60000 })).release();`;
