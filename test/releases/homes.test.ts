@@ -1,12 +1,8 @@
 import { createHash } from "node:crypto";
 import { describe, expect, test } from "vitest";
-import { hostOn, RELEASES } from "./recorded.ts";
+import { factsOf, hostOn, RELEASES } from "./recorded.ts";
 
-/** A later release may reword its sentences and add fields. It may not change the facts. */
-const factsOf = (answer) =>
-  JSON.parse(JSON.stringify(answer, (key, value) => (["message", "hint"].includes(key) ? undefined : value)));
-
-describe.each(RELEASES)("a home made by release $version", (release) => {
+describe.each(RELEASES)("a home made by release $title", (release) => {
   const { answers } = release;
   const host = hostOn(release);
 

@@ -24,7 +24,7 @@ function missingOf(words, flags) {
   return missing(flags, listed).map((flag) => `${words} ${flag}`);
 }
 
-describe.each(RELEASES)("what the docs of release $version show still exists", (release) => {
+describe.each(RELEASES)("what the docs of release $title show still exists", (release) => {
   const { names, answers } = release;
   const host = hostOn(release);
 

@@ -1,6 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { once } from "node:events";
-import { chmodSync, cpSync, readdirSync, readFileSync } from "node:fs";
+import { chmodSync, cpSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { request } from "node:https";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
@@ -11,28 +11,45 @@ import { BASE_ENV, clearScratch, launch, ROOT, SIMHOST, scratchDir, succeeded } 
 /** Each folder here is a release, as `npm run record-release` recorded it. */
 export const RELEASES = readdirSync(import.meta.dirname, { withFileTypes: true })
   .filter((entry) => entry.isDirectory())
-  .map(({ name: version }) => {
+  .map(({ name }) => name)
+  .sort((one, other) => one.localeCompare(other, "en", { numeric: true }))
+  .map((version, index, all) => {
+    // The quick suite has the oldest and the newest, so that it does not grow with each release.
+    const title = index === 0 || index === all.length - 1 ? version : `${version} @slow`;
     const dir = join(import.meta.dirname, version);
     const read = (name) => JSON.parse(readFileSync(join(dir, name), "utf8"));
-    return { version, home: join(dir, "home"), answers: read("answers.json"), names: read("names.json") };
+    const home = join(dir, "gateway-home");
+    const gateway = existsSync(home) && { title, home, answers: read("gateway-answers.json"), isGateway: true };
+    return { title, home: join(dir, "home"), answers: read("answers.json"), names: read("names.json"), gateway };
   });
 
-/** Today's host on a copy of a release's home, for all tests of a suite. */
-export function hostOn({ home: recorded, answers }) {
-  const authority = new X509Certificate(readFileSync(join(recorded, "tls/ca.pem")));
+/** A later release may reword its sentences and add fields. It may not change the facts. */
+export const factsOf = (answer) =>
+  JSON.parse(JSON.stringify(answer, (key, value) => (["message", "hint"].includes(key) ? undefined : value)));
+
+/** Today's host, or today's gateway, on a copy of a release's home, for all tests of a suite. */
+export function hostOn({ home: recorded, answers, isGateway }) {
+  const authority = new X509Certificate(answers.caCertificate ?? readFileSync(join(recorded, "tls/ca.pem")));
+  const firstWords = isGateway ? ["gateway"] : [];
   let [scratch, url] = [];
   const host = {
     env: {},
-    cli: (...args) => succeeded(launch(SIMHOST, args, { env: host.env, cwd: scratch }).finished),
+    cli: (...args) => succeeded(launch(SIMHOST, [...firstWords, ...args], { env: host.env, cwd: scratch }).finished),
     json: async (...args) => (await host.cli(...args, "--json")).json,
 
-    async http(method, path, { token = answers.tokens.live, body } = {}) {
+    /** The reply, as soon as its headers have come. */
+    async open(method, path, { token = answers.tokens.live, body } = {}) {
       const headers = { authorization: `Bearer ${token}`, ...(body && { "content-type": "application/json" }) };
       // OpenSSL reads the real clock, by which the recorded certificates will expire. So trust is checked here instead.
       const outgoing = request(url + path, { method, headers, rejectUnauthorized: false, agent: false });
       const [response] = await once(outgoing.end(body && JSON.stringify(body)), "response");
       const certificate = response.socket.getPeerX509Certificate();
       expect(certificate.verify(authority.publicKey), "the CA that users pinned signed the certificate").toBe(true);
+      return response;
+    },
+
+    async http(method, path, options) {
+      const response = await host.open(method, path, options);
       const bytes = await buffer(response);
       const isJson = response.headers["content-type"]?.includes("json");
       return { status: response.statusCode, body: isJson ? JSON.parse(bytes) : bytes };
@@ -55,6 +72,6 @@ export function hostOn({ home: recorded, answers }) {
     };
     ({ url } = await host.json("start", "--detach", "--listen", "127.0.0.1:0"));
   });
-  afterAll(() => host.cli("stop", "--release").finally(() => clearScratch(scratch)));
+  afterAll(() => host.cli("stop", ...(isGateway ? [] : ["--release"])).finally(() => clearScratch(scratch)));
   return host;
 }
