@@ -32,7 +32,7 @@ function describeCommand(command: Command, path: string): string[] {
 
 function describeValues(schema: Schema): string {
   const { anyOf, type, items, minimum, maximum = Number.MAX_SAFE_INTEGER, maxItems } = schema;
-  if (anyOf) return anyOf.map(describeValues).join(", or ");
+  if (anyOf) return [...new Set(anyOf.map(describeValues))].join(", or ");
   if (schema.enum) return schema.enum.map((value) => `\`${value}\``).join(", ");
   if (type === "array") return `list${maxItems ? ` (up to ${maxItems})` : ""} of ${describeValues(items as Schema)}`;
   if (type === "object") return `\`{${Object.keys(schema.properties ?? {}).join(", ")}}\``;
@@ -45,7 +45,7 @@ function describeValues(schema: Schema): string {
 function describeDefault({ key, schema }: Setting): string | undefined {
   if (schema.default === undefined || schema.default === null) return undefined;
   const value = `\`${JSON.stringify(schema.default)}\``;
-  return key.endsWith("Bytes") ? `${value} (${Number(schema.default) / GIB} GiB)` : value;
+  return key.includes("Bytes") ? `${value} (${Number(schema.default) / GIB} GiB)` : value;
 }
 
 function settingsOf(schema: Schema, path: string[] = []): Setting[] {
