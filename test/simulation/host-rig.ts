@@ -4,14 +4,14 @@ import { createDaemon } from "../../src/daemon/daemon.ts";
 import { TEARDOWN_MS } from "../../src/daemon/devices/horizon.ts";
 import { DAEMON_MIGRATIONS } from "../../src/daemon/state/store.ts";
 import { sleep, withDeadline } from "../../src/system/async/clock.ts";
-import { SqliteDatabase } from "../../src/system/db/database.ts";
+import { SimulatedDatabase } from "./database.ts";
 import { Rig } from "./rig.ts";
 
 const NO_FILES = { entries: () => [] };
 
 /** The production daemon in front of the allocator, over a connection that delays, reorders and loses calls. */
 export class HostRig extends Rig {
-  daemonDatabase = new SqliteDatabase(":memory:", DAEMON_MIGRATIONS);
+  daemonDatabase = SimulatedDatabase.empty(DAEMON_MIGRATIONS);
   /** The device of each lease's engine. Engines outlive the daemon. */
   engines = new Map();
   daemon = { alive: false };
@@ -19,6 +19,8 @@ export class HostRig extends Rig {
   processTable = { list: async () => [] };
   commandsStarted = 0;
   #leasesBefore = [];
+  /** For each engine that began as a warm device's, the first lease that got it. */
+  #leaseOfEngine = new Map();
   #callsToAllocator = new Set();
 
   engineBytes() {
@@ -34,8 +36,7 @@ export class HostRig extends Rig {
   }
 
   #fact(name) {
-    const [row] = this.daemonDatabase.all("SELECT value FROM facts WHERE name = ?", name);
-    return row && JSON.parse(row.value);
+    return this.fact(name, this.daemonDatabase);
   }
 
   /** The daemon's fence, while an epoch is active. */
@@ -168,11 +169,10 @@ export class HostRig extends Rig {
         key,
       );
     }
+    for (const { id, engineId } of this.daemonRecords("leases"))
+      if (engineId && !this.#leaseOfEngine.has(engineId)) this.#leaseOfEngine.set(engineId, id);
     for (const engineId of this.engines.keys()) {
-      const [{ id: leaseId = engineId } = {}] = this.daemonDatabase.all(
-        "SELECT id FROM leases WHERE record ->> '$.engineId' = ?",
-        engineId,
-      );
+      const leaseId = this.#leaseOfEngine.get(engineId) ?? engineId;
       const givenBack = ["released", "cancelled", "superseded"].includes(this.record("attempts", leaseId)?.endReason);
       this.checker.require(!givenBack, "No device is given back while its engine runs", leaseId);
     }

@@ -3,12 +3,14 @@
  * seeds, and `--seed S` replays one, step by step.
  */
 
+import { setImmediate } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { Tally } from "../support/tally.ts";
 import { simulateFleet } from "./fleet-scenario.ts";
 import { simulateHost } from "./host-scenario.ts";
 import { simulate } from "./scenario.ts";
 import { simulateSharing } from "./sharing-scenario.ts";
+import { Time } from "./time.ts";
 
 const SCENARIOS = { fleet: simulateFleet, sharing: simulateSharing, host: simulateHost, allocator: simulate };
 /** The most work that a run loses when it is killed. */
@@ -24,6 +26,10 @@ if (!Number.isInteger(first) || !Number.isInteger(seeds) || seeds < 1 || !(minut
   console.error("--seeds, --from and --seed take whole numbers, and --minutes a number above 0.");
   process.exit(2);
 }
+
+// A seed does no I/O, so it needs no turn of the event loop between two timers. Only a replay shows stacks.
+Time.settlePromises = () => new Promise(process.nextTick);
+if (!values.seed) Error.stackTraceLimit = 0;
 
 function printStep(step, rig) {
   const devices = rig
@@ -41,6 +47,8 @@ async function runBatch(firstSeed, most, endsAt) {
   let seed = firstSeed;
   do {
     const { violations, seen } = await SCENARIOS[mode](seed, values.seed ? printStep : undefined);
+    // Node reports an unhandled rejection only at a turn of the loop.
+    await setImmediate();
     for (const name of seen) kinds[name] = (kinds[name] ?? 0) + 1;
     if (violations.length > 0) problems.push(`Seed ${seed}: ${violations[0].slice(0, values.seed ? undefined : 300)}`);
   } while (++seed < firstSeed + most && performance.now() < endsAt);

@@ -27,11 +27,20 @@ export class Random {
 
   /** Picks a key of `{ name: weight }`. */
   weighted(weights) {
-    let roll = this.next() * Object.values(weights).reduce((sum, weight) => sum + weight, 0);
-    for (const [name, weight] of Object.entries(weights)) {
-      roll -= weight;
-      if (roll < 0) return name;
-    }
-    throw new Error("No choice has any weight");
+    return this.chooser(weights)();
+  }
+
+  /** For many picks with the same weights. */
+  chooser(weights) {
+    const choices = Object.entries(weights);
+    const total = choices.reduce((sum, [, weight]) => sum + weight, 0);
+    return () => {
+      let roll = this.next() * total;
+      for (const [name, weight] of choices) {
+        roll -= weight;
+        if (roll < 0) return name;
+      }
+      throw new Error("No choice has any weight");
+    };
   }
 }

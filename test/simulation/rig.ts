@@ -1,11 +1,12 @@
+import { setMaxListeners } from "node:events";
 import { createAllocator } from "../../src/allocator/allocator.ts";
 import { ALLOCATOR_MIGRATIONS } from "../../src/allocator/state/store.ts";
 import { allocatorProtocol } from "../../src/contract/allocator-protocol.ts";
 import { allocatorSettingsSchema, withDefaultLimits } from "../../src/contract/config.ts";
 import { SimhostError } from "../../src/contract/errors.ts";
 import { PLATFORMS } from "../../src/contract/shape.ts";
-import { SqliteDatabase } from "../../src/system/db/database.ts";
 import { Checker } from "./checker.ts";
+import { SimulatedDatabase } from "./database.ts";
 import { GIB, SimulatedMachine } from "./machine.ts";
 import { Random } from "./random.ts";
 import { Time } from "./time.ts";
@@ -17,7 +18,7 @@ class Injected extends Error {}
 export class Rig {
   time = new Time();
   checker = new Checker(this);
-  database = new SqliteDatabase(":memory:", ALLOCATOR_MIGRATIONS);
+  database = SimulatedDatabase.empty(ALLOCATOR_MIGRATIONS);
   crashes = 0;
   givesPermits = true;
   random;
@@ -25,8 +26,10 @@ export class Rig {
   config;
   #process = { alive: false };
   #ids = 0;
+  #neverAborted = new AbortController().signal;
 
   constructor(settings = {}, seed = 1) {
+    setMaxListeners(0, this.#neverAborted);
     this.random = new Random(seed);
     this.machine = new SimulatedMachine(this.time, this.random, this.checker);
     this.configure(settings);
@@ -41,20 +44,28 @@ export class Rig {
   }
 
   records(table, database = this.database) {
-    return database
-      .all(`SELECT record FROM ${table} WHERE finished_at IS NULL`)
-      .map(({ record }) => JSON.parse(record));
+    return database.remembered(table, "live", () =>
+      database.all(`SELECT record FROM ${table} WHERE finished_at IS NULL`).map(({ record }) => JSON.parse(record)),
+    );
   }
 
   record(table, id, database = this.database) {
-    const [row] = database.all(`SELECT record FROM ${table} WHERE id = ?`, id);
-    return row && JSON.parse(row.record);
+    return database.remembered(table, `record ${id}`, () => {
+      const [row] = database.all(`SELECT record FROM ${table} WHERE id = ?`, id);
+      return row && JSON.parse(row.record);
+    });
+  }
+
+  fact(name, database = this.database) {
+    return database.remembered("facts", name, () => {
+      const [row] = database.all("SELECT value FROM facts WHERE name = ?", name);
+      return row && JSON.parse(row.value);
+    });
   }
 
   /** The phase of the maintenance epoch, while one is active. */
   epochPhase() {
-    const phase = this.database.all("SELECT value ->> 'phase' AS phase FROM facts WHERE name = 'maintenance'")[0]
-      ?.phase;
+    const phase = this.fact("maintenance")?.phase;
     return phase === "complete" ? undefined : phase;
   }
 
@@ -96,7 +107,7 @@ export class Rig {
     return new Promise((resolve) => {
       if (!process.alive) return;
       const reply = (result) => process.alive && !this.random.chance(this.machine.faults.loseReply) && resolve(result);
-      Promise.try(process.handlers[method], inputSchema.parse(input), new AbortController().signal).then(
+      Promise.try(process.handlers[method], inputSchema.parse(input), this.#neverAborted).then(
         (output) => {
           const value = outputSchema.parse(JSON.parse(JSON.stringify(output)));
           if (value?.key) this.checker.onReply(value);

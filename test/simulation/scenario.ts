@@ -349,10 +349,10 @@ export async function simulate(seed, trace = () => {}) {
   machine.faults = randomFaults(random);
   trace({ config: rig.config, faults: machine.faults });
   const storm = new Storm(rig, platforms);
-  const weights = storm.weights();
+  const nextEvent = random.chooser(storm.weights());
   for (let step = 0; step < STEPS && checker.violations.length === 0; step++) {
     if (!rig.alive && random.chance(0.6)) rig.start();
-    const event = random.weighted(weights);
+    const event = nextEvent();
     await storm[event]();
     await rig.time.advance(random.between(0, 150));
     trace({ at: rig.time.elapsed, event, alive: rig.alive }, rig);
@@ -370,6 +370,6 @@ export async function simulate(seed, trace = () => {}) {
     ...machine.calls.filter(({ late, landed }) => late && landed).map(() => "late effect"),
   );
   if (rig.alive) rig.crash();
-  rig.database.close();
+  rig.database.recycle();
   return { violations: checker.violations, seen };
 }

@@ -1,7 +1,10 @@
-import { setImmediate as settlePromises } from "node:timers/promises";
+import { setImmediate } from "node:timers/promises";
 
 /** Simulated time. It moves only when told to, one timer at a time. */
 export class Time {
+  /** Resolves once every promise that can go on has done so. */
+  static settlePromises = setImmediate;
+
   elapsed = 0;
   /** The wall clock's lead over elapsed time. A sleep or a correction changes it. */
   wallOffset = Date.UTC(2030, 0, 1);
@@ -32,12 +35,12 @@ export class Time {
 
   async advance(ms) {
     const end = this.elapsed + ms;
-    await settlePromises();
+    await Time.settlePromises();
     while (this.#timers[0]?.at <= end) {
       const { at, callback } = this.#timers.shift();
       this.elapsed = at;
       callback();
-      await settlePromises();
+      await Time.settlePromises();
     }
     this.elapsed = end;
   }

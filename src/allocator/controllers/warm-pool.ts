@@ -35,6 +35,7 @@ type Wanted = { targets: Target[]; unresolved: { platform: string; why: string }
 
 /** A warm device that takes the last slot under some limit. A request for another shape would wait for its removal. */
 function inTheLastSlot(occupancy: Occupancy): Device | undefined {
+  if (!occupancy.devices.some((device) => isWarm(device) && !device.reused)) return undefined;
   const crowded = PLATFORMS.flatMap((platform) => dimensionsOf(occupancy, platform)).filter(
     (dimension) => freeSlots(dimension, ({ state }) => state !== "removing") < 1,
   );

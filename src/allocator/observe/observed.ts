@@ -21,13 +21,14 @@ export class Observed<T> extends Part<Uses<T>> {
 
   /** Reads again unless the last read is younger than `maxAgeMs`. Callers share one read, and it never rejects. */
   refresh(maxAgeMs: number): Promise<void> {
-    if (this.uses.clock.monotonic() - this.#readAt < maxAgeMs) return Promise.resolve();
+    if (this.#isYoungerThan(maxAgeMs)) return Promise.resolve();
     this.#reading ??= this.#readNow();
     return this.#reading;
   }
 
   /** As `refresh`, but stops waiting after `waitMs`. The read goes on. */
   async refreshWithin(maxAgeMs: number, waitMs: number): Promise<void> {
+    if (this.#isYoungerThan(maxAgeMs)) return;
     const deadline = { ms: waitMs, what: "A reading" };
     await withDeadline(this.uses.clock, deadline, () => this.refresh(maxAgeMs)).catch(() => undefined);
   }
@@ -41,6 +42,10 @@ export class Observed<T> extends Part<Uses<T>> {
   /** How long the read that is under way has taken so far. */
   get readingForMs(): number {
     return this.#reading ? this.uses.clock.monotonic() - this.#beganAt : 0;
+  }
+
+  #isYoungerThan(maxAgeMs: number): boolean {
+    return this.uses.clock.monotonic() - this.#readAt < maxAgeMs;
   }
 
   async #readNow(): Promise<void> {

@@ -54,7 +54,8 @@ export class Loops extends Part<Uses> {
    * is still under way from an earlier pass is skipped.
    */
   each<T extends { id: string }>(job: string, items: readonly T[], work: (item: T) => unknown, limitMs?: number): void {
-    const busy = new Set([...this.#running].flatMap((running) => (running.job === job ? running.subject : [])));
+    const busy = new Set<string>();
+    for (const running of this.#running) if (running.job === job) busy.add(running.subject);
     this.keepOnly(job, items);
     for (const item of items) if (!busy.has(item.id)) void this.watch(job, item.id, () => work(item), limitMs);
   }

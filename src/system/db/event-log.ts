@@ -31,11 +31,9 @@ export class EventLog<E extends object> extends Part<Uses<E>> {
   async read({ after = this.head(), waitMs }: EventQuery, signal?: AbortSignal): Promise<EventPage<E & Sequenced>> {
     if (after > this.head()) return { events: [], cursor: this.head(), missed: true };
     await this.uses.changes.until(() => this.head() > after, waitMs, signal);
-    const rows = this.uses.database.all(
-      "SELECT seq, event FROM events WHERE seq > ? ORDER BY seq LIMIT ?",
-      after,
-      PAGE_SIZE,
-    );
+    // With the limit as a parameter, SQLite would compile the statement anew for every read.
+    const sql = `SELECT seq, event FROM events WHERE seq > ? ORDER BY seq LIMIT ${PAGE_SIZE}`;
+    const rows = this.uses.database.all(sql, after);
     const events = this.#readable(rows);
     const cursor = Number(rows.at(-1)?.seq ?? after);
     // An event that was pruned or set aside leaves a gap in the numbers.

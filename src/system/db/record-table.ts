@@ -65,7 +65,7 @@ export class RecordTable<T extends { finishedAt?: number }> {
 
   /** Whether the record exists but cannot be read, which `get` does not tell from a record that never was. */
   isSetAside(id: string): boolean {
-    return this.get(id) === undefined && this.#stored(id) !== undefined;
+    return !this.#live.has(id) && this.#stored(id) !== undefined && this.get(id) === undefined;
   }
 
   where(condition: string, ...parameters: SQLInputValue[]): T[] {

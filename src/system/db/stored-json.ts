@@ -9,7 +9,8 @@ export function readStored<T>(schema: z.ZodType<T>, json: unknown): T | undefine
 
 function keepsEveryField(next: unknown, stored: unknown): boolean {
   if (!isRecord(next) || !isRecord(stored)) return true;
-  return Object.entries(stored).every(([name, value]) => name in next && keepsEveryField(next[name], value));
+  for (const name in stored) if (!(name in next && keepsEveryField(next[name], stored[name]))) return false;
+  return true;
 }
 
 /** `known` is `stored` as a schema has read it, so the fields that it lacks are the unknown ones. Lists are replaced whole. */
