@@ -25,7 +25,8 @@ export async function keepAlive(
       renewedAt = Date.now();
       pauseMs = lease.ttlMs / 3;
     } catch (error) {
-      if (!hasReason(error, ...TRANSIENT)) return toProblem(error);
+      // A host that cannot record a renewal has not ended the lease.
+      if (!hasReason(error, ...TRANSIENT, "disk_low")) return toProblem(error);
       if (Date.now() - renewedAt > Math.max(lease.ttlMs, HOST_AWAY_MS)) {
         return { reason: "expired", message: `Lease ${lease.id} could not be renewed in time. ${messageOf(error)}` };
       }

@@ -34,9 +34,19 @@ export function clip(text: string, maxLength = 1000): string {
   return `${text.slice(0, maxLength / 2)}…${text.slice(1 - maxLength / 2)}`.toWellFormed();
 }
 
+const SQLITE_FULL = 13;
+
+function isDiskFull(error: unknown): boolean {
+  if (!(error instanceof Error)) return false;
+  if ("errcode" in error) return error.errcode === SQLITE_FULL;
+  return "code" in error && (error.code === "ENOSPC" || error.code === "EDQUOT");
+}
+
 /** Unexpected errors may quote host paths, so their text stays in the log and out of replies. */
 export function toProblem(error: unknown): Problem {
   if (error instanceof SimhostError) return { reason: error.reason, message: error.message, hint: error.hint };
+  if (isDiskFull(error))
+    return { reason: "disk_low", message: "The host's disk is full.", hint: "The host's owner should free some space." };
   return {
     reason: "internal_error",
     message: "The host hit an unexpected error.",

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from "vitest";
 import * as z from "zod";
 import { STORED } from "../../src/allocator/state/records.ts";
 import { ALLOCATOR_MIGRATIONS } from "../../src/allocator/state/store.ts";
-import { SqliteDatabase } from "../../src/system/db/database.ts";
+import { SimulatedDatabase } from "../simulation/database.ts";
 import { clearScratch, scratchDir } from "../support/commands.ts";
 import { ScriptedHost } from "./scripted-host.ts";
 
@@ -113,7 +113,7 @@ test("history rows that are no longer JSON stop neither a replacement nor the pr
   host.database.run("VACUUM INTO ?", file);
   const bytes = readFileSync(file, "latin1").replace(`{"id":"${deviceId}"`, `?"id":"${deviceId}"`);
   writeFileSync(file, bytes.replace('{"key":"key"', '?"key":"key"'), "latin1");
-  host.database = new SqliteDatabase(file, ALLOCATOR_MIGRATIONS);
+  host.database = new SimulatedDatabase(file, ALLOCATOR_MIGRATIONS);
   await host.start().run(500);
   expect(await host.ask("checkHistory")).toHaveLength(2);
 

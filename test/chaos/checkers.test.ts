@@ -147,6 +147,7 @@ test.each([
   [3, "nobody prepared", [a.acquire(0, { isInstalled: false })]],
   [3, "Nobody asked for the download", [entry("downloads", 0, { calls: ["xcodebuild -downloadPlatform"] })]],
   [3, "on a full disk", [entry("disk-full", 0, { end: 50 }), a.acquire(10)]],
+  [3, "was blocked by a full disk", [entry("release", 0, { outcome: "disk_low" })]],
   [3, "was damaged", [entry("upload", 0, { outcome: "invalid_request" })]],
   [3, "is gone", [entry("bystanders", 0, { gone: ["stranger"] })]],
 

@@ -251,6 +251,8 @@ function* hygiene({ all, leases, granted, askedAt }) {
   for (const { start, end, host } of all("disk-full"))
     for (const lease of fresh.filter((one) => one.host === host && !warm.includes(one.shape.platform)))
       if (askedAt(lease) > start && lease.from < end) yield `${lease.id} got a new device on a full disk.`;
+  for (const entry of all("status", "look", "renew", "release", "cancel", "revoke"))
+    if (["disk_low", "disk-low"].includes(entry.outcome)) yield `The ${at(entry)} was blocked by a full disk.`;
   for (const upload of all("upload"))
     if (upload.outcome === "invalid_request") yield `The ${at(upload)} was damaged on the host: ${upload.message}`;
   for (const path of all("bystanders").flatMap(({ gone }) => gone)) yield `${path} was not the host's, and is gone.`;

@@ -7,13 +7,15 @@ const spare = new Map();
 export class SimulatedDatabase extends SqliteDatabase {
   #migrations;
   /** By table, and then by question. */
-  #answers;
+  #answers = new Map();
 
   static empty(migrations) {
-    const database = spare.get(migrations)?.pop() ?? new SimulatedDatabase(":memory:", migrations);
-    database.#migrations = migrations;
-    database.#answers = new Map();
-    return database;
+    return spare.get(migrations)?.pop() ?? new SimulatedDatabase(":memory:", migrations);
+  }
+
+  constructor(path, migrations) {
+    super(path, migrations);
+    this.#migrations = migrations;
   }
 
   /** What `read` returns, which may depend only on that table. */

@@ -1,8 +1,9 @@
-import { existsSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { DatabaseSync, type SQLInputValue, type SQLOutputValue, type StatementSync } from "node:sqlite";
 import { messageOf, SimhostError } from "../../contract/errors.ts";
 import { makePrivateDir } from "../fs/files.ts";
+import { DiskReserve } from "./disk-reserve.ts";
 
 export type Row = Record<string, SQLOutputValue>;
 
@@ -12,15 +13,13 @@ export type Migration = string | { additive: string };
 export interface Database {
   all(sql: string, ...parameters: SQLInputValue[]): Row[];
   run(sql: string, ...parameters: SQLInputValue[]): void;
-  /** On disk when it returns. `work` may run twice, so it changes nothing that `onRollback` does not undo. */
+  /** On disk when it returns. `work` may run again, so it changes nothing that `onRollback` does not undo. */
   transaction<T>(work: () => T, onRollback?: () => void): T;
   /** Moves the write-ahead log into the database. SQLite silently drops the tail of a damaged log, so this guards what must never be undone. */
   checkpoint(): void;
 }
 
 const SQLITE = { busy: 5, ioError: 10, corrupt: 11, full: 13, notADatabase: 26 } as const;
-const RESERVE_BYTES = 4 * 2 ** 20;
-const RESERVE_RETRY_MS = 60_000;
 
 export function isSqliteError(error: unknown, ...kinds: (keyof typeof SQLITE)[]): boolean {
   const code = error instanceof Error && "errcode" in error ? Number(error.errcode) & 0xff : undefined;
@@ -53,12 +52,12 @@ function createFile(path: string): void {
   renameSync(draft, path);
 }
 
-/** One process's SQLite file. A reserve of disk space beside it is given up when the disk fills. */
+/** One process's SQLite file. A reserve of disk space beside it is given up bit by bit when the disk fills. */
 export class SqliteDatabase implements Database {
   readonly #path: string;
   readonly #connection: DatabaseSync;
   readonly #statements = new Map<string, StatementSync>();
-  #reserveDueAt: number;
+  readonly #reserve: DiskReserve | undefined;
 
   constructor(path: string, migrations: readonly Migration[]) {
     const onDisk = path !== ":memory:";
@@ -66,7 +65,7 @@ export class SqliteDatabase implements Database {
     // SQLite would take an empty file for a new database, and so forget every device.
     if (onDisk && statSync(path).size === 0) throw corruptState(path, "it is empty");
     this.#path = path;
-    this.#reserveDueAt = onDisk ? 0 : Number.POSITIVE_INFINITY;
+    this.#reserve = onDisk ? new DiskReserve(`${path}.reserve`) : undefined;
     this.#connection = new DatabaseSync(path);
     this.#guarded(() => {
       this.#withRoom(() => {
@@ -89,7 +88,7 @@ export class SqliteDatabase implements Database {
   }
 
   transaction<T>(work: () => T, onRollback?: () => void): T {
-    this.#keepReserve();
+    this.#reserve?.refill();
     return this.#withRoom(() => {
       this.run("BEGIN IMMEDIATE");
       try {
@@ -105,12 +104,7 @@ export class SqliteDatabase implements Database {
   }
 
   checkpoint(): void {
-    try {
-      this.all("PRAGMA wal_checkpoint(TRUNCATE)");
-    } catch (error) {
-      // The commit itself is safe in the log, and a full disk must not turn it into a failure.
-      if (!isSqliteError(error, "full", "ioError", "busy")) throw error;
-    }
+    this.#tryCheckpoint("TRUNCATE");
   }
 
   close(): void {
@@ -149,27 +143,25 @@ export class SqliteDatabase implements Database {
   }
 
   #withRoom<T>(work: () => T): T {
-    try {
-      return work();
-    } catch (error) {
-      if (!isSqliteError(error, "full", "ioError")) throw error;
-      rmSync(`${this.#path}.reserve`, { force: true });
-      this.#reserveDueAt = performance.now() + RESERVE_RETRY_MS;
-      // After a checkpoint the log is written over from its start, which takes no new space.
-      this.#connection.exec("PRAGMA wal_autocheckpoint = 32; PRAGMA wal_checkpoint(RESTART)");
-      return work();
+    for (let hasTriedAll = false; ; ) {
+      try {
+        return work();
+      } catch (error) {
+        if (hasTriedAll || !isSqliteError(error, "full", "ioError")) throw error;
+        hasTriedAll = !this.#reserve?.freeSome();
+        // After a checkpoint the log is written over from its start, which takes no new space.
+        this.#connection.exec("PRAGMA wal_autocheckpoint = 32");
+        this.#tryCheckpoint("RESTART");
+      }
     }
   }
 
-  #keepReserve(): void {
-    if (performance.now() < this.#reserveDueAt) return;
-    const reserve = `${this.#path}.reserve`;
+  #tryCheckpoint(mode: "RESTART" | "TRUNCATE"): void {
     try {
-      if (!existsSync(reserve)) writeFileSync(reserve, Buffer.alloc(RESERVE_BYTES, 1), { mode: 0o600 });
-      this.#reserveDueAt = Number.POSITIVE_INFINITY;
-    } catch {
-      rmSync(reserve, { force: true });
-      this.#reserveDueAt = performance.now() + RESERVE_RETRY_MS;
+      this.all(`PRAGMA wal_checkpoint(${mode})`);
+    } catch (error) {
+      // What is committed is safe in the log, and a full disk must not turn it into a failure.
+      if (!isSqliteError(error, "full", "ioError", "busy")) throw error;
     }
   }
 }
