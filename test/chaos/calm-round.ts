@@ -1,9 +1,10 @@
 /** What must work once the faults are over. Each function throws at the first thing that fails. */
 import { setTimeout as pause } from "node:timers/promises";
 import { connectAllocator } from "../../src/allocator/client.ts";
+import { Random } from "../simulation/random.ts";
 import { converse } from "./streams.ts";
 import { SHAPES, STREAMING } from "./users.ts";
-import { begin, changeToken } from "./workload.ts";
+import { begin, changeToken, moveLane } from "./workload.ts";
 
 const TTL_MS = 600_000;
 
@@ -73,6 +74,15 @@ async function useEveryWayToAsk(world) {
   }
 }
 
+/** The checker judges the answer to the repeated key. */
+async function repeatKeyAfterMoving(world) {
+  const [user] = world.users;
+  const { lease, key } = await must(user.acquire("last-moved", SHAPES.web, TTL_MS));
+  await must(user.release(lease));
+  await must(moveLane(world, user, lease, new Random(1)));
+  await user.acquire("last-moved", SHAPES.web, TTL_MS, { key });
+}
+
 /** A slot that frees goes to the user who waits for it, although another asks first. */
 async function waitInLine({ users: [holder, waiter, latecomer], history }, held) {
   const { ticket } = await waiter.acquire("in-line", SHAPES.web, TTL_MS, { turn: true });
@@ -116,7 +126,7 @@ async function fillTheHosts(world) {
 }
 
 export async function calmRound(world) {
-  for (const work of [useEveryWayToAsk, fillTheHosts]) {
+  for (const work of [useEveryWayToAsk, ...(world.fleet ? [repeatKeyAfterMoving] : []), fillTheHosts]) {
     await untilIdle(world);
     await work(world);
   }

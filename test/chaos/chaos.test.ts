@@ -58,3 +58,9 @@ test("a run catches a host that lets one user drive another's device @slow", asy
   const { problems } = await run({ ...MODES.instant, deck: oneOfEach("lose reply") }, 40, [bug]);
   expect(problems).toContainEqual(expect.stringMatching(/^Invariant 2: .* by \w+ ran on \w+'s lease/));
 });
+
+test("a run catches a gateway that forgets where a key went @slow", async () => {
+  const bug = replacing("src/gateway/placement/decisions.ts", "if (isKeyAway && !isSameSpot(key, placed))", "if (false)");
+  const { problems } = await run({ ...MODES.fleet, hosts: 2, deck: oneOfEach("lose reply") }, 30, [bug]);
+  expect(problems).toContainEqual(expect.stringMatching(/^Invariant 1: The key \S+ made \S+ and /));
+});

@@ -46,10 +46,10 @@ export class User {
   }
 
   /** The key is also the label, by which a lease in the host's status leads back to its request. */
-  acquire(lane, shape, ttlMs, { key = randomUUID(), turn } = {}) {
-    const kind = turn && "in turn";
+  acquire(lane, shape, ttlMs, { key = randomUUID(), turn, on } = {}) {
+    const kind = (turn && "in turn") ?? (on && "elsewhere");
     const fields = { op: "acquire", kind, platform: shape.platform, lane, key, isInstalled: shape !== NOT_INSTALLED };
-    const body = { shape, lane, attemptKey: key, label: key, ttlMs, turn };
+    const body = { shape, lane, attemptKey: key, label: key, ttlMs, turn, on };
     return this.#insist(() => this.#call(fields, { path: "/v1/leases", body, read: ({ lease }) => ({ lease }) }));
   }
 

@@ -97,6 +97,14 @@ function keepStream(world, user, lease) {
   return () => Promise.race([conversing, pause(250)]).then(() => done.abort());
 }
 
+/** A gateway keeps a lane on its host while it can, so a key and its lane seldom part unless the user names another host. */
+export async function moveLane({ machines }, user, { lane, shape, host }, random) {
+  const { name: on } = random.pick(machines.filter(({ name }) => name !== host));
+  const entry = await user.acquire(lane, SHAPES[shape.platform], TTL_MS, { on });
+  if (entry.lease) await user.release(entry.lease);
+  return entry;
+}
+
 export async function workInLane(world, user, lane, random) {
   const { platforms, isInstant, pace } = world.mode;
   const retries = [];
@@ -131,6 +139,7 @@ export async function workInLane(world, user, lane, random) {
     if (ending === "abandon") await release();
     // A retry that was held up until the lane has moved on must not get a second device.
     if (key && way !== "in turn") retries.push(user.acquire.bind(user, lane, shape, ttlMs, { key }));
+    if (world.fleet && random.chance(0.4)) await moveLane(world, user, lease, random);
     await random.pick(retries.slice(-4))?.();
   }
   await leaving;
