@@ -46,7 +46,11 @@ function isDiskFull(error: unknown): boolean {
 export function toProblem(error: unknown): Problem {
   if (error instanceof SimhostError) return { reason: error.reason, message: error.message, hint: error.hint };
   if (isDiskFull(error))
-    return { reason: "disk_low", message: "The host's disk is full.", hint: "The host's owner should free some space." };
+    return {
+      reason: "disk_low",
+      message: "The host's disk is full.",
+      hint: "The host's owner should free some space.",
+    };
   return {
     reason: "internal_error",
     message: "The host hit an unexpected error.",

@@ -60,7 +60,11 @@ test("a run catches a host that lets one user drive another's device @slow", asy
 });
 
 test("a run catches a gateway that forgets where a key went @slow", async () => {
-  const bug = replacing("src/gateway/placement/decisions.ts", "if (isKeyAway && !isSameSpot(key, placed))", "if (false)");
+  const bug = replacing(
+    "src/gateway/placement/decisions.ts",
+    "if (isKeyAway && !isSameSpot(key, placed))",
+    "if (false)",
+  );
   const { problems } = await run({ ...MODES.fleet, hosts: 2, deck: oneOfEach("lose reply") }, 30, [bug]);
   expect(problems).toContainEqual(expect.stringMatching(/^Invariant 1: The key \S+ made \S+ and /));
 });

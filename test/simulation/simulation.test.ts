@@ -1,4 +1,7 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { Steps } from "../../src/allocator/controllers/steps.ts";
+import { Ledger } from "../../src/allocator/state/ledger.ts";
+import { Mode } from "../../src/allocator/state/mode.ts";
 import { simulateHost } from "./host-scenario.ts";
 import { simulate } from "./scenario.ts";
 
@@ -51,6 +54,26 @@ describe.each([
 
   test("the daemon with it keeps every promise, and reaches every kind of outcome", () =>
     expectSeedsToHold(simulateHost, hostSeeds, " --host", OF_THE_HOST));
+});
+
+const { move } = Ledger.prototype;
+
+function skipReset(device, state, changes) {
+  return move.call(this, device, state === "resetting" ? "ready" : state, changes);
+}
+
+test.each([
+  ["No missing or dirty device is granted", Ledger, "move", skipReset],
+  ["Concurrent boots are limited", Steps, "mayStartAnother", () => true],
+  ["No lease outlives a reboot", Mode, "recoverFromReboot", () => {}],
+  ["Nothing is admitted during maintenance", Mode, "closedFor", () => undefined],
+])("the checker sees a planted bug that breaks: %s @slow", async (promise, part, method, bug) => {
+  const planted = vi.spyOn(part.prototype, method).mockImplementation(bug);
+  onTestFinished(() => planted.mockRestore());
+  let isSeen = false;
+  for (let seed = 1; seed <= 200 && !isSeen; seed++)
+    isSeen = (await simulate(seed)).violations.some((violation) => violation.startsWith(promise));
+  expect(isSeen).toBe(true);
 });
 
 // Each once left a seat's simulator running: its boot began just after its request had run out.
