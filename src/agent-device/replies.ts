@@ -23,10 +23,12 @@ export type Translate = (text: string) => string;
  * It is one pass, longest path first, so a client's path is never mistaken for one of the host's.
  */
 export function translatePaths(hostPaths: readonly string[], clientPaths = new Map<string, string>()): Translate {
-  const paths = [...hostPaths, ...clientPaths.keys()].sort((a, b) => b.length - a.length);
-  if (paths.length === 0) return (text) => text;
-  const pattern = new RegExp(paths.map(RegExp.escape).join("|"), "g");
-  return (text) => text.replace(pattern, (path) => clientPaths.get(path) ?? HIDDEN);
+  const paths = [...hostPaths, ...clientPaths.keys()];
+  return (text) => {
+    const named = paths.filter((path) => text.includes(path)).sort((a, b) => b.length - a.length);
+    if (named.length === 0) return text;
+    return text.replace(new RegExp(named.map(RegExp.escape).join("|"), "g"), (path) => clientPaths.get(path) ?? HIDDEN);
+  };
 }
 
 /** For errors and logs. Elsewhere a path as common as /usr/bin/node is the device's own text. */

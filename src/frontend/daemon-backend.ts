@@ -3,7 +3,7 @@ import { connect } from "node:net";
 import { type Duplex, Readable } from "node:stream";
 import Pool from "undici/lib/dispatcher/pool.js";
 import { type Patience, patienceOf } from "../agent-device/patience.ts";
-import type { Backend, StockReply, StockRequest } from "../api/http/backend.ts";
+import type { Backend, StockRequest } from "../api/http/backend.ts";
 import { BOUNDED, type DaemonProtocol, daemonProtocol, RELAY_HEADERS } from "../contract/daemon-protocol.ts";
 import { hasReason, SimhostError } from "../contract/errors.ts";
 import type { Caller, CallOptions, Input, Output } from "../contract/protocol.ts";
@@ -75,13 +75,8 @@ export class DaemonBackend implements Backend {
     return socket;
   }
 
-  relayCommand(request: StockRequest, signal: AbortSignal): Promise<Reply> {
-    return this.#untilTaken(request, signal);
-  }
-
-  async relay(request: StockRequest, signal: AbortSignal): Promise<StockReply> {
-    const { body, ...head } = await this.#untilTaken(request, signal);
-    const reply = { ...head, body: streamOf(body) };
+  async relay(request: StockRequest, signal: AbortSignal): Promise<Reply> {
+    const reply = await this.#untilTaken(request, signal);
     if (request.method !== "GET" || reply.statusCode >= 300) return reply;
     const openFrom = async (offset: number): Promise<Readable> => {
       const rest = await this.#untilTaken({ ...request, from: (request.from ?? 0) + offset }, signal);
@@ -89,7 +84,7 @@ export class DaemonBackend implements Backend {
       discard(rest.body);
       throw new NoAnswerError("daemon");
     };
-    return { ...reply, body: Readable.from(resuming(reply.body, openFrom), { objectMode: false }) };
+    return { ...reply, body: Readable.from(resuming(streamOf(reply.body), openFrom), { objectMode: false }) };
   }
 
   /** The stock client never tries again, so its request waits here while the daemon is away or closed for an update. */

@@ -7,7 +7,6 @@ import { hasReason, SimhostError, toProblem } from "../contract/errors.ts";
 import type { LinkProtocol } from "../contract/link-protocol.ts";
 import { type Caller, done, type Handlers, type Input, type Output } from "../contract/protocol.ts";
 import { sleep, systemClock } from "../system/async/clock.ts";
-import type { Reply } from "../system/net/dispatch.ts";
 import { NoAnswerError } from "../system/rpc/client.ts";
 import { type Names, onHost } from "./names.ts";
 import { type Reading, reporting } from "./reports.ts";
@@ -142,12 +141,8 @@ export function daemonHost(uses: Uses): LinkedHost {
   };
   return {
     handlers,
-    relay: (request, signal): Promise<Reply> => {
-      const asked = onHostAs(request);
-      const whole = request.path === "/rpc" ? backend.relayCommand?.(asked, signal) : undefined;
-      const reply: Promise<Reply> = whole ?? backend.relay(asked, signal);
-      return reply.then((given) => stockReplyForFleet(names, given), refusalForFleet);
-    },
+    relay: (request, signal) =>
+      backend.relay(onHostAs(request), signal).then((reply) => stockReplyForFleet(names, reply), refusalForFleet),
     openStream: (input, key) => backend.openStream(onHostAs(input), key).catch(refusalForFleet),
   };
 }

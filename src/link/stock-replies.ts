@@ -1,12 +1,11 @@
 import { Readable } from "node:stream";
+import { MAX_ANSWER_BYTES } from "../agent-device/public-wire.ts";
 import { tryParseJson } from "../contract/parse.ts";
 import type { Body, Reply } from "../system/net/dispatch.ts";
 import { readBody } from "../system/net/http.ts";
 import { readLines } from "../system/net/lines.ts";
 import type { Names } from "./names.ts";
 
-/** More than the daemon takes from an engine. */
-const MAX_ANSWER_BYTES = 2 ** 27;
 const LINE_OF_AN_ERROR = '{"type":"response","response":{"error"';
 
 function renamed(names: Names, json: string): string {

@@ -1,21 +1,20 @@
-import { PassThrough, Writable } from "node:stream";
+import { Writable } from "node:stream";
 import { expect, test } from "vitest";
 import { RemoteClient } from "../../src/device/web/cdp/remote-client.ts";
 
 const chunkReport = (dataLength) => ({ method: "Network.dataReceived", params: { dataLength } });
 
 function listeningClient() {
-  const [view, heard] = [{}, []];
+  const heard = [];
   const out = new Writable({ write: (text, _encoding, done) => done(void heard.push(JSON.parse(text))) });
-  void new RemoteClient({ view, out, separator: "\n", closed: new AbortController().signal }).serve(new PassThrough());
-  return { view, heard };
+  return { client: new RemoteClient({ out, separator: "\n", closed: new AbortController().signal }), heard };
 }
 
 test("reports of a response's chunks keep their place among other events, and arrive when nothing follows", async () => {
-  const { view, heard } = listeningClient();
+  const { client, heard } = listeningClient();
   const events = [chunkReport(1), chunkReport(2), { method: "Network.loadingFinished", params: {} }, chunkReport(3)];
-  for (const event of events) view.onEvent(event);
+  for (const event of events) client.hear(event);
   await expect.poll(() => heard).toEqual(events);
-  view.onEvent(chunkReport(4));
+  client.hear(chunkReport(4));
   await expect.poll(() => heard).toEqual([...events, chunkReport(4)]);
 });

@@ -9,7 +9,7 @@ import { CDP_LIMITS } from "../../src/contract/cdp.ts";
 import { STREAM_LIMITS } from "../../src/contract/streams.ts";
 import { Browser } from "../../src/device/web/cdp/browser.ts";
 import { RemoteClient } from "../../src/device/web/cdp/remote-client.ts";
-import { readLines } from "../../src/system/net/lines.ts";
+import { forEachLine } from "../../src/system/net/lines.ts";
 import { clearScratch, scratchDir } from "../support/commands.ts";
 import { anyText, bytes, cuts, damage, junk, piecesOf, seeded } from "./inputs.ts";
 
@@ -29,7 +29,7 @@ async function converse(sent, { sizes = [2 ** 16], isHung = false } = {}) {
   });
   const browser = new Browser(toBrowser, fromBrowser);
   const view = await browser.connect();
-  await new RemoteClient({
+  const client = new RemoteClient({
     browser,
     view,
     privileged: new Set(),
@@ -39,7 +39,8 @@ async function converse(sent, { sizes = [2 ** 16], isHung = false } = {}) {
     separator: "\n",
     closed: new AbortController().signal,
     noteUse() {},
-  }).serve(readLines(piecesOf(sent, sizes), STREAM_LIMITS.messageBytes));
+  });
+  await forEachLine(Readable.from(piecesOf(sent, sizes)), STREAM_LIMITS.messageBytes, (line) => client.take(line));
   while (toBrowser.writableLength > 0) await nextTurn();
   await nextTurn();
   const got = { reached: [...reached], answers };

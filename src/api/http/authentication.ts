@@ -40,9 +40,11 @@ function principalOf(
   const token = bearerOf(request);
   const kind = kindOfSecret(token);
   if (isSigningIn(request) !== (kind === "code")) return undefined;
-  if (kind) return sessions.principalOf(token);
-  const grant = leaseTokens.verify(token);
-  return grant ? tokens.principalOf(grant) : tokens.authenticate(token);
+  const grant = kind ? undefined : leaseTokens.verify(token);
+  if (!kind && !grant) return tokens.authenticate(token);
+  const found = grant ? tokens.principalOf(grant) : sessions.principalOf(token);
+  const underTerms = (principal?: Principal): Principal | undefined => principal && tokens.underTerms(principal);
+  return found instanceof Promise ? found.then(underTerms) : underTerms(found);
 }
 
 function requirePresent(reply: FastifyReply): void {
@@ -60,7 +62,7 @@ export function addAuthentication(app: App, authenticators: Authenticators, conn
     const { liveTickets, tokens } = authenticators;
     const principal = ticketHolders.get(request) ?? (await redeemTicket(liveTickets, request));
     if (principal) ticketHolders.set(request, principal);
-    if (principal && (principal.leaseId || tokens.isUsable(principal.credentialId))) return principal;
+    if (principal && (principal.leaseId || tokens.isUsable(principal.credentialId))) return tokens.underTerms(principal);
     failedLogins.count(request.ip);
     throw spentTicket();
   }
@@ -95,7 +97,7 @@ export function addAuthentication(app: App, authenticators: Authenticators, conn
       return connections.serveAnyone(raw.socket, reply.raw);
     const { tokens } = authenticators;
     const found = tokens.catchUp?.()?.then(() => authenticate(request, reply)) ?? authenticate(request, reply);
-    const principal = tokens.underTerms(found instanceof Promise ? await found : found);
+    const principal = found instanceof Promise ? await found : found;
     requirePresent(reply);
     if (!principal.leaseId) tokens.noteUse(principal.credentialId);
     connections.serveUser(principal.userId, raw.socket, reply.raw);
@@ -104,7 +106,7 @@ export function addAuthentication(app: App, authenticators: Authenticators, conn
       await Promise.all([turn.waiting, authenticators.admin?.untilRevocationsAgree()]);
       doRevocationsAgree = true;
       await tokens.catchUp?.();
-      tokens.underTerms(await authenticate(request, reply));
+      await authenticate(request, reply);
       requirePresent(reply);
     }
     requireOpenTo(principal.role, request);

@@ -25,7 +25,5 @@ export interface Backend extends Caller<DaemonProtocol> {
   /** Has the stream admitted. The connection's first bytes are the answer to the WebSocket handshake with that key. */
   openStream(input: Input<DaemonProtocol, "openStream">, webSocketKey: string): Promise<Duplex>;
   /** Throws a `NoAnswerError` if the request may have been carried out. */
-  relay(request: StockRequest, signal: AbortSignal): Promise<StockReply>;
-  /** As `relay`, from a backend that can spare a short reply its stream. */
-  relayCommand?(request: StockRequest, signal: AbortSignal): Promise<Reply>;
+  relay(request: StockRequest, signal: AbortSignal): Promise<Reply>;
 }

@@ -7,6 +7,7 @@ import {
   commandIn,
   completeTicket,
   isPublicRpc,
+  MAX_ANSWER_BYTES,
   oneShotQuery,
   STOCK_ROUTES,
   stockErrorReply,
@@ -14,7 +15,7 @@ import {
 } from "../../agent-device/public-wire.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { isRecord } from "../../contract/parse.ts";
-import type { Body, Reply } from "../../system/net/dispatch.ts";
+import { type Body, type Reply, streamOf } from "../../system/net/dispatch.ts";
 import { abortOnAbandon, readBody, startOfRange, UNBUFFERED } from "../../system/net/http.ts";
 import { readLines } from "../../system/net/lines.ts";
 import { NoAnswerError } from "../../system/rpc/client.ts";
@@ -25,8 +26,6 @@ import { problemOf } from "./problems.ts";
 import type { Turn } from "./shares.ts";
 
 const REPLY_HEADERS = ["content-type", "content-length", "content-disposition", "content-range", "x-upload-offset"];
-/** More than the daemon takes from an engine. */
-const MAX_ANSWER_BYTES = 2 ** 27;
 
 /** Built from the matched route, so nothing else in the client's URL travels on but the console's mark on a preview. */
 function relayPath({ routeOptions: { url = "" }, params, query, headers }: FastifyRequest): string {
@@ -105,8 +104,7 @@ async function relay(backend: Backend, request: FastifyRequest, reply: FastifyRe
     body: sent,
   };
   const { signal } = abortOnAbandon(reply.raw);
-  if (command !== undefined)
-    return answerCommand(command, backend.relayCommand?.(asked, signal) ?? backend.relay(asked, signal), reply);
+  if (command !== undefined) return answerCommand(command, backend.relay(asked, signal), reply);
   const { statusCode, headers, body } = await backend.relay(asked, signal);
   reply.code(statusCode);
   if (routeOptions.url === "/upload/preflight") {
@@ -114,7 +112,7 @@ async function relay(backend: Backend, request: FastifyRequest, reply: FastifyRe
     return reply.send(completeTicket(ticket, `https://${request.host}`, request.headers.authorization));
   }
   for (const name of REPLY_HEADERS) if (headers[name]) reply.header(name, headers[name]);
-  return sendStream(reply, body);
+  return sendStream(reply, streamOf(body));
 }
 
 export function addStockRoutes(app: App, backend: Backend, onUnexpected: (error: unknown) => void): void {

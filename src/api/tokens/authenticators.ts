@@ -8,6 +8,7 @@ type Soon<T> = T | Promise<T>;
 
 /** Each request asks these, so they answer at once. */
 export interface Tokens {
+  /** Its answer is `underTerms` already. */
   authenticate(token: string): Principal | undefined;
   /** A lease token outlives a rotation of the token under which it was issued, but not a revocation. */
   principalOf(grant: LeaseGrant): Principal | undefined;

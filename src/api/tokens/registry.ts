@@ -71,6 +71,10 @@ function refusalOf(row: Row): SimhostError | undefined {
   );
 }
 
+function termsOf({ role, expiresAt }: Row): Pick<Principal, "role" | "expiresAt"> {
+  return { role: restrictionOf(role), expiresAt: timeOf(expiresAt) ?? undefined };
+}
+
 function isTokenOf({ tokenHash }: Row, token: string): boolean {
   return sameSecret(String(tokenHash).replace(HAS_TERMS, ""), sha256(token));
 }
@@ -240,10 +244,9 @@ export class TokenRegistry extends Part<{ database: Database; tenantId: string }
 
   authenticate(token: string): Principal | undefined {
     const credentialId = credentialIdOf(token) ?? "";
-    const sql = "SELECT tokenHash, userId FROM credentials WHERE credentialId = ? AND state = 'active'";
-    const [active] = this.uses.database.all(sql, credentialId);
-    if (!active || !isTokenOf(active, token)) return undefined;
-    return { tenantId: this.uses.tenantId, userId: String(active.userId), credentialId };
+    const row = this.#rowOf(credentialId);
+    if (!row || stateOf(row) !== "active" || !isTokenOf(row, token)) return undefined;
+    return { tenantId: this.uses.tenantId, userId: String(row.userId), credentialId, ...termsOf(row) };
   }
 
   whyRefused(token: string): SimhostError {
@@ -253,10 +256,10 @@ export class TokenRegistry extends Part<{ database: Database; tenantId: string }
 
   underTerms(principal: Principal): Principal {
     const row = this.#rowOf(principal.credentialId);
-    const refusal = row ? refusalOf(row) : new SimhostError("unauthorized", "The host does not accept this token.");
+    if (!row) throw new SimhostError("unauthorized", "The host does not accept this token.");
+    const refusal = refusalOf(row);
     if (refusal) throw refusal;
-    const { role, expiresAt } = row ?? {};
-    return { ...principal, role: restrictionOf(role), expiresAt: timeOf(expiresAt) ?? undefined };
+    return { ...principal, ...termsOf(row) };
   }
 
   principalOf({ credentialId, leaseId }: LeaseGrant): Principal | undefined {

@@ -6,8 +6,9 @@ import { createWebSocketStream, type WebSocket } from "ws";
 import { cdpCommandSchema, cdpRefusal, downloadEventSchema } from "../../contract/cdp.ts";
 import { clip, messageOf } from "../../contract/errors.ts";
 import { tryParseJson } from "../../contract/parse.ts";
+import { forEachChunk } from "../../system/net/each.ts";
 import { gatherWrites } from "../../system/net/gather.ts";
-import { readLines } from "../../system/net/lines.ts";
+import { forEachLine } from "../../system/net/lines.ts";
 import type { ToolFiles } from "./cdp-files.ts";
 
 /** Playwright and Puppeteer take no larger message themselves. */
@@ -44,24 +45,18 @@ export function bridge(socket: WebSocket, wire: Writable, device: Duplex, files:
     );
   }
 
-  async function toDevice(): Promise<void> {
-    for await (const message of tool) await pass(String(message));
+  async function passBack(line: string): Promise<void> {
+    const event = MAY_BE_A_DOWNLOAD.test(line) ? downloadEventSchema.safeParse(tryParseJson(line)).data : undefined;
+    const told = event && files.incoming(event).then((local) => tellTool(JSON.stringify(local)));
+    // Other messages do not wait while a file is fetched.
+    if (event?.params.filePath) told?.catch(() => undefined);
+    else await (told ?? tellTool(line));
   }
 
-  async function toTool(): Promise<void> {
-    for await (const line of readLines(device, MAX_ANSWER_BYTES)) {
-      const event = MAY_BE_A_DOWNLOAD.test(line) ? downloadEventSchema.safeParse(tryParseJson(line)).data : undefined;
-      const told = event && files.incoming(event).then((local) => tellTool(JSON.stringify(local)));
-      // Other messages do not wait while a file is fetched.
-      if (event?.params.filePath) told?.catch(() => undefined);
-      else await (told ?? tellTool(line));
-    }
-  }
-
-  toDevice()
+  forEachChunk(tool, (message) => pass(String(message)))
     .catch(() => undefined)
     .finally(() => device.destroy());
-  toTool().then(
+  forEachLine(device, MAX_ANSWER_BYTES, passBack).then(
     () => tool.end(),
     () => tool.destroy(),
   );

@@ -30,6 +30,10 @@ const bootRecordSchema = z.object({
 });
 type BootRecord = z.infer<typeof bootRecordSchema>;
 
+async function isRunning({ processes }: BootRecord): Promise<boolean> {
+  return (await Promise.all(processes.map(isAlive))).every(Boolean);
+}
+
 /** Each device is a Chromium under a process of the device's own, with a folder for profile, home and temporary files. */
 export class WebDriver implements Driver {
   readonly platform = "web";
@@ -138,13 +142,13 @@ export class WebDriver implements Driver {
 
   async #runningRecord(id: string): Promise<BootRecord> {
     const record = this.#record(id);
-    if (!record || (await this.#health(id)) !== "running") throw new Error("the browser is not running");
+    if (!record || !(await isRunning(record))) throw new Error("the browser is not running");
     return record;
   }
 
   async #health(id: string): Promise<Health> {
     const record = this.#record(id);
     if (!record) return "unknown";
-    return (await Promise.all(record.processes.map(isAlive))).every(Boolean) ? "running" : "stopped";
+    return (await isRunning(record)) ? "running" : "stopped";
   }
 }

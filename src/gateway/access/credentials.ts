@@ -62,7 +62,7 @@ export class Credentials extends Part<{ database: GatewayDatabase; clock: Clock;
 
   authenticate(token: string): Principal | undefined {
     const row = this.#rowOf(token);
-    return row?.state === "active" ? this.#principal(row) : undefined;
+    return row?.state === "active" ? this.underTerms(this.#principal(row)) : undefined;
   }
 
   /** For whatever stands for a token only while that is active. */

@@ -1,11 +1,11 @@
 import type { Duplex } from "node:stream";
-import type { Backend, StockReply, StockRequest } from "../../api/http/backend.ts";
+import type { Backend, StockRequest } from "../../api/http/backend.ts";
 import type { Outcome } from "../../contract/api.ts";
 import type { DaemonProtocol } from "../../contract/daemon-protocol.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import type { CallOptions, Handlers, Input, MethodName, Output } from "../../contract/protocol.ts";
 import { type Clock, withDeadline } from "../../system/async/clock.ts";
-import { type Reply, streamOf } from "../../system/net/dispatch.ts";
+import type { Reply } from "../../system/net/dispatch.ts";
 import { Part } from "../../system/part.ts";
 import type { Files } from "../files/files.ts";
 import type { Fleet } from "../hosts/fleet.ts";
@@ -51,13 +51,7 @@ export class FleetBackend extends Part<Uses> implements Backend {
     return holdings.onHost(host, (link) => link.openStream(input, webSocketKey));
   }
 
-  relayCommand(request: StockRequest, signal: AbortSignal): Promise<Reply> {
-    return this.#stock.relay(request, signal);
-  }
-
-  async relay(request: StockRequest, signal: AbortSignal): Promise<StockReply> {
-    if (request.path !== "/rpc") return this.uses.files.relay(request, signal);
-    const reply = await this.#stock.relay(request, signal);
-    return { ...reply, body: streamOf(reply.body) };
+  relay(request: StockRequest, signal: AbortSignal): Promise<Reply> {
+    return (request.path === "/rpc" ? this.#stock : this.uses.files).relay(request, signal);
   }
 }

@@ -4,7 +4,7 @@ import type { Status } from "../../contract/status.ts";
 import type { Expiries } from "../access/expiries.ts";
 
 /** Hosts know nothing of when a fleet's token expires, so its warnings are added to their answers here. */
-export function withTokenWarnings(backend: Required<Backend>, expiries: Expiries): Backend {
+export function withTokenWarnings(backend: Backend, expiries: Expiries): Backend {
   const inLeases = <T extends object>(answer: T, caller: Principal): T => {
     const { lease, leases } = answer as { lease?: Lease; leases?: Lease[] };
     const warned = (one: Lease): Lease => expiries.addToLease(one, caller);
@@ -25,7 +25,6 @@ export function withTokenWarnings(backend: Required<Backend>, expiries: Expiries
     },
     acquire: async (input, options) => inLeases(await backend.acquire(input, options), input.principal),
     relay: (request, signal) => backend.relay(request, signal),
-    relayCommand: (request, signal) => backend.relayCommand(request, signal),
     openStream: (input, key) => backend.openStream(input, key),
   };
   return warning;

@@ -11,25 +11,16 @@ const WINDOW_BYTES = 4 * 2 ** 20;
 const ACKNOWLEDGE_EVERY_BYTES = WINDOW_BYTES / 8;
 /** Only a whole message is a sign of life, so one must get through between heartbeats even on a slow network. */
 export const MAX_PIECE_BYTES = 2 ** 16;
-const SMALL_BYTES = MAX_PIECE_BYTES / 4;
 const HEARTBEAT_MS = 2000;
 /** Heartbeats are counted instead of time, so that a process which was itself frozen does not blame the network. */
 const MISSED_HEARTBEATS = 4;
 
 const controlSchema = z.object({ received: z.number().int().optional(), ended: problemSchema.optional() });
 
-function* split(bytes: Buffer): Generator<Buffer> {
-  for (let at = 0; at < bytes.length; at += MAX_PIECE_BYTES) yield bytes.subarray(at, at + MAX_PIECE_BYTES);
-}
-
-/** Small chunks are joined, since each message costs a write. Large ones are not, since a copy costs more than that. */
+/** HTTP/2 writes a header and at most 16 KiB at a time. Joining them is a copy, which costs less than a message for each. */
 function* piecesOf(chunks: Buffer[]): Generator<Buffer> {
-  const small: Buffer[] = [];
-  for (const chunk of chunks) {
-    if (chunk.length < SMALL_BYTES) small.push(chunk);
-    else yield* [...split(Buffer.concat(small.splice(0))), ...split(chunk)];
-  }
-  yield* split(Buffer.concat(small));
+  const bytes = Buffer.concat(chunks);
+  for (let at = 0; at < bytes.length; at += MAX_PIECE_BYTES) yield bytes.subarray(at, at + MAX_PIECE_BYTES);
 }
 
 /**

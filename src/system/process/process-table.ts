@@ -72,8 +72,12 @@ async function psRows(selection: string[]): Promise<ProcessRow[]> {
   return parsePsRows(result.stdout);
 }
 
+/** No process outlives its boot, so it is read once. */
+let bootId: string | undefined;
+
 export function linuxBootId(): string {
-  return readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim();
+  bootId ??= readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim();
+  return bootId;
 }
 
 /** When a process began, to the second. It is the same at every look, unless the system's clock is set meanwhile. */

@@ -2,6 +2,7 @@ import type { Readable, Writable } from "node:stream";
 import { SimhostError } from "../../../contract/errors.ts";
 import { isRecord } from "../../../contract/parse.ts";
 import { gatherWrites } from "../../../system/net/gather.ts";
+import { Lines } from "../../../system/net/lines.ts";
 
 export type Params = Record<string, unknown>;
 type CdpError = { code: number; message: string };
@@ -10,20 +11,6 @@ export type CdpReply = { result?: Params; error?: CdpError };
 type Incoming = Partial<CdpEvent> & CdpReply & { id?: number };
 
 const NO_SESSION: CdpReply = { error: { code: -32001, message: "Session with given id not found." } };
-
-/** The pipe's messages end in a NUL, which JSON never holds. */
-function onMessages(pipe: Readable, hear: (text: string) => void): void {
-  let parts: Buffer[] = [];
-  pipe.on("data", (chunk: Buffer) => {
-    let start = 0;
-    for (let end = chunk.indexOf(0); end >= 0; start = end + 1, end = chunk.indexOf(0, start)) {
-      const text = Buffer.concat([...parts, chunk.subarray(start, end)]).toString();
-      parts = [];
-      hear(text);
-    }
-    if (start < chunk.length) parts.push(chunk.subarray(start));
-  });
-}
 
 /** Sees what every client does, in order to keep something true of all pages. */
 export type Overseer = {
@@ -133,12 +120,16 @@ export class Browser {
 
   constructor(toBrowser: Writable, fromBrowser: Readable) {
     this.#toBrowser = toBrowser;
-    onMessages(fromBrowser, (text) => {
-      // One client's fault must not cost the others the rest of the chunk.
-      try {
-        this.#hear(JSON.parse(text));
-      } catch (error) {
-        console.error(error);
+    // The pipe's messages end in a NUL, which JSON never holds.
+    const messages = new Lines(Number.POSITIVE_INFINITY, "\0");
+    fromBrowser.on("data", (chunk: Buffer) => {
+      for (const text of messages.endedBy(chunk)) {
+        // One client's fault must not cost the others the rest of the chunk.
+        try {
+          this.#hear(JSON.parse(text));
+        } catch (error) {
+          console.error(error);
+        }
       }
     });
   }

@@ -7,7 +7,8 @@ import { createWebSocketStream } from "ws";
 import { CDP_LIMITS } from "../../../contract/cdp.ts";
 import { SimhostError } from "../../../contract/errors.ts";
 import { STREAM_LIMITS } from "../../../contract/streams.ts";
-import { readLines } from "../../../system/net/lines.ts";
+import { forEachChunk } from "../../../system/net/each.ts";
+import { forEachLine } from "../../../system/net/lines.ts";
 import type { DeviceKind } from "../../kind.ts";
 import { Downloads } from "../files/downloads.ts";
 import { Uploads } from "../files/uploads.ts";
@@ -17,7 +18,8 @@ import { watchPrivilegedTargets } from "./privileged-targets.ts";
 import { RemoteClient } from "./remote-client.ts";
 
 type Caller = { closed: AbortSignal; noteUse: () => void; headers?: IncomingHttpHeaders };
-type Wire = { out: Duplex; messages: AsyncIterable<unknown>; separator: string };
+type Take = (message: string) => Promise<void>;
+type Wire = { out: Duplex; separator: string; forEachMessage: (take: Take) => Promise<void> };
 type Offer = Required<Pick<DeviceKind, "services" | "serveCdp">>;
 
 const TRY_AGAIN_LATER = 1013;
@@ -29,7 +31,7 @@ export function offerCdp({ browser, dir }: { browser: Browser; dir: string }): O
   let watching: Promise<ReadonlySet<unknown>> | undefined;
   let clients = 0;
 
-  async function serve({ closed, noteUse, headers = {} }: Caller, { messages, ...wire }: Wire): Promise<void> {
+  async function serve({ closed, noteUse, headers = {} }: Caller, { forEachMessage, ...wire }: Wire): Promise<void> {
     clients++;
     closed.addEventListener("abort", () => clients--);
     wire.out.on("error", () => undefined);
@@ -41,7 +43,9 @@ export function offerCdp({ browser, dir }: { browser: Browser; dir: string }): O
       closed.addEventListener("abort", () => view.close());
       const downloads = allDownloads.forClient(closed);
       const uses = { ...wire, browser, view, privileged, uploads, downloads, closed, noteUse };
-      await new RemoteClient(uses).serve(messages);
+      const client = new RemoteClient(uses);
+      view.onEvent = (event): void => client.hear(event);
+      await forEachMessage((message) => client.take(message));
     } finally {
       wire.out.destroy();
     }
@@ -55,8 +59,8 @@ export function offerCdp({ browser, dir }: { browser: Browser; dir: string }): O
       cdp: (connection): void => {
         if (clients >= CDP_LIMITS.clients) throw new SimhostError("too_many_requests", full, "Close some of them.");
         const out = connection.accept();
-        const messages = readLines(out, STREAM_LIMITS.messageBytes);
-        serve(connection, { out, messages, separator: "\n" }).catch(() => undefined);
+        const forEachMessage = (take: Take): Promise<void> => forEachLine(out, STREAM_LIMITS.messageBytes, take);
+        serve(connection, { out, separator: "\n", forEachMessage }).catch(() => undefined);
       },
     },
     serveCdp: ({ socket, ...caller }): void => {
@@ -66,7 +70,8 @@ export function offerCdp({ browser, dir }: { browser: Browser; dir: string }): O
         readableHighWaterMark: 1,
         decodeStrings: false,
       });
-      serve(caller, { out, messages: out, separator: "" }).catch(() => undefined);
+      const forEachMessage = (take: Take): Promise<void> => forEachChunk(out, (message) => take(String(message)));
+      serve(caller, { out, separator: "", forEachMessage }).catch(() => undefined);
     },
   };
 }

@@ -40,16 +40,14 @@ export class RemoteClient extends Part<Uses> {
   /** They go ahead of the next message, so the order stays. */
   readonly #progress: CdpEvent[] = [];
 
-  async serve(messages: AsyncIterable<unknown>): Promise<void> {
-    const { browser, view, out, closed } = this.uses;
-    view.onEvent = (event): void => this.#hear(event);
-    for await (const message of messages) {
-      while ((browser.isBehind || out.writableNeedDrain) && !closed.aborted) await sleep(CATCH_UP_MS);
-      if (closed.aborted || out.writableEnded) continue;
-      const { data: command } = cdpCommandSchema.safeParse(tryParseJson(String(message)));
-      if (!command) this.#say({ error: { code: -32700, message: "The message is not a CDP command." } });
-      else await this.#obey(command).catch((error: unknown) => this.#refuse(command, error));
-    }
+  /** Takes a message from the client. The next must wait until this has returned. */
+  async take(message: string): Promise<void> {
+    const { browser, out, closed } = this.uses;
+    while ((browser.isBehind || out.writableNeedDrain) && !closed.aborted) await sleep(CATCH_UP_MS);
+    if (closed.aborted || out.writableEnded) return;
+    const { data: command } = cdpCommandSchema.safeParse(tryParseJson(message));
+    if (!command) this.#say({ error: { code: -32700, message: "The message is not a CDP command." } });
+    else await this.#obey(command).catch((error: unknown) => this.#refuse(command, error));
   }
 
   async #obey(command: CdpCommand): Promise<void> {
@@ -87,7 +85,8 @@ export class RemoteClient extends Part<Uses> {
     return (browserContextIds as unknown[]).find((id) => id === (targetInfo as Params).browserContextId);
   }
 
-  #hear(event: CdpEvent): void {
+  /** Takes an event from the browser. */
+  hear(event: CdpEvent): void {
     const { method, params } = event;
     if (method === "Target.attachedToTarget" && isRecord(params.targetInfo))
       this.#targets.set(params.sessionId, params.targetInfo.targetId);
