@@ -16,7 +16,10 @@ export function collectSpentBuffers(): void {
 }
 
 function collector(): NodeJS.GCFunction {
-  process.getBuiltinModule("node:v8").setFlagsFromString("--expose-gc");
+  const { setFlagsFromString } = process.getBuiltinModule("node:v8");
+  // Buffers count toward the limit that starts a full collection. For a small heap, those under way alone would reach it.
+  setFlagsFromString("--heap-growing-percent=200");
+  setFlagsFromString("--expose-gc");
   return process.getBuiltinModule("node:vm").runInNewContext("gc");
 }
 
