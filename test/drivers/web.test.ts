@@ -1,6 +1,7 @@
 import { execFile } from "node:child_process";
 import { once } from "node:events";
 import { rmSync } from "node:fs";
+import { createServer } from "node:net";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { ReversedPorts } from "../../src/device/streams/reversed-ports.ts";
@@ -41,6 +42,24 @@ test("the proxy carries what it allows, and judges a redirect by its address", a
   expect(await load(site.url)).toContain("storage: none");
   expect(await load(`${site.url}?redirect=http://127.0.0.2:${site.port}/`)).not.toContain("storage: none");
   expect(denied).toContain("127.0.0.2");
+});
+
+test("a browser that has been asked for nothing connects to nobody @slow", async () => {
+  const asked = [];
+  const proxy = createServer((socket) => void asked.push(socket.destroy())).listen(0, "127.0.0.1");
+  const profileDir = scratchDir();
+  onTestFinished(() => {
+    proxy.close();
+    rmSync(profileDir, { recursive: true, force: true, maxRetries: 5 });
+  });
+  await once(proxy, "listening");
+  const launch = { model: DESKTOP, version: "1", profileDir, asRoot: process.getuid() === 0 };
+  const page = "data:text/html,<body onload='for (const end = Date.now() + 3000; Date.now() < end; );'>idle";
+  const args = [...browserArguments(launch), ...proxyArguments(proxy.address().port), "--dump-dom", page];
+  const options = { timeout: 60_000, env: { PATH: process.env.PATH, HOME: profileDir } };
+
+  expect((await promisify(execFile)(findBrowser(null), args, options)).stdout).toContain("idle");
+  expect(asked).toHaveLength(0);
 });
 
 test("every spelling of loopback is known as such", () => {

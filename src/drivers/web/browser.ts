@@ -12,6 +12,8 @@ const MAC_APPS = ["Google Chrome for Testing", "Chromium", "Google Chrome"];
 /** The first release whose `--headless` is the whole browser, and not the old headless shell. */
 const OLDEST_MAJOR = 128;
 const MAX_SCRIPT_BYTES = 2 ** 16;
+/** Chromium refuses this port before it looks up a name or asks its proxy. */
+const NOWHERE = "http://nowhere.invalid:1";
 
 const INSTALL =
   "On the host, install Google Chrome or Chromium (on Debian, `apt-get install chromium`), or run `simhost config set web.browser PATH`.";
@@ -100,8 +102,9 @@ export function browserArguments({ model, version, profileDir, asRoot }: Launch)
     // The cache counts against the lease's quota, so ordinary browsing must not be able to fill that.
     `--disk-cache-size=${64 * 2 ** 20}`,
     `--disable-features=${DISABLED_FEATURES.join(",")}`,
-    // Otherwise Chromium keeps asking Google who is signed in.
-    "--enable-features=SkipListAccountsWithoutGaiaCookies",
+    // No switch stops Chromium itself from asking Google for updates and who is signed in, so it asks where it cannot connect.
+    `--gaia-url=${NOWHERE}`,
+    `--component-updater=url-source=${NOWHERE}`,
     "--password-store=basic",
     "--use-mock-keychain",
     ...(model.touch ? TOUCH_SCREEN : MOUSE),
