@@ -57,10 +57,13 @@ export class ByHand implements AsyncDisposable {
   }
 
   /** With the host's own settings, its compile cache among them. Returns once it listens. */
-  async engine(cdpUrl: string): Promise<void> {
+  async engine(cdpUrl: string): Promise<Client> {
     const dir = mkdtempSync(join(this.dir, "engine-"));
     this.spawn(process.execPath, engineArguments(), prepareEngine(dir, { platform: "web", id: "by-hand", cdpUrl }));
-    await soon(async () => readRecord(join(dir, "state", "daemon.json"), announcementSchema));
+    const { httpPort, token } = await soon(async () =>
+      readRecord(join(dir, "state", "daemon.json"), announcementSchema),
+    );
+    return new Client(`http://127.0.0.1:${httpPort}`, token);
   }
 
   async [Symbol.asyncDispose](): Promise<void> {

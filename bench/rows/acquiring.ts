@@ -1,10 +1,10 @@
 import { ByHand } from "../by-hand.ts";
-import { type Figure, interleave, rounds, timed } from "../figures.ts";
+import { type Figure, interleave, rounds } from "../figures.ts";
 import { BenchHost, ENGINE_COMMAND, PIXEL, until } from "../host.ts";
 import { untilQuiet } from "../machine.ts";
 
-/** The time to the device or the browser, and the time to the end of what follows it. */
-type Sample = [first: number, whole: number];
+/** The times until the device or the browser is there, until its first command is answered, and until a new engine listens. */
+type Sample = [first: number, whole: number, engine?: number];
 
 export async function acquiring(scale: number): Promise<Figure[]> {
   await using coldHost = await BenchHost.start("real");
@@ -35,11 +35,13 @@ export async function acquiring(scale: number): Promise<Figure[]> {
     byHand: async (): Promise<Sample> => {
       await using hand = new ByHand(coldHost.scratch);
       await untilQuiet();
-      let cdpUrl = "";
-      const browserMs = await timed(async () => {
-        cdpUrl = await hand.chromium();
-      });
-      return [browserMs, browserMs + (await timed(() => hand.engine(cdpUrl)))];
+      const began = performance.now();
+      const cdpUrl = await hand.chromium();
+      const browserMs = performance.now() - began;
+      const engine = await hand.engine(cdpUrl);
+      const engineMs = performance.now() - began;
+      await engine.command("lease", ENGINE_COMMAND).finally(() => engine.close());
+      return [browserMs, performance.now() - began, engineMs];
     },
   });
 
@@ -66,7 +68,13 @@ export async function acquiring(scale: number): Promise<Figure[]> {
       baseline: first(byHand),
     },
     {
-      name: "Cold acquire and a first command, beside Chromium and then the engine",
+      name: "Cold acquire, which starts no engine, beside Chromium and then the engine",
+      unit: "ms",
+      ours: first(cold),
+      baseline: byHand.map(([, , ms = 0]) => ms),
+    },
+    {
+      name: "Cold acquire and a first command, beside Chromium, the engine and that command",
       unit: "ms",
       ours: whole(cold),
       baseline: whole(byHand),

@@ -62,7 +62,8 @@ export function addAuthentication(app: App, authenticators: Authenticators, conn
     const { liveTickets, tokens } = authenticators;
     const principal = ticketHolders.get(request) ?? (await redeemTicket(liveTickets, request));
     if (principal) ticketHolders.set(request, principal);
-    if (principal && (principal.leaseId || tokens.isUsable(principal.credentialId))) return tokens.underTerms(principal);
+    if (principal && (principal.leaseId || tokens.isUsable(principal.credentialId)))
+      return tokens.underTerms(principal);
     failedLogins.count(request.ip);
     throw spentTicket();
   }

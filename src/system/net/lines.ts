@@ -37,7 +37,11 @@ export async function* readLines(stream: AsyncIterable<Buffer> | Buffer[], maxLe
 }
 
 /** As `forEachChunk`. A last line without an end was cut off, and is dropped. */
-export function forEachLine(stream: Readable, maxLength: number, handle: (line: string) => Promise<void>): Promise<void> {
+export function forEachLine(
+  stream: Readable,
+  maxLength: number,
+  handle: (line: string) => Promise<void>,
+): Promise<void> {
   const lines = new Lines(maxLength);
   return forEachChunk(stream, async (chunk) => {
     for (const line of lines.endedBy(chunk)) await handle(line);
