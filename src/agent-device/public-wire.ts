@@ -3,9 +3,6 @@
 import { clip, type Problem } from "../contract/errors.ts";
 import { isRecord, textOf } from "../contract/parse.ts";
 
-/** The longest answer to a command that is passed on. It is more than the daemon takes from an engine. */
-export const MAX_ANSWER_BYTES = 2 ** 27;
-
 /** Any version but 2 stops the client. With an `instanceId` it asks once for each run, not once for each call. */
 export const STOCK_HEALTH = {
   ok: true,

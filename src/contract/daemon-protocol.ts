@@ -282,6 +282,9 @@ export const daemonProtocol = {
 } satisfies Protocol;
 export type DaemonProtocol = typeof daemonProtocol;
 
+/** The longest answer to a command that is passed on. It is more than the daemon takes from an engine. */
+export const MAX_ANSWER_BYTES = 2 ** 27;
+
 /** The stock client's routes reach the daemon as HTTP on a second socket, with these headers and no others. */
 export const RELAY_HEADERS = {
   credential: "x-simhost-credential",

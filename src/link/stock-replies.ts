@@ -1,5 +1,5 @@
 import { Readable } from "node:stream";
-import { MAX_ANSWER_BYTES } from "../agent-device/public-wire.ts";
+import { MAX_ANSWER_BYTES } from "../contract/daemon-protocol.ts";
 import { tryParseJson } from "../contract/parse.ts";
 import type { Body, Reply } from "../system/net/dispatch.ts";
 import { readBody } from "../system/net/http.ts";

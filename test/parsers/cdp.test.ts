@@ -150,7 +150,7 @@ test("no spelling of a forbidden CDP method, and no second command inside a mess
     (name) => `{"id":1,"method":[${name}],"__proto__":{"method":${name}}}`,
   ];
   const holds = async (name, wrap) => {
-    const { reached, answers } = await converse(Buffer.from(wrap(name)));
+    const { reached, answers } = await converse(Buffer.from(`${wrap(name)}\n`));
     for (const command of reached) expect(command).toEqual({ method: "Page.enable", params: {}, sessionId: "root" });
     expect(answers).toHaveLength(1);
   };

@@ -7,12 +7,12 @@ import {
   commandIn,
   completeTicket,
   isPublicRpc,
-  MAX_ANSWER_BYTES,
   oneShotQuery,
   STOCK_ROUTES,
   stockErrorReply,
   UPLOAD_ROUTES,
 } from "../../agent-device/public-wire.ts";
+import { MAX_ANSWER_BYTES } from "../../contract/daemon-protocol.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { isRecord } from "../../contract/parse.ts";
 import { type Body, type Reply, streamOf } from "../../system/net/dispatch.ts";
