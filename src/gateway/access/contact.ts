@@ -1,5 +1,6 @@
 import { WITHOUT_DATABASE_MS } from "../../contract/fleet.ts";
 import { type Clock, sleep } from "../../system/async/clock.ts";
+import { sharedRun } from "../../system/async/shared-run.ts";
 import { Part } from "../../system/part.ts";
 import { databaseUnavailable } from "../store/database.ts";
 
@@ -10,23 +11,14 @@ const CATCH_UP_MS = 1000;
 
 /** How old this replica's copy of the credentials is. `read` brings that copy up to date. */
 export class Contact extends Part<{ clock: Clock; read: () => Promise<void> }> {
+  /** Resolves after a read that began after this call. */
+  readonly refresh = sharedRun(() => this.#read());
   #readAt = Number.NEGATIVE_INFINITY;
   #isFailing = false;
-  #running: Promise<unknown> = Promise.resolve();
-  #queued: Promise<void> | undefined;
 
   /** Throws once the replica has been without its database for too long to serve anybody. */
   requireKept(): void {
     if (this.#ageMs() >= WITHOUT_DATABASE_MS) throw databaseUnavailable();
-  }
-
-  /** Resolves after a read that began after this call. Callers share that read. */
-  refresh(): Promise<void> {
-    if (this.#queued) return this.#queued;
-    const queued = this.#running.then(() => this.#read());
-    this.#queued = queued;
-    this.#running = queued.catch(() => undefined);
-    return queued;
   }
 
   /** A replica that wakes from a freeze may have missed a revocation. One whose database is known to be away does not wait. */
@@ -39,7 +31,6 @@ export class Contact extends Part<{ clock: Clock; read: () => Promise<void> }> {
   async #read(): Promise<void> {
     const { clock, read } = this.uses;
     const began = clock.monotonic();
-    this.#queued = undefined;
     await read().catch((error: unknown) => {
       this.#isFailing = true;
       throw error;

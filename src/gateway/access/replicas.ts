@@ -2,6 +2,7 @@ import { WITHOUT_DATABASE_MS } from "../../contract/fleet.ts";
 import { type Clock, sleep } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
 import type { GatewayDatabase } from "../store/database.ts";
+import { Standstills } from "../store/standstills.ts";
 import type { ReplicaRow } from "../store/tables.ts";
 import { BEHIND_AFTER_MS } from "./contact.ts";
 
@@ -21,7 +22,8 @@ type Uses = { database: GatewayDatabase; clock: Clock; own: Replica; tokensVersi
 export class Replicas extends Part<Uses> {
   readonly ownId = this.uses.own.id;
   readonly #listeners = new Set<() => void>();
-  #seen = new Map<string, ReplicaRow & { since: number }>();
+  readonly #silences = new Standstills(({ id, beat }: ReplicaRow) => `${id} ${beat}`);
+  #seen: ReplicaRow[] = [];
   #others: Replica[] = [];
   #beat = 0;
   #hasLeft = false;
@@ -46,28 +48,24 @@ export class Replicas extends Part<Uses> {
         .values({ id: own.id, advertise: own.advertise ?? null, ...now })
         .onConflict((conflict) => conflict.column("id").doUpdateSet(now).where("replicas.beat", "<", now.beat))
         .execute();
-      if (!this.#seen.has(own.id)) await notify("replicas");
+      if (!this.#seen.some(({ id }) => id === own.id)) await notify("replicas");
     });
   }
 
   async look(): Promise<void> {
-    const { clock } = this.uses;
     const rows = await this.#rows().catch((error: unknown) => {
-      // Nobody can beat while the database is away, so that time does not count.
-      for (const seen of this.#seen.values()) seen.since = clock.monotonic();
+      this.#silences.startOver();
       throw error;
     });
-    const [before, now] = [this.#seen, clock.monotonic()];
-    const sinceOf = ({ id, beat }: ReplicaRow): number =>
-      (before.get(id)?.beat === beat && before.get(id)?.since) || now;
-    this.#seen = new Map(rows.map((row) => [row.id, { ...row, since: sinceOf(row) }]));
-    const listed = JSON.stringify(this.#others);
-    this.#others = [...this.#seen.values()]
-      .filter(({ id, since }) => id !== this.ownId && now - since <= GONE_AFTER_MS)
+    const [now, listed] = [this.uses.clock.monotonic(), JSON.stringify(this.#others)];
+    this.#seen = rows;
+    this.#silences.note(rows, now);
+    this.#others = rows
+      .filter((row) => row.id !== this.ownId && this.#silences.msOf(row, now) <= GONE_AFTER_MS)
       .map(({ id, advertise }) => ({ id, advertise: advertise ?? undefined }));
     if (JSON.stringify(this.#others) !== listed) for (const listener of this.#listeners) listener();
-    for (const { id, beat, since } of this.#seen.values())
-      if (now - since > FORGOTTEN_AFTER_MS) await this.#forget(id, beat);
+    for (const row of rows)
+      if (this.#silences.msOf(row, now) > FORGOTTEN_AFTER_MS) await this.#forget(row.id, row.beat);
   }
 
   /** Waits for the other replicas to apply a change of the credentials, and names those that have not. */
@@ -75,7 +73,7 @@ export class Replicas extends Part<Uses> {
     const { clock } = this.uses;
     const endsAt = clock.monotonic() + ANSWER_MS;
     for (;;) {
-      const rows = await this.#rows().catch(() => [...this.#seen.values()]);
+      const rows = await this.#rows().catch(() => this.#seen);
       const behind = rows.filter(({ id, tokensVersion }) => id !== this.ownId && tokensVersion < version);
       if (behind.length === 0 || clock.monotonic() >= endsAt) return behind.map(({ id, advertise }) => advertise ?? id);
       await sleep(clock, ASK_EVERY_MS);

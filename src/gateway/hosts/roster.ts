@@ -2,6 +2,7 @@ import { sql } from "kysely";
 import { SimhostError } from "../../contract/errors.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import type { Loops } from "../../system/async/loops.ts";
+import { sharedRun } from "../../system/async/shared-run.ts";
 import { Part } from "../../system/part.ts";
 import type { GatewayDatabase } from "../store/database.ts";
 import type { Fleet } from "./fleet.ts";
@@ -14,8 +15,8 @@ type Uses = { database: GatewayDatabase; fleet: Fleet; silences: Silences; loops
 
 /** Keeps this replica's picture of the hosts in step with their table, and tells other replicas which it can hear. */
 export class Roster extends Part<Uses> {
-  #reading: Promise<unknown> = Promise.resolve();
-  #next: Promise<void> | undefined;
+  /** Reads the table as it is now. Reads go one at a time, so an older one never undoes a newer. */
+  readonly refresh = sharedRun(() => this.#orOutage(this.#read()));
   #raisedAt = this.uses.clock.monotonic();
 
   start(): void {
@@ -33,17 +34,6 @@ export class Roster extends Part<Uses> {
   /** For how long other replicas may have taken this replica's hosts to be silent. */
   unraisedMs(): number {
     return this.uses.clock.monotonic() - this.#raisedAt;
-  }
-
-  /** Reads the table as it is now. Reads go one at a time, so an older one never undoes a newer. */
-  refresh(): Promise<void> {
-    this.#next ??= this.#reading.then(() => {
-      this.#next = undefined;
-      const reading = this.#orOutage(this.#read());
-      this.#reading = reading.catch(() => undefined);
-      return reading;
-    });
-    return this.#next;
   }
 
   /** Call it before a new link is told what it has missed. From then on, nothing is taken from the host for its silence. */

@@ -14,6 +14,7 @@ import { type NewId, newWebhookSecret } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
 import type { GatewayDatabase, Transaction } from "../store/database.ts";
 import { lastingFact } from "../store/facts.ts";
+import { Standstills } from "../store/standstills.ts";
 import type { DeliveryRow } from "../store/tables.ts";
 
 const LOOK_EVERY_MS = 1000;
@@ -30,8 +31,7 @@ function pauseMs({ state, tries }: Waiting): number {
 
 /** Webhooks are stored first and sent afterwards. Whichever replica first raises a delivery's `tries` makes that try. */
 export class Outbox extends Part<Uses> {
-  /** When this replica first saw each delivery as it is now, by its own clock. */
-  #seenAt = new Map<string, number>();
+  readonly #paused = new Standstills(({ id, state, tries }: Waiting) => `${id} ${state} ${tries}`);
 
   start(): void {
     const { database, loops, clock } = this.uses;
@@ -98,9 +98,9 @@ export class Outbox extends Part<Uses> {
         .orderBy("createdAt")
         .execute(),
     );
-    const [now, keyOf] = [clock.monotonic(), ({ id, state, tries }: Waiting): string => `${id} ${state} ${tries}`];
-    this.#seenAt = new Map(waiting.map((one) => [keyOf(one), this.#seenAt.get(keyOf(one)) ?? now]));
-    const due = waiting.filter((one) => now - (this.#seenAt.get(keyOf(one)) ?? now) >= pauseMs(one));
+    const now = clock.monotonic();
+    this.#paused.note(waiting, now);
+    const due = waiting.filter((one) => this.#paused.msOf(one, now) >= pauseMs(one));
     // Each receiver is served separately, so a slow one delays no other.
     const receivers = urls().map((url, index) => ({
       id: `${index + 1}, ${originOf(url)}`,

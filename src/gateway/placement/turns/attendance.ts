@@ -5,6 +5,7 @@ import { Part } from "../../../system/part.ts";
 import type { Events } from "../../history/events.ts";
 import type { Fleet } from "../../hosts/fleet.ts";
 import type { GatewayDatabase } from "../../store/database.ts";
+import { Standstills } from "../../store/standstills.ts";
 import type { WaitRow } from "../../store/tables.ts";
 import type { Survey } from "../choice/survey.ts";
 import type { Line, WaitRecord } from "./line.ts";
@@ -27,35 +28,15 @@ type Uses = {
   clock: Clock;
 };
 
-type Counted = Pick<WaitRow, "id" | "asks">;
-
-/** Times, on this replica's clock, for how long each wait has not asked. */
-class Silences {
-  #since = new Map<string, { asks: number; at: number }>();
-
-  /** Forgets the waits that are not among these. */
-  note(waits: readonly Counted[], now: number): void {
-    const before = this.#since;
-    this.#since = new Map(
-      waits.map(({ id, asks }) => {
-        const known = before.get(id);
-        return [id, known?.asks === asks ? known : { asks, at: now }];
-      }),
-    );
-  }
-
-  of({ id }: Counted, now: number): number {
-    return now - (this.#since.get(id)?.at ?? now);
-  }
-}
+const asksOf = ({ id, asks }: Pick<WaitRow, "id" | "asks">): string => `${id} ${asks}`;
 
 /**
  * Notices which waits have stopped asking, and tells followers of the event log whose turn has come. Every replica does
  * both, and the database lets one of them win. A call grants nothing: the client still has to ask.
  */
 export class Attendance extends Part<Uses> {
-  readonly #asking = new Silences();
-  readonly #lapsed = new Silences();
+  readonly #asking = new Standstills(asksOf);
+  readonly #lapsed = new Standstills(asksOf);
   #isAnyoneWaiting = false;
 
   start(): void {
@@ -83,15 +64,14 @@ export class Attendance extends Part<Uses> {
     const standings = await database
       .query((db) => line.read(db))
       .catch((error: unknown) => {
-        // Nobody could ask while the database was away.
-        this.#asking.note([], 0);
+        this.#asking.startOver();
         throw error;
       });
     const now = clock.monotonic();
     this.#isAnyoneWaiting = standings.asking.length > 0;
     this.#asking.note(standings.asking, now);
     const silent = standings.asking.filter(
-      (wait) => this.#asking.of(wait, now) >= (wait.isPlaced ? PLACED_LAPSE_MS : LAPSE_MS),
+      (wait) => this.#asking.msOf(wait, now) >= (wait.isPlaced ? PLACED_LAPSE_MS : LAPSE_MS),
     );
     if (silent.length > 0)
       await database.transaction(async (transaction) => {
@@ -103,7 +83,7 @@ export class Attendance extends Part<Uses> {
     const called = due.filter(
       (wait) =>
         wait.calledAtAsk < wait.asks &&
-        (wait.calledAtAsk !== wait.asks - 1 || wait.asks === 1 || this.#asking.of(wait, now) >= ATTENDANCE_MS),
+        (wait.calledAtAsk !== wait.asks - 1 || wait.asks === 1 || this.#asking.msOf(wait, now) >= ATTENDANCE_MS),
     );
     if (called.length > 0) await this.#call(called);
   }
@@ -131,7 +111,7 @@ export class Attendance extends Part<Uses> {
     );
     const now = clock.monotonic();
     this.#lapsed.note(lapsed, now);
-    const old = lapsed.filter((wait) => this.#lapsed.of(wait, now) >= KEEP_TICKET_MS);
+    const old = lapsed.filter((wait) => this.#lapsed.msOf(wait, now) >= KEEP_TICKET_MS);
     if (old.length === 0) return;
     await database.transaction(async ({ db, lock }) => {
       await lock(WAITS_LOCK);
