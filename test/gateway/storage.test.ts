@@ -1,6 +1,7 @@
 import { join } from "node:path";
+import { setImmediate } from "node:timers/promises";
 import { sql } from "kysely";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Audit, OWNER } from "../../src/gateway/access/audit.ts";
 import { BrowserSecrets } from "../../src/gateway/access/browser-secrets.ts";
 import { Credentials } from "../../src/gateway/access/credentials.ts";
@@ -10,6 +11,8 @@ import { identityIn } from "../../src/gateway/access/identity.ts";
 import { Replicas } from "../../src/gateway/access/replicas.ts";
 import { TokenChanges } from "../../src/gateway/access/token-changes.ts";
 import { Fleet } from "../../src/gateway/hosts/fleet.ts";
+import { Roster } from "../../src/gateway/hosts/roster.ts";
+import { Silences } from "../../src/gateway/hosts/silences.ts";
 import { databaseUnavailable } from "../../src/gateway/store/database.ts";
 import { openPostgres } from "../../src/gateway/store/postgres.ts";
 import { openSqlite } from "../../src/gateway/store/sqlite.ts";
@@ -64,6 +67,34 @@ function partsOn(database, id = "one") {
 }
 
 describe.for(Object.keys(DATABASES))("on %s", (kind) => {
+  test("hosts that link at once, as after a restart, are each heard, and share a few commits", async () => {
+    const real = await (await DATABASES[kind]())();
+    const joined = { state: "joined", release: "1", isDraining: 0, heard: 0, lastPlacement: 0, createdAt: 0 };
+    const rows = Array.from({ length: 100 }, (_, number) => ({ id: `host-${number}`, name: `${number}`, ...joined }));
+    await real.query((db) => db.insertInto("hosts").values(rows).execute());
+    const [allArrived, transaction] = [deferred(), vi.fn(real.transaction)];
+    const after = (_ms, callback) => {
+      allArrived.promise.then(callback);
+      return () => {};
+    };
+    const clock = { ...systemClock, after };
+    const { fleet } = partsOn(real);
+    const roster = new Roster({ database: { ...real, transaction }, fleet, silences: new Silences({ clock }), clock });
+    await roster.refresh();
+
+    const heardAfterLink = async ({ id }) => {
+      await roster.noteRelease(id, "1");
+      await roster.noteLink(id);
+      return real.query((db) => db.selectFrom("hosts").select("heard").where("id", "=", id).executeTakeFirst());
+    };
+    const linking = [];
+    for (const row of rows) linking.push(heardAfterLink(await setImmediate(row)));
+    allArrived.resolve();
+
+    expect(await Promise.all(linking)).toEqual(rows.map(() => ({ heard: 1 })));
+    expect(transaction.mock.calls.length).toBeLessThanOrEqual(4);
+  });
+
   test("a transaction commits whole and is then heard, or leaves nothing", async () => {
     const database = await (await DATABASES[kind]())();
     const write = (name, finish) =>

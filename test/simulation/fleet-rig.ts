@@ -133,7 +133,8 @@ class Replica {
     const link = new Link(rig, this, host);
     this.links.set(host, link);
     try {
-      await roster.noteLink(host.id, "1");
+      await roster.noteRelease(host.id, "1");
+      await roster.noteLink(host.id);
       const givenUp = await sweeper.givenUpOn(host.id);
       if (givenUp.length > 0) rig.seen.add("lane given up");
       const { highestClosedPlacement } = await link.call("resume", { givenUp });

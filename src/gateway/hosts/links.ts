@@ -85,7 +85,7 @@ export class Links extends Part<LinksUses> {
     if (hello.linkedTo.includes(replicaId))
       throw new SimhostError("already_linked", "The host has a link to this replica.");
     this.#requireNoTwin(hello);
-    await roster.noteLink(hello.hostId, hello.release);
+    await roster.noteRelease(hello.hostId, hello.release);
     return { replicaId, version };
   }
 
@@ -120,7 +120,8 @@ export class Links extends Part<LinksUses> {
   }
 
   async #bringUp(host: HostView, link: SocketLink, links: Set<SocketLink>): Promise<void> {
-    const { fleet, fences, lanes } = this.uses;
+    const { fleet, roster, fences, lanes } = this.uses;
+    await roster.noteLink(host.id);
     const givenUp = await lanes.givenUpOn(host.id);
     const answer = await link.call("resume", { givenUp, ...(await fences.forResume(host.id, link)) });
     await lanes.noteResumed(host.id, givenUp, answer.highestClosedPlacement);

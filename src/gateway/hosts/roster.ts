@@ -1,6 +1,6 @@
 import { sql } from "kysely";
 import { SimhostError } from "../../contract/errors.ts";
-import type { Clock } from "../../system/async/clock.ts";
+import { type Clock, sleep } from "../../system/async/clock.ts";
 import type { Loops } from "../../system/async/loops.ts";
 import { sharedRun } from "../../system/async/shared-run.ts";
 import { Part } from "../../system/part.ts";
@@ -10,6 +10,8 @@ import type { Silences } from "./silences.ts";
 
 /** How often `heard` is raised for the hosts that have a link. */
 const HEARD_EVERY_MS = 10_000;
+/** After a restart all hosts link at once, and SQLite's commits hold up the thread. So the links of this long share one. */
+const GATHER_LINKS_MS = 100;
 
 type Uses = { database: GatewayDatabase; fleet: Fleet; silences: Silences; loops: Loops; clock: Clock };
 
@@ -17,6 +19,9 @@ type Uses = { database: GatewayDatabase; fleet: Fleet; silences: Silences; loops
 export class Roster extends Part<Uses> {
   /** Reads the table as it is now. Reads go one at a time, so an older one never undoes a newer. */
   readonly refresh = sharedRun(() => this.#orOutage(this.#read()));
+  readonly #raiseArrived = sharedRun(() => this.#raiseGathered());
+  readonly #arrived: string[] = [];
+  #gathering: Promise<void> | undefined;
   #raisedAt = this.uses.clock.monotonic();
 
   start(): void {
@@ -36,16 +41,29 @@ export class Roster extends Part<Uses> {
     return this.uses.clock.monotonic() - this.#raisedAt;
   }
 
-  /** Call it before a new link is told what it has missed. From then on, nothing is taken from the host for its silence. */
-  async noteLink(hostId: string, release: string): Promise<void> {
+  /** For a host that asks for a link. It writes only if the host or its release is new to this replica. */
+  async noteRelease(hostId: string, release: string): Promise<void> {
     const { database, fleet } = this.uses;
-    const isNews = fleet.get(hostId)?.release !== release;
+    if (fleet.get(hostId)?.release === release) return;
     await database.transaction(async ({ db, notify }) => {
-      await db.updateTable("hosts").set({ heard: sql`heard + 1`, release }).where("id", "=", hostId).execute();
-      if (isNews) await notify("hosts");
+      await db.updateTable("hosts").set({ release }).where("id", "=", hostId).execute();
+      await notify("hosts");
     });
-    if (isNews) await this.refresh();
+    await this.refresh();
     if (!fleet.get(hostId)) throw new SimhostError("not_found", "The host is not in the fleet.");
+  }
+
+  /** Call it before reading what a new link has missed. From then on, nothing is taken from the host for its silence. */
+  noteLink(hostId: string): Promise<void> {
+    this.#arrived.push(hostId);
+    return this.#raiseArrived();
+  }
+
+  async #raiseGathered(): Promise<void> {
+    const hostIds = this.#arrived.splice(0);
+    await this.#gathering;
+    await this.#raise(hostIds);
+    this.#gathering = sleep(this.uses.clock, GATHER_LINKS_MS);
   }
 
   #raise(hostIds: string[]): Promise<unknown> {

@@ -1,4 +1,3 @@
-import { sql } from "kysely";
 import type { Problem } from "../../contract/errors.ts";
 import { CUT_OFF_GRACE_MS, WITHOUT_DATABASE_MS } from "../../contract/fleet.ts";
 import type { LinkProtocol } from "../../contract/link-protocol.ts";
@@ -70,16 +69,15 @@ export class Sweeper extends Part<Uses> {
     loops.every(600_000, "pruning attempt keys", () => this.#prune());
   }
 
-  /** What a host must end before it serves the fleet again. Reading it counts as hearing from the host, so no lane is given up after it. */
+  /** What a host must end before it serves the fleet again. Call it after `Roster.noteLink`, so that the list is whole. */
   givenUpOn(hostId: string): Promise<GivenUp> {
-    return this.uses.database.transaction(async ({ db }) => {
-      await db.updateTable("hosts").set({ heard: sql`heard + 1` }).where("id", "=", hostId).execute();
-      return db
+    return this.uses.database.query((db) =>
+      db
         .selectFrom("given_up")
         .select(["userId", "lane", "number as placement"])
         .where("hostId", "=", hostId)
-        .execute();
-    });
+        .execute(),
+    );
   }
 
   /** Call it with the host's answer to `resume`, and before its link is used. */
