@@ -3,6 +3,7 @@ import type { Clock } from "../../system/async/clock.ts";
 import type { Loops } from "../../system/async/loops.ts";
 import type { Fleet } from "../hosts/fleet.ts";
 import type { GatewayDatabase } from "../store/database.ts";
+import { PRUNE_EVERY_MS } from "../store/rows.ts";
 import { Audit } from "./audit.ts";
 import { BrowserSecrets } from "./browser-secrets.ts";
 import { READ_EVERY_MS } from "./contact.ts";
@@ -13,7 +14,6 @@ import { BEAT_EVERY_MS, type Replica, Replicas } from "./replicas.ts";
 import { TokenChanges } from "./token-changes.ts";
 
 const SAVE_USES_EVERY_MS = 10_000;
-const PRUNE_EVERY_MS = 600_000;
 
 type Uses = {
   database: GatewayDatabase;

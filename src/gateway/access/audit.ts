@@ -1,12 +1,12 @@
 import { OWNER_USER_ID, type Principal } from "../../contract/api.ts";
 import type { AuditEntry, AuditQuery } from "../../contract/history.ts";
 import { isoTime } from "../../contract/text.ts";
+import { DAY_MS } from "../../contract/usage-sums.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
 import type { GatewayDatabase, Queries } from "../store/database.ts";
-import { trimToShares } from "../store/rows.ts";
+import { prune } from "../store/rows.ts";
 
-const DAY_MS = 24 * 3_600_000;
 const MAX_ENTRIES = 1_000_000;
 const MAX_SUBJECT_LENGTH = 200;
 
@@ -55,10 +55,7 @@ export class Audit extends Part<{ database: GatewayDatabase; clock: Clock; keepD
 
   async prune(): Promise<void> {
     const { database, clock, keepDays } = this.uses;
-    const oldest = Math.floor(clock.now() - keepDays() * DAY_MS);
-    await database.query(async (db) => {
-      await db.deleteFrom("audit").where("at", "<", oldest).execute();
-      await trimToShares(db, { table: "audit", owner: "userId", age: "at" }, MAX_ENTRIES);
-    });
+    const limits = { before: clock.now() - keepDays() * DAY_MS, max: MAX_ENTRIES };
+    await database.query((db) => prune(db, { table: "audit", owner: "userId", age: "at" }, limits));
   }
 }

@@ -13,6 +13,7 @@ import {
 import { normalizeName } from "../../contract/text.ts";
 import { readStored } from "../../system/db/stored-json.ts";
 import type { Queries } from "../store/database.ts";
+import { joinedHostIds } from "../store/rows.ts";
 import type { Tables } from "../store/tables.ts";
 
 const MAX_CHOICES = 1000;
@@ -23,7 +24,7 @@ type Selection = SelectQueryBuilder<Tables, "artifacts", object>;
 export function visibleTo(db: Queries, { userId, role }: Principal): Selection {
   return db
     .selectFrom("artifacts")
-    .where("hostId", "in", db.selectFrom("hosts").select("id").where("state", "=", "joined"))
+    .where("hostId", "in", joinedHostIds(db))
     .where((row) => (role ? row("isPrivate", "=", 0) : row("isPrivate", "=", 0).or("userId", "=", userId)));
 }
 

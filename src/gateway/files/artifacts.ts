@@ -8,7 +8,7 @@ import type { Leases } from "../history/leases.ts";
 import type { HostView } from "../hosts/fleet.ts";
 import type { HostLink } from "../hosts/host-link.ts";
 import { linkTo } from "../hosts/reaching.ts";
-import { trimToShares } from "../store/rows.ts";
+import { joinedHostIds, PRUNE_EVERY_MS, trimToShares } from "../store/rows.ts";
 import { ARTIFACT_FEED } from "./artifact-feed.ts";
 import { listArtifacts, visibleTo } from "./artifact-index.ts";
 import { hostOfLeaseToken, hostsInUse } from "./whereabouts.ts";
@@ -55,12 +55,9 @@ export class Artifacts extends Part<FeedUses & { leases: Leases }> {
   start(): void {
     const { database, loops } = this.uses;
     this.#feed.start();
-    loops.every(600_000, "pruning the index of artifacts", () =>
+    loops.every(PRUNE_EVERY_MS, "pruning the index of artifacts", () =>
       database.query(async (db) => {
-        await db
-          .deleteFrom("artifacts")
-          .where("hostId", "not in", db.selectFrom("hosts").select("id").where("state", "=", "joined"))
-          .execute();
+        await db.deleteFrom("artifacts").where("hostId", "not in", joinedHostIds(db)).execute();
         await trimToShares(db, { table: "artifacts", owner: "hostId", age: "createdAt" }, MAX_INDEXED);
       }),
     );

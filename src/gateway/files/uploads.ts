@@ -14,11 +14,9 @@ import type { FeedUses } from "../history/host-feed.ts";
 import type { Leases } from "../history/leases.ts";
 import { capacityOfHost } from "../hosts/capacity.ts";
 import type { HostView } from "../hosts/fleet.ts";
-
 import { isLinkFailure, linkTo } from "../hosts/reaching.ts";
-import { trimToShares } from "../store/rows.ts";
+import { PRUNE_EVERY_MS, prune } from "../store/rows.ts";
 import { copyUpload, describeUpload } from "./upload-copy.ts";
-
 import { hostOfLeaseToken, hostsInUse } from "./whereabouts.ts";
 
 const HOSTS_TRIED = 3;
@@ -40,15 +38,10 @@ export class Uploads extends Part<FeedUses & { leases: Leases }> {
 
   start(): void {
     const { database, loops, clock } = this.uses;
-    loops.every(600_000, "forgetting old uploads", () =>
-      database.query(async (db) => {
-        await db
-          .deleteFrom("uploads")
-          .where("usedAt", "<", clock.now() - KEEP_MS)
-          .execute();
-        await trimToShares(db, { table: "uploads", owner: "userId", age: "usedAt" }, MAX_UPLOADS);
-      }),
-    );
+    loops.every(PRUNE_EVERY_MS, "forgetting old uploads", () => {
+      const limits = { before: clock.now() - KEEP_MS, max: MAX_UPLOADS };
+      return database.query((db) => prune(db, { table: "uploads", owner: "userId", age: "usedAt" }, limits));
+    });
   }
 
   /** A host that has no room, or does not answer, is passed over. */

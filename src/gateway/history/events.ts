@@ -7,7 +7,7 @@ import type { Loops } from "../../system/async/loops.ts";
 import { readStored } from "../../system/db/stored-json.ts";
 import { Part } from "../../system/part.ts";
 import type { GatewayDatabase, Queries, Transaction } from "../store/database.ts";
-import { inChunks, trimToShares } from "../store/rows.ts";
+import { inChunks, PRUNE_EVERY_MS, trimToShares } from "../store/rows.ts";
 
 /** Whoever numbers events holds it, so they commit in their order and no reader passes one by. Take it before writing to `leases`. */
 export const EVENTS_LOCK = "events";
@@ -34,7 +34,7 @@ export class Events extends Part<{ database: GatewayDatabase; loops: Loops; cloc
     const looks = loops.queue("following the fleet's events", async () => void (await this.refresh()));
     database.listen("events", () => looks.wake(""));
     loops.every(LOOK_EVERY_MS, "looking for events", () => looks.wake(""));
-    loops.every(600_000, "pruning events", () =>
+    loops.every(PRUNE_EVERY_MS, "pruning events", () =>
       database.query((db) => trimToShares(db, { table: "events", owner: "source", age: "seq" }, EVENTS_KEPT)),
     );
   }

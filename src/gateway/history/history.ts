@@ -1,6 +1,7 @@
 import type { Wait } from "../../contract/api.ts";
 import { Part } from "../../system/part.ts";
 import type { HostView } from "../hosts/fleet.ts";
+import { joinedHostIds, PRUNE_EVERY_MS } from "../store/rows.ts";
 import { Events } from "./events.ts";
 import { FullTimes, LOOK_EVERY_MS } from "./full-times.ts";
 import { hostEvents } from "./host-events.ts";
@@ -10,7 +11,6 @@ import { Leases } from "./leases.ts";
 import { Usage } from "./usage.ts";
 
 const REPAIR_EVERY_MS = 30_000;
-const PRUNE_EVERY_MS = 600_000;
 
 /** What has happened in the fleet. `line` gives those who wait their turn. */
 export class History extends Part<FeedUses & { line: () => Promise<Wait[]> }> {
@@ -34,12 +34,7 @@ export class History extends Part<FeedUses & { line: () => Promise<Wait[]> }> {
     );
     loops.every(PRUNE_EVERY_MS, "pruning leases", () => this.leases.prune());
     loops.every(PRUNE_EVERY_MS, "forgetting removed hosts' logs", () =>
-      database.query((db) =>
-        db
-          .deleteFrom("feeds")
-          .where("hostId", "not in", db.selectFrom("hosts").select("id").where("state", "=", "joined"))
-          .execute(),
-      ),
+      database.query((db) => db.deleteFrom("feeds").where("hostId", "not in", joinedHostIds(db)).execute()),
     );
   }
 

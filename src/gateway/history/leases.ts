@@ -2,16 +2,15 @@ import { sql } from "kysely";
 import { type Lease, type LeaseQuery, leaseSchema } from "../../contract/api.ts";
 import type { Problem } from "../../contract/errors.ts";
 import type { Clock } from "../../system/async/clock.ts";
+import { HISTORY } from "../../system/db/record-table.ts";
 import { readStored } from "../../system/db/stored-json.ts";
 import { Part } from "../../system/part.ts";
 import type { Fleet, HostView } from "../hosts/fleet.ts";
 import type { GatewayDatabase, Queries, Transaction } from "../store/database.ts";
-import { inChunks, trimToShares } from "../store/rows.ts";
+import { inChunks, prune } from "../store/rows.ts";
 import type { LeaseRow } from "../store/tables.ts";
 import { EVENTS_LOCK, type Events } from "./events.ts";
 
-/** As on a host. */
-const HISTORY = { keepMs: 7 * 24 * 3_600_000, maxLeases: 100_000 };
 const LATEST_LEASES = 50;
 const UNHEARD_AT_ONCE = 10_000;
 const MAX_UNHEARD_LEASES = 2000;
@@ -181,14 +180,8 @@ export class Leases extends Part<Uses> {
 
   async prune(): Promise<void> {
     const { database, clock } = this.uses;
-    await database.query((db) =>
-      db
-        .deleteFrom("leases")
-        .where("endedAt", "<", clock.now() - HISTORY.keepMs)
-        .execute(),
-    );
     const history = { table: "leases", owner: "hostId", age: "endedAt", among: sql`"endedAt" IS NOT NULL` } as const;
-    await database.query((db) => trimToShares(db, history, HISTORY.maxLeases));
+    await database.query((db) => prune(db, history, { before: clock.now() - HISTORY.keepMs, max: HISTORY.maxRecords }));
   }
 
   #row(id: string): Promise<Pick<LeaseRow, "hostId" | "lease"> | undefined> {

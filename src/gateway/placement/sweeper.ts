@@ -4,12 +4,13 @@ import type { LinkProtocol } from "../../contract/link-protocol.ts";
 import type { Input } from "../../contract/protocol.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import type { Loops } from "../../system/async/loops.ts";
+import { HISTORY } from "../../system/db/record-table.ts";
 import { Part } from "../../system/part.ts";
 import type { Leases } from "../history/leases.ts";
 import type { Fleet, HostView } from "../hosts/fleet.ts";
 import { hostLost } from "../hosts/reaching.ts";
 import type { GatewayDatabase, Transaction } from "../store/database.ts";
-import { inChunks, trimToShares } from "../store/rows.ts";
+import { inChunks, PRUNE_EVERY_MS, prune } from "../store/rows.ts";
 import type { PlacementRow } from "../store/tables.ts";
 import { laneKeyOf } from "./asked.ts";
 import type { Survey } from "./choice/survey.ts";
@@ -26,8 +27,7 @@ const LONGEST_BOOT_MS = 30 * 60_000;
 const LATE_MS = 90_000;
 /** The host's clock may run this much slower than ours. */
 const DRIFT = 1.1;
-/** As on a host. */
-const HISTORY = { keepMs: 7 * 24 * 3_600_000, maxRows: 1_000_000 };
+const MAX_KEYS = 1_000_000;
 
 export type GivenUp = Input<LinkProtocol, "resume">["givenUp"];
 
@@ -66,7 +66,7 @@ export class Sweeper extends Part<Uses> {
     });
     loops.every(SWEEP_MS, "freeing lanes", () => this.#sweep());
     loops.every(10_000, "giving up the lanes of hosts that are cut off", () => this.#giveUpOutlived());
-    loops.every(600_000, "pruning attempt keys", () => this.#prune());
+    loops.every(PRUNE_EVERY_MS, "pruning attempt keys", () => this.#prune());
   }
 
   /** What a host must end before it serves the fleet again. Call it after `Roster.noteLink`, so that the list is whole. */
@@ -181,14 +181,8 @@ export class Sweeper extends Part<Uses> {
 
   async #prune(): Promise<void> {
     const { database, clock } = this.uses;
-    for (const table of ["attempt_keys", "untold_ends"] as const) {
-      await database.query((db) =>
-        db
-          .deleteFrom(table)
-          .where("createdAt", "<", clock.now() - HISTORY.keepMs)
-          .execute(),
-      );
-      await database.query((db) => trimToShares(db, { table, owner: "userId", age: "createdAt" }, HISTORY.maxRows));
-    }
+    const limits = { before: clock.now() - HISTORY.keepMs, max: MAX_KEYS };
+    for (const table of ["attempt_keys", "untold_ends"] as const)
+      await database.query((db) => prune(db, { table, owner: "userId", age: "createdAt" }, limits));
   }
 }

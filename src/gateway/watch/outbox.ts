@@ -10,6 +10,7 @@ import {
 } from "../../monitoring/webhooks.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import type { Loops } from "../../system/async/loops.ts";
+import { HISTORY } from "../../system/db/record-table.ts";
 import { type NewId, newWebhookSecret } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
 import type { GatewayDatabase, Transaction } from "../store/database.ts";
@@ -18,7 +19,6 @@ import { Standstills } from "../store/standstills.ts";
 import type { DeliveryRow } from "../store/tables.ts";
 
 const LOOK_EVERY_MS = 1000;
-const KEEP_MS = 7 * 24 * 3_600_000;
 const UNFINISHED = ["pending", "sending"] as const;
 
 type Uses = { database: GatewayDatabase; loops: Loops; clock: Clock; newId: NewId; urls: () => string[] };
@@ -40,7 +40,7 @@ export class Outbox extends Part<Uses> {
       database.query((db) =>
         db
           .deleteFrom("deliveries")
-          .where("createdAt", "<", clock.now() - KEEP_MS)
+          .where("createdAt", "<", clock.now() - HISTORY.keepMs)
           .execute(),
       ),
     );
