@@ -12,6 +12,7 @@ import { hasReason, type Problem, SimhostError, toProblem } from "../contract/er
 import { withNewerFields } from "../contract/protocol.ts";
 import { describeShape } from "../contract/shape.ts";
 import type { HostEvent } from "../contract/status.ts";
+import { isWorthATurn, memberLaneOf } from "../contract/turns.ts";
 import { systemClock } from "../system/async/clock.ts";
 import { randomId } from "../system/ids.ts";
 import { CLOSED_FOR_NOW, type HostApi, patiently, refusalFrom, TRANSIENT, waitForEvent } from "./host-api.ts";
@@ -75,7 +76,7 @@ export function withLane<R extends Pick<AcquireRequest, "lane" | "attemptKey">>(
 async function reportBoot(host: HostApi, lane: string, onProgress: (outcome: Outcome) => void): Promise<void> {
   const status = await host.status().catch(() => undefined);
   const lease = status?.leases.findLast(
-    (candidate) => [lane, `${lane}#1`].includes(candidate.lane) && candidate.state === "booting",
+    (candidate) => [lane, memberLaneOf(lane, 0)].includes(candidate.lane) && candidate.state === "booting",
   );
   if (lease) onProgress({ outcome: "booting", lease, retryAfterMs: 0 });
 }
@@ -93,11 +94,9 @@ function waitingFor({ reason, message, hint }: Problem, retryAfterMs: number, ev
 
 /** To a caller who has waited, a refusal that time cures is `waiting`, whatever the host calls it. */
 async function afterWaiting(host: HostApi, outcome: RefusedOutcome): Promise<RefusedOutcome> {
-  // A boot that timed out is worth another try, but it is a failure and not a queue.
-  if (outcome.outcome === "waiting" || outcome.retryAfterMs === undefined || outcome.reason === "provisioning_failed")
-    return outcome;
+  if (outcome.outcome === "waiting" || !isWorthATurn(outcome)) return outcome;
   const eventsAfter = (await host.status().catch(() => undefined))?.eventsAfter;
-  return { ...waitingFor(outcome, outcome.retryAfterMs, eventsAfter), turn: outcome.turn };
+  return { ...waitingFor(outcome, outcome.retryAfterMs ?? 0, eventsAfter), turn: outcome.turn };
 }
 
 function isUpdating({ reason, retryAfterMs = Number.POSITIVE_INFINITY }: RefusedOutcome): boolean {

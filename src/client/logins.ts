@@ -28,8 +28,10 @@ const fileSchema = z.looseObject({
 });
 type LoginFile = z.infer<typeof fileSchema>;
 
-/** `isOwnHost` marks the host on this machine, which is reached directly whatever name its certificate has. */
-/** On the host's own machine `url` may be loopback, and `publicUrl` is how teammates reach the host. */
+/**
+ * `isOwnHost` marks the host on this machine, which is reached directly whatever name its certificate has. Its `url` may
+ * be loopback, and `publicUrl` is how teammates reach it.
+ */
 export type Login = { url: string; token: string; caFile?: string; isOwnHost?: boolean; publicUrl?: string };
 
 /** The address of a lease's device page, or of the overview. It holds no secret. */

@@ -8,6 +8,7 @@ import { MAX_TTL_MS } from "./api.ts";
 import { messageOf } from "./errors.ts";
 import { imageTagSchema, type Platform, shapeSchema, udidSchema } from "./shape.ts";
 import { type Reservation, reservationSchema, userLimitSchema } from "./sharing.ts";
+import { isTimeZone } from "./web-preferences.ts";
 
 export type ListenAddress = { host: string; port: number };
 
@@ -32,14 +33,6 @@ function cronProblem(pattern: string): string | undefined {
     return new Cron(pattern.trim()).nextRun() ? undefined : "names a day that never comes";
   } catch (error) {
     return messageOf(error);
-  }
-}
-
-function isTimeZone(timeZone: string): boolean {
-  try {
-    return Boolean(new Intl.DateTimeFormat("en", { timeZone }));
-  } catch {
-    return false;
   }
 }
 

@@ -97,6 +97,14 @@ export function noSuchLease(leaseId: string): SimhostError {
   return new SimhostError("lease_not_found", `There is no lease ${leaseId}.`, "`simhost status` lists the leases.");
 }
 
+export function emptyLane(lane: string): SimhostError {
+  return new SimhostError("lease_not_found", `Your lane ${lane} holds no lease.`, "`simhost status` lists the lanes.");
+}
+
+export function noSuchDevice(): SimhostError {
+  return new SimhostError("not_found", "No such device is running.");
+}
+
 export function noSuchUpload(): SimhostError {
   return new SimhostError("not_found", "There is no such upload.", "Run the install again.");
 }

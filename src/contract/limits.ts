@@ -2,6 +2,7 @@
 
 import type { HostConfig } from "./config.ts";
 import type { Refusal } from "./refusals.ts";
+import { RETRY_AFTER_MS } from "./refusals.ts";
 import type { Platform } from "./shape.ts";
 import { describeUsers, limitOn, type UserLimit } from "./sharing.ts";
 import { formatDuration } from "./text.ts";
@@ -76,7 +77,7 @@ export class Limits {
       reason: "too_many_leases",
       message: `${limit}, and already have or wait for ${withOthers - platforms.length}.`,
       hint: `Release one of your leases, or ${ASK_THE_OWNER}.`,
-      retryAfterMs: 5000,
+      retryAfterMs: RETRY_AFTER_MS,
     };
   }
 

@@ -22,6 +22,10 @@ export function nearestNames(wanted: string, candidates: readonly string[], coun
   return candidates.toSorted((a, b) => score(a) - score(b)).slice(0, count);
 }
 
+export function firstSentence(text: string | undefined): string | undefined {
+  return text?.split(/(?<=\.) /)[0];
+}
+
 export function formatBytes(bytes: number): string {
   if (bytes < 2 ** 20) return `${Math.ceil(bytes / 2 ** 10)} KiB`;
   return bytes >= 2 ** 30 ? `${(bytes / 2 ** 30).toFixed(1)} GiB` : `${Math.round(bytes / 2 ** 20)} MiB`;

@@ -1,6 +1,6 @@
 /** What a host and a gateway both hold about a token's life. */
 
-import { SimhostError } from "./errors.ts";
+import { type Problem, SimhostError } from "./errors.ts";
 import type { Credential } from "./frontend-protocol.ts";
 import type { RestrictedRole } from "./roles.ts";
 import { isoTime } from "./text.ts";
@@ -31,6 +31,15 @@ export function tokenRefused(issuer: Issuer, wasSent: boolean): SimhostError {
     wasSent ? `The ${issuer} does not accept this token.` : "The request has no bearer token.",
     `Ask the ${issuer}'s owner to run \`${TOKENS_COMMAND[issuer]} create YOUR_NAME\`, and give the invitation to \`simhost login\`.`,
   );
+}
+
+export function tokenRotated(credentialId: string): SimhostError {
+  return new SimhostError("credential_inactive", `Token ${credentialId} was rotated.`, "Use the new token.");
+}
+
+/** `ended` is why the lease ended, if that is known. */
+export function leaseTokenEnded(ended?: Problem): SimhostError {
+  return new SimhostError("unauthorized", `This token has ended with its lease.${ended ? ` ${ended.message}` : ""}`);
 }
 
 /** What was typed may be a token, so it is never repeated. */

@@ -2,7 +2,7 @@
 
 import { type RefusedOutcome, TURN_KEEP_ALIVE_MS, type Wait } from "./api.ts";
 import { publicShape, type ShapeRequest } from "./shape.ts";
-import { isoTime } from "./text.ts";
+import { firstSentence, isoTime } from "./text.ts";
 
 export const ATTENDANCE_MS = 250;
 /** It leaves time to notice the silence and to call the next wait, within the promised 10 seconds. */
@@ -81,6 +81,6 @@ export function waitView(
     shapes: shapes.map(publicShape),
     since: isoTime(createdAt),
     reason: refusal.reason,
-    cause: refusal.message?.split(/(?<=\.) /)[0] ?? "",
+    cause: firstSentence(refusal.message) ?? "",
   };
 }

@@ -1,5 +1,5 @@
 import { type Device, isWithheldIdle } from "../../contract/allocator-records.ts";
-import { SimhostError } from "../../contract/errors.ts";
+import { noSuchDevice, SimhostError } from "../../contract/errors.ts";
 import type { Drivers } from "../../drivers/driver.ts";
 import { type Clock, withDeadline } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
@@ -27,7 +27,7 @@ export class Screens extends Part<Uses> {
       if (!running.some((device) => keyOf(device) === key)) this.#pictures.delete(key);
     const device = running.find(({ id }) => id === deviceId);
     const access = device?.access;
-    if (!access) throw new SimhostError("not_found", "No such device is running.");
+    if (!access) throw noSuchDevice();
 
     const read = (): Promise<Buffer> =>
       withDeadline(clock, { ms: TAKE_MS, what: "Taking a screenshot" }, (signal) =>

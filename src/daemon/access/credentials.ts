@@ -2,7 +2,7 @@ import type { Principal } from "../../contract/api.ts";
 import { beyondRole, SimhostError } from "../../contract/errors.ts";
 import type { ExpiringToken } from "../../contract/status.ts";
 import { isoTime } from "../../contract/text.ts";
-import { firstWarningAt } from "../../contract/token-terms.ts";
+import { firstWarningAt, tokenRotated } from "../../contract/token-terms.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
 import { type Audit, HOST, OWNER } from "../state/audit.ts";
@@ -86,7 +86,7 @@ export class Credentials extends Part<{ store: DaemonStore; audit: Audit; clock:
   requireCurrent(principal: Principal): void {
     this.requireUnrevoked(principal);
     if (this.controllerFor(principal) === principal.credentialId) return;
-    throw new SimhostError("credential_inactive", `Token ${principal.credentialId} was rotated.`, "Use the new token.");
+    throw tokenRotated(principal.credentialId);
   }
 
   /** The point at which a revocation takes effect. It is never undone. */

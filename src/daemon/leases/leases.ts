@@ -1,7 +1,7 @@
 import type { AllocatorCaller } from "../../contract/allocator-protocol.ts";
 import type { Lease, LeaseQuery, Principal } from "../../contract/api.ts";
 import type { HostConfig } from "../../contract/config.ts";
-import { SimhostError } from "../../contract/errors.ts";
+import { emptyLane, SimhostError } from "../../contract/errors.ts";
 import { Limits } from "../../contract/limits.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
@@ -102,7 +102,7 @@ export class Leases extends Part<Uses> {
     const refused = wait && store.leases.get(wait.leaseId);
     const left = { reason: "cancelled", message: `Lane ${lane} has given up its place in the line.` };
     if (refused) return { ...journal.view(refused), lane, ended: left };
-    throw new SimhostError("lease_not_found", `Your lane ${lane} holds no lease.`, "`simhost status` lists the lanes.");
+    throw emptyLane(lane);
   }
 
   /** The release is durable at once. The wait only lets the caller find the device gone when the call returns. */

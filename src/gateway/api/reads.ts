@@ -1,8 +1,9 @@
 import type { Principal, Wait } from "../../contract/api.ts";
 import { BOUNDED, type DaemonProtocol } from "../../contract/daemon-protocol.ts";
-import { noSuchLease, SimhostError } from "../../contract/errors.ts";
+import { noSuchDevice, noSuchLease } from "../../contract/errors.ts";
 import type { Handlers } from "../../contract/protocol.ts";
 import { PLATFORMS } from "../../contract/shape.ts";
+import { tokenRotated } from "../../contract/token-terms.ts";
 import type { Loops } from "../../system/async/loops.ts";
 import type { Credentials } from "../access/credentials.ts";
 import type { Files } from "../files/files.ts";
@@ -54,8 +55,7 @@ export function readHandlers({ fleet, history, files, loops, credentials, line }
   /** An event stream would never end by itself, and so must not outlast a rotation. */
   function requireCurrent(principal: Principal): void {
     const { credentialId } = credentials.underTerms(principal);
-    if (!credentials.isUsable(credentialId))
-      throw new SimhostError("credential_inactive", `Token ${credentialId} was rotated.`, "Use the new token.");
+    if (!credentials.isUsable(credentialId)) throw tokenRotated(credentialId);
   }
 
   function hostOfDevice(name: string): HostView | undefined {
@@ -109,7 +109,7 @@ export function readHandlers({ fleet, history, files, loops, credentials, line }
     screen: async (input, signal) => {
       if (!hostOfDevice(input.deviceId)) await fleet.refreshChanged();
       const host = hostOfDevice(input.deviceId);
-      if (!host) throw new SimhostError("not_found", "No such device is running.");
+      if (!host) throw noSuchDevice();
       return linkTo(host).call("screen", input, { ...BOUNDED, signal });
     },
 

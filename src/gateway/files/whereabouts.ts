@@ -1,5 +1,5 @@
 import type { Principal } from "../../contract/api.ts";
-import { SimhostError } from "../../contract/errors.ts";
+import { leaseTokenEnded } from "../../contract/token-terms.ts";
 import type { Leases } from "../history/leases.ts";
 import type { Fleet, HostView } from "../hosts/fleet.ts";
 
@@ -7,7 +7,7 @@ import type { Fleet, HostView } from "../hosts/fleet.ts";
 export async function hostOfLeaseToken(leases: Leases, leaseId: string): Promise<HostView> {
   const host = await leases.hostOf(leaseId);
   if (host) return host;
-  throw new SimhostError("unauthorized", "This token has ended with its lease.");
+  throw leaseTokenEnded();
 }
 
 /** Where the user holds devices, the one that was last used first. It needs no database. */

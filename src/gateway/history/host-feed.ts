@@ -5,14 +5,13 @@ import type { Loops } from "../../system/async/loops.ts";
 import { Part } from "../../system/part.ts";
 import { keepNewest } from "../../system/recent.ts";
 import type { Fleet, HostView } from "../hosts/fleet.ts";
+import { ASKED_AT_ONCE } from "../hosts/fleet.ts";
 import type { HostLink } from "../hosts/host-link.ts";
 import type { GatewayDatabase, Transaction } from "../store/database.ts";
 
 const WAIT_MS = 25_000;
 const ANSWER_MS = 10_000;
 const CATCH_UP_MS = 1500;
-/** So that no request fans out to every host. */
-export const ASKED_AT_ONCE = 8;
 const PAGES_AT_ONCE = 50;
 /** A host that never runs out of news, or never waits for any, gets no more of the database than this pace allows. */
 const PAUSE_MS = { least: 20, perItem: 2 };

@@ -13,7 +13,7 @@ const RETRY_MS = 500;
 /** A host that always has news, or never waits for any, gets no more of this process than this pace allows. */
 const PACE_MS = { least: 20, perKilobyte: 1 };
 /** So that no request fans out to every host. */
-const REFRESHED_AT_ONCE = 8;
+export const ASKED_AT_ONCE = 8;
 
 export type HostView = Pick<HostRow, "id" | "name" | "release"> & {
   isDraining: boolean;
@@ -116,7 +116,7 @@ export class Fleet extends Part<{ clock: Clock; onError: (error: unknown, about:
 
   /** Asks the first few of these hosts how they stand now. */
   async refresh(hosts: readonly HostView[]): Promise<void> {
-    const few = hosts.filter(({ link }) => link).slice(0, REFRESHED_AT_ONCE);
+    const few = hosts.filter(({ link }) => link).slice(0, ASKED_AT_ONCE);
     await Promise.allSettled(few.map((host) => host.link && this.#ask(host, host.link, 0)));
   }
 

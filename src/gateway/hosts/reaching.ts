@@ -1,4 +1,3 @@
-import type { Problem } from "../../contract/errors.ts";
 import { hostUnreachable } from "../../contract/fleet.ts";
 import { NoAnswerError, UnreachableError } from "../../system/rpc/client.ts";
 import type { HostView } from "./fleet.ts";
@@ -12,12 +11,4 @@ export function linkTo(host: HostView | undefined): HostLink {
 /** The call failed on the way there or back, and not at the host. */
 export function isLinkFailure(error: unknown): boolean {
   return error instanceof UnreachableError || error instanceof NoAnswerError;
-}
-
-export function hostLost(name: string): Problem {
-  return {
-    reason: "host_lost",
-    message: `The lease has ended (host_lost): its host ${name} was cut off for longer than the lease could last.`,
-    hint: "Ask again for a new device.",
-  };
 }

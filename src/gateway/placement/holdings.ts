@@ -1,7 +1,15 @@
 import type { Lease, Principal } from "../../contract/api.ts";
-import { beyondLeaseToken, hasReason, noSuchLease, type Problem, SimhostError } from "../../contract/errors.ts";
+import {
+  beyondLeaseToken,
+  emptyLane,
+  hasReason,
+  noSuchLease,
+  type Problem,
+  SimhostError,
+} from "../../contract/errors.ts";
 import { hostUnreachable } from "../../contract/fleet.ts";
 import type { CallOptions } from "../../contract/protocol.ts";
+import { leaseTokenEnded } from "../../contract/token-terms.ts";
 import type { NewId } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
 import { NoAnswerError } from "../../system/rpc/client.ts";
@@ -53,8 +61,7 @@ export class Holdings extends Part<Uses> {
     const lease = await leases.find(leaseId).catch((error: unknown) => (host ? undefined : Promise.reject(error)));
     if (!lease && !host) throw noSuchLease(leaseId);
     if (!lease?.ended) throw hostUnreachable(host);
-    if (principal.leaseId === leaseId)
-      throw new SimhostError("unauthorized", `This token has ended with its lease. ${lease.ended.message}`);
+    if (principal.leaseId === leaseId) throw leaseTokenEnded(lease.ended);
     if (principal.leaseId) throw beyondLeaseToken(principal.leaseId);
     if (use === "own" && lease.ownerUserId !== principal.userId)
       throw new SimhostError(
@@ -168,12 +175,7 @@ export class Holdings extends Part<Uses> {
       return inLane;
     });
     const [shape] = wait?.shapes ?? [];
-    if (!wait || !shape)
-      throw new SimhostError(
-        "lease_not_found",
-        `Your lane ${lane} holds no lease.`,
-        "`simhost status` lists the lanes.",
-      );
+    if (!wait || !shape) throw emptyLane(lane);
     const left = { reason: "cancelled", message: `Lane ${lane} has given up its place in the line.` };
     return leaseThatNeverWas(newId("lease"), { ...wait, shape }, wait.createdAt, left);
   }

@@ -10,6 +10,7 @@ import type { Events } from "../history/events.ts";
 import type { Leases } from "../history/leases.ts";
 import type { Usage } from "../history/usage.ts";
 import type { Fleet } from "../hosts/fleet.ts";
+import type { Silence } from "../hosts/silences.ts";
 import type { GatewayDatabase } from "../store/database.ts";
 import { Acquisitions } from "./acquisitions.ts";
 import { Survey } from "./choice/survey.ts";
@@ -26,7 +27,7 @@ import { Vacancies } from "./vacancies.ts";
 type Outside = {
   database: GatewayDatabase;
   fleet: Fleet;
-  silenceOf: (hostId: string) => { ms: number; heard: number } | undefined;
+  silenceOf: (hostId: string) => Silence | undefined;
   events: Events;
   leases: Leases;
   usage: Pick<Usage, "noteRefusal" | "noteWait">;

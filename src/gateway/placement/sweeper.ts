@@ -6,9 +6,10 @@ import type { Clock } from "../../system/async/clock.ts";
 import type { Loops } from "../../system/async/loops.ts";
 import { HISTORY } from "../../system/db/record-table.ts";
 import { Part } from "../../system/part.ts";
+import { roundRobin } from "../../system/round-robin.ts";
 import type { Leases } from "../history/leases.ts";
 import type { Fleet, HostView } from "../hosts/fleet.ts";
-import { hostLost } from "../hosts/reaching.ts";
+import type { Silence } from "../hosts/silences.ts";
 import type { GatewayDatabase, Transaction } from "../store/database.ts";
 import { inChunks, PRUNE_EVERY_MS, prune } from "../store/rows.ts";
 import type { PlacementRow } from "../store/tables.ts";
@@ -35,7 +36,7 @@ type Uses = {
   database: GatewayDatabase;
   fleet: Fleet;
   /** For how long the host's `heard` has stood at this value, on this replica's clock. */
-  silenceOf: (hostId: string) => { ms: number; heard: number } | undefined;
+  silenceOf: (hostId: string) => Silence | undefined;
   leases: Leases;
   survey: Survey;
   vacancies: Vacancies;
@@ -48,6 +49,14 @@ type Uses = {
 function outlivedAfterMs({ ttlMs, commandMs }: Pick<PlacementRow, "ttlMs" | "commandMs">): number {
   const beforeIdleMs = Math.max(commandMs, Math.min(ttlMs, LONGEST_BOOT_MS));
   return (WITHOUT_DATABASE_MS + LATE_MS + CUT_OFF_GRACE_MS + beforeIdleMs + ttlMs) * DRIFT;
+}
+
+function hostLost(name: string): Problem {
+  return {
+    reason: "host_lost",
+    message: `The lease has ended (host_lost): its host ${name} was cut off for longer than the lease could last.`,
+    hint: "Ask again for a new device.",
+  };
 }
 
 const spotKeyOf = ({ hostId, number, lane }: PlacementRow): string => `${hostId}/${number}/${lane}`;
@@ -131,10 +140,8 @@ export class Sweeper extends Part<Uses> {
     this.#suspects = new Set(unused.map(spotKeyOf));
     for (const { hostId } of unused) this.#changed.add(hostId);
     // One host that does not answer must not use up every pass.
-    const inTurn = [...Map.groupBy(due, ({ hostId }) => hostId).values()]
-      .flatMap((own) => own.map((placed, round) => ({ placed, round })))
-      .sort((a, b) => a.round - b.round);
-    await vacancies.free(inTurn.slice(0, VACATED_AT_ONCE).map(({ placed }) => placed));
+    const inTurn = roundRobin(Map.groupBy(due, ({ hostId }) => hostId).values());
+    await vacancies.free(inTurn.slice(0, VACATED_AT_ONCE));
   }
 
   async #giveUpOutlived(): Promise<void> {
@@ -150,11 +157,7 @@ export class Sweeper extends Part<Uses> {
     }
   }
 
-  async #giveUp(
-    transaction: Transaction,
-    host: HostView,
-    { ms: silentMs, heard }: { ms: number; heard: number },
-  ): Promise<void> {
+  async #giveUp(transaction: Transaction, host: HostView, { ms: silentMs, heard }: Silence): Promise<void> {
     const [{ db }, { leases, untoldEnds }, ended] = [transaction, this.uses, hostLost(host.name)];
     // This changes nothing, but holds the host's row against a replica that has just heard from it.
     const still = await db

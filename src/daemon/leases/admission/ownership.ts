@@ -1,6 +1,7 @@
 import type { Principal } from "../../../contract/api.ts";
 import { beyondLeaseToken, noSuchLease, SimhostError } from "../../../contract/errors.ts";
 import { actsFor } from "../../../contract/roles.ts";
+import { leaseTokenEnded } from "../../../contract/token-terms.ts";
 import { Part } from "../../../system/part.ts";
 import type { Closures } from "../../access/closures.ts";
 import type { Credentials } from "../../access/credentials.ts";
@@ -37,7 +38,7 @@ export class Ownership extends Part<Uses> {
   /** A lease token ends with its lease. Any other caller passes. */
   requireLiveToken(principal: Principal): void {
     const ended = principal.leaseId && this.owned(principal, principal.leaseId).ended;
-    if (ended) throw new SimhostError("unauthorized", `This token has ended with its lease. ${ended.message}`);
+    if (ended) throw leaseTokenEnded(ended);
   }
 
   refuseLeaseToken(principal: Principal, subject: string): SimhostError {

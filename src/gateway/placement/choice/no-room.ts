@@ -6,6 +6,8 @@ import { hostUnreachable } from "../../../contract/fleet.ts";
 import type { Refusal } from "../../../contract/refusals.ts";
 import { RETRY_AFTER_MS, refusedOutcome, rejection } from "../../../contract/refusals.ts";
 import type { Platform } from "../../../contract/shape.ts";
+import { firstSentence } from "../../../contract/text.ts";
+import { roundRobin } from "../../../system/round-robin.ts";
 import type { HostView } from "../../hosts/fleet.ts";
 import { type Fit, isAskable, takesWork } from "./fits.ts";
 import { Paper } from "./paper.ts";
@@ -58,10 +60,7 @@ function waitingFor(
     (host.status?.leases ?? []).filter(({ shape }) => isInTheWay(host, shape.platform, wanted)),
   );
   // One of each host's first, so that a cut list still names every host that it can.
-  const leases = holders
-    .flatMap((own) => own.map((lease, round) => ({ lease, round })))
-    .sort((a, b) => a.round - b.round)
-    .map(({ lease }) => lease);
+  const leases = roundRobin(holders);
   const external = named.flatMap(({ status }) => status?.external ?? []);
   const isCut = Math.max(hosts.length, leases.length, external.length) > MAX_NAMED_BLOCKERS;
   const why = whyFull(hosts, fit);
@@ -113,7 +112,7 @@ export function noRoom(
     // A host that shows room and has refused knows why, as when it reserves its slots.
     const shown = new Paper();
     const knowing = full.find((host) => refusals.has(host) && shown.spareOn(host, fit) >= 0);
-    const said = knowing && refusals.get(knowing)?.message?.split(/(?<=\.) /)[0];
+    const said = knowing && firstSentence(refusals.get(knowing)?.message);
     return waitingFor(full, fit, said, eventsAfter, now);
   }
   const soonness = ([, { retryAfterMs }]: [HostView, RefusedOutcome]): number =>

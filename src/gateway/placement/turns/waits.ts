@@ -1,6 +1,7 @@
 import { sql } from "kysely";
 import type { RefusedOutcome } from "../../../contract/api.ts";
 import type { KeyedAttempt } from "../../../contract/attempt-keys.ts";
+import { firstSentence } from "../../../contract/text.ts";
 import { LAPSE_MS, MAX_TIMES_PASSED, MAX_WAITS_PER_USER, waitView, withTurn } from "../../../contract/turns.ts";
 import type { Account } from "../../../contract/usage-sums.ts";
 import type { Clock } from "../../../system/async/clock.ts";
@@ -74,7 +75,7 @@ export class Waits extends Part<Uses> {
       on: terms.on,
       createdAt: before?.createdAt ?? now,
       askedAt: now,
-      refusal: { reason: outcome.reason, message: outcome.message?.split(/(?<=\.) /)[0] },
+      refusal: { reason: outcome.reason, message: firstSentence(outcome.message) },
       barred,
     };
     const { id, arrival, rank, timesPassed, calledAtAsk } = place;
