@@ -1,6 +1,5 @@
 import { type RefusedOutcome, TETHER_MS } from "../../contract/api.ts";
 import { keyConflict } from "../../contract/attempt-keys.ts";
-import type { Problem } from "../../contract/errors.ts";
 import { type LimitSettings, Limits } from "../../contract/limits.ts";
 import type { Refusal } from "../../contract/refusals.ts";
 import { rejection, WAIT_CANCELLED } from "../../contract/refusals.ts";
@@ -17,6 +16,7 @@ import { isOnlyFull, noRoom } from "./choice/no-room.ts";
 import { type Barred, Paper } from "./choice/paper.ts";
 import type { Survey } from "./choice/survey.ts";
 import type { Refusals } from "./refusals.ts";
+import type { Learned, Route, Step } from "./steps.ts";
 import { findKey, forgetKeysAt, putKey, storedRefusal } from "./tables/attempt-keys.ts";
 import {
   dropUnsent,
@@ -26,64 +26,17 @@ import {
   placementsIn,
   placementsOf,
   raiseTtl,
-  type Spot,
   share,
   weightsOf,
 } from "./tables/placements.ts";
 import type { Line, Standings, WaitRecord } from "./turns/line.ts";
 import type { Waits } from "./turns/waits.ts";
 import type { UntoldEnds } from "./untold-ends.ts";
-import type { Vacancies, Vacancy } from "./vacancies.ts";
+import type { Vacancies } from "./vacancies.ts";
 
 const HOSTS_TRIED = 4;
 /** A burst fills the best hosts faster than they report. Without this, it could spend every try on them while others stand empty. */
 const TRIED_ON_MERIT = 2;
-
-/** What one request has learned so far. Each decision starts afresh from the database, and from this. */
-export class Learned {
-  readonly vacancies: Vacancy[] = [];
-  /** Placements that this request made, and never sent. */
-  readonly unsent: Spot[] = [];
-  readonly refusals = new Map<HostView, RefusedOutcome>();
-  /** Hosts that have turned out to take no new work. */
-  readonly closed = new Set<HostView>();
-  hasRefreshed = false;
-  hasTidied = false;
-  /** The wait that an earlier decision found. */
-  ticket: string | undefined;
-  /** Why the lane's last lease ended, which is then the answer. */
-  untold: Problem | undefined;
-  readonly eventsAfter: number;
-
-  constructor(eventsAfter: number) {
-    this.eventsAfter = eventsAfter;
-  }
-}
-
-/** A placement that is committed, and to whose host the request now goes. */
-export type Route = {
-  kind: "ask";
-  /** With the lane that the request has turned out to be on. */
-  asked: Asked;
-  placed: PlacedLane;
-  /** Whether the request may make a lease, and if so whether it is the first to be given the number. */
-  claim: "finds" | "shares" | "makes";
-  /** Resolved, if the request may make a lease. */
-  shapes: ShapeRequest[];
-  wait: WaitRecord | undefined;
-  /** An earlier request has had this key. */
-  isReplay: boolean;
-  untold: UntoldEndRow[];
-};
-
-export type Step =
-  | Route
-  | { kind: "answer"; outcome: RefusedOutcome }
-  /** The picture of these hosts may be behind. */
-  | { kind: "refresh"; hosts: HostView[] }
-  /** These count against the user's limit, and their leases may have ended. */
-  | { kind: "tidy"; placements: PlacementRow[] }
-  | { kind: "tell"; untold: UntoldEndRow[] };
 
 type Uses = {
   fleet: Fleet;
@@ -100,6 +53,7 @@ type Uses = {
 /** One decision's readings. */
 type Scene = {
   transaction: Transaction;
+  db: Queries;
   asked: Asked;
   learned: Learned;
   wait: WaitRecord | undefined;
@@ -134,7 +88,15 @@ export class Decisions extends Part<Uses> {
     const placements = await placementsIn(db, userId, lanesOf(asked));
     const untold = await untoldEnds.in(db, userId, lanesOf(asked));
     const limits = new Limits(settings(), { ownerUserId: userId });
-    const scene = { transaction, asked, learned, wait: wait?.lane === asked.lane ? wait : undefined, limits, untold };
+    const scene = {
+      transaction,
+      db,
+      asked,
+      learned,
+      wait: wait?.lane === asked.lane ? wait : undefined,
+      limits,
+      untold,
+    };
 
     const [placed] = placements;
     const isKeyAway = key && !learned.vacancies.some((spot) => spot.isKeyFree && isSameSpot(key, spot));
@@ -144,11 +106,8 @@ export class Decisions extends Part<Uses> {
   }
 
   /** The lane has moved on, but only the key's own host can say what became of the key. */
-  async #followKey(
-    { transaction, asked, wait }: Scene,
-    { hostId, number, userId, lane }: AttemptKeyRow,
-  ): Promise<Step> {
-    const host = await transaction.db.selectFrom("hosts").select("state").where("id", "=", hostId).executeTakeFirst();
+  async #followKey({ db, asked, wait }: Scene, { hostId, number, userId, lane }: AttemptKeyRow): Promise<Step> {
+    const host = await db.selectFrom("hosts").select("state").where("id", "=", hostId).executeTakeFirst();
     if (hostId === null || host?.state !== "joined") return answer(rejection(KEY_HOST_REMOVED));
     const placed = { userId, lane, hostId, number };
     return { kind: "ask", asked, placed, claim: "finds", shapes: [], wait, isReplay: true, untold: [] };
@@ -159,11 +118,7 @@ export class Decisions extends Part<Uses> {
    * number, so that neither a lane that is used again nor two requests at once need a `vacate`.
    */
   async #followLane(scene: Scene, placed: PlacementRow, placements: PlacementRow[]): Promise<Route> {
-    const {
-      transaction: { db },
-      asked,
-      limits,
-    } = scene;
+    const { db, asked, limits } = scene;
     const [lanes, present] = [lanesOf(asked), this.uses.fleet.get(placed.hostId)];
     const isAlike =
       placements.length === lanes.length &&
@@ -177,21 +132,15 @@ export class Decisions extends Part<Uses> {
   }
 
   async #fitIfChosen(scene: Scene, present: HostView): Promise<Fit | undefined> {
-    const { transaction, asked, untold } = scene;
-    const standings = await this.uses.line.read(transaction.db);
+    const { db, asked, untold } = scene;
+    const standings = await this.uses.line.read(db);
     if ((untold.length > 0 && !asked.terms.tethered) || (await this.#overLimit(scene, standings, 0))) return undefined;
     const options = this.#optionsOf(scene, standings);
     return "fit" in options && this.#choose(scene, options, present) === present ? options.fit : undefined;
   }
 
   async #place(scene: Scene): Promise<Step> {
-    const {
-      transaction: { db },
-      asked,
-      learned,
-      wait,
-      untold,
-    } = scene;
+    const { db, asked, learned, wait, untold } = scene;
     if (learned.ticket !== undefined && wait?.id !== learned.ticket) return answer(rejection(WAIT_CANCELLED));
     // A tethered lease's command expects a new device, so it gets a notice of the lane's past and not a refusal.
     if (untold.length > 0 && !asked.terms.tethered) return { kind: "tell", untold };
@@ -241,18 +190,13 @@ export class Decisions extends Part<Uses> {
 
   /** `added` is how many leases the request would add to the user's placements. */
   async #overLimit(
-    { transaction, asked, wait, limits }: Scene,
+    { db, asked, wait, limits }: Scene,
     standings: Standings,
     added: number,
   ): Promise<Refusal | undefined> {
-    const {
-      principal: { userId },
-      terms,
-      shapes,
-      lane,
-    } = asked;
+    const [{ terms, shapes, lane }, { userId }] = [asked, asked.principal];
     const tooLong = terms.isStock || terms.tethered ? undefined : limits.refusalOfTtl(terms.ttlMs);
-    const held = (await weightsOf(transaction.db, [userId])).get(userId) ?? 0;
+    const held = (await weightsOf(db, [userId])).get(userId) ?? 0;
     const withOthers = held + standings.owedBefore({ ownerUserId: userId, lane, wait }) + added;
     return (
       tooLong ??
@@ -265,12 +209,7 @@ export class Decisions extends Part<Uses> {
 
   #optionsOf({ asked, wait }: Scene, standings: Standings): Options | { refusal: Refusal } {
     const { survey, line } = this.uses;
-    const {
-      principal: { userId },
-      terms,
-      shapes,
-      lane,
-    } = asked;
+    const [{ terms, shapes, lane }, { userId }] = [asked, asked.principal];
     const fit = survey.fit({ shapes, on: terms.on });
     if ("refusal" in fit) return fit;
     const paper = survey.paper(laneKeyOf({ userId, lane }));
@@ -297,11 +236,7 @@ export class Decisions extends Part<Uses> {
 
   /** Undefined if the database knows better than the view, and the host takes no new work. */
   async #placeOn(scene: Scene, host: HostView, fit: Fit): Promise<Route | undefined> {
-    const {
-      transaction: { db },
-      asked,
-      learned,
-    } = scene;
+    const { db, asked, learned } = scene;
     const number = await nextNumber(db, host.id);
     if (number === undefined) return void learned.closed.add(host);
     const placed = { userId: asked.principal.userId, lane: asked.lane, hostId: host.id, number };
@@ -319,15 +254,12 @@ export class Decisions extends Part<Uses> {
     return Math.ceil(terms.tethered ? TETHER_MS : ttlMs);
   }
 
+  /** Binds the request's key to the placement. */
   async #route(scene: Scene, placed: PlacedLane, claim: Route["claim"], shapes: ShapeRequest[]): Promise<Route> {
-    const { transaction, asked, wait, untold } = scene;
-    await this.#bindKey(transaction.db, asked, placed);
+    const [{ db, asked, wait, untold }, { userId, hostId, number }] = [scene, placed];
+    const bound = { userId, lane: asked.lane, hostId, number, refusal: null, createdAt: this.uses.clock.now() };
+    if (asked.attempt) await putKey(db, { ...asked.attempt, ...bound });
     return { kind: "ask", asked, placed, claim, shapes, wait, isReplay: false, untold };
-  }
-
-  async #bindKey(db: Queries, { attempt, lane }: Asked, { userId, hostId, number }: PlacedLane): Promise<void> {
-    if (attempt)
-      await putKey(db, { userId, ...attempt, lane, hostId, number, refusal: null, createdAt: this.uses.clock.now() });
   }
 
   async #refuse({ transaction, asked, wait }: Scene, outcome: RefusedOutcome, barred?: Barred): Promise<Step> {

@@ -81,15 +81,7 @@ export class Refusals extends Part<Uses> {
     { outcome, wait, isKeyFree, barred }: Refused,
   ): Promise<RefusedOutcome> {
     const { waits, events, usage, audit, clock, newId } = this.uses;
-    const [
-      { db },
-      {
-        principal: { userId },
-        terms,
-        lane,
-        shapes,
-      },
-    ] = [transaction, asked];
+    const [{ db }, { terms, lane, shapes }, { userId }] = [transaction, asked, asked.principal];
     const [attempt, account] = [isKeyFree ? asked.attempt : undefined, this.accountOf(asked)];
     const noted =
       terms.turn && isWorthATurn(outcome)
