@@ -1,17 +1,14 @@
 import { once } from "node:events";
-import type { AddressInfo } from "node:net";
+import { listen } from "../api/http/listen.ts";
 import { createServer } from "../api/http/server.ts";
-import { listenAddressOf, urlsOf } from "../api/tls/addresses.ts";
-import { ensureTls, trustForInvitations } from "../api/tls/tls.ts";
+import { CHECK_CERTIFICATE_EVERY_MS, ensureTls, trustForInvitations } from "../api/tls/tls.ts";
 import { ConsoleSessions } from "../api/tokens/console-sessions.ts";
 import { EndedTokens } from "../api/tokens/ended-tokens.ts";
 import { LeaseTokens } from "../api/tokens/lease-tokens.ts";
 import { LiveTickets } from "../api/tokens/live-tickets.ts";
 import { FRONTEND_MIGRATIONS, TokenRegistry } from "../api/tokens/registry.ts";
 import { type NewToken, TokenAdmin } from "../api/tokens/token-admin.ts";
-import { formatAddress } from "../contract/config.ts";
-import { messageOf, SimhostError } from "../contract/errors.ts";
-import { type Endpoint, frontendProtocol, type InvitedToken } from "../contract/frontend-protocol.ts";
+import { frontendProtocol, type InvitedToken } from "../contract/frontend-protocol.ts";
 import { done } from "../contract/protocol.ts";
 import { encodeInvitation } from "../contract/tokens.ts";
 import { connectDaemonPatiently } from "../daemon/client.ts";
@@ -27,11 +24,8 @@ import { DaemonBackend } from "./daemon-backend.ts";
 import { FleetMembership } from "./fleet-membership.ts";
 import { finishAndExit } from "./retire.ts";
 
-/** Room for every connection that one user may open at once, and for other users' behind them. */
-const BACKLOG = 4096;
 const RESUME_EVERY_MS = 2000;
 const SAVE_USES_EVERY_MS = 60_000;
-const CHECK_CERTIFICATE_EVERY_MS = 12 * 3_600_000;
 
 collectSpentBuffers();
 
@@ -73,13 +67,7 @@ await runService("frontend", async ({ home, log, openDatabase, beforeStop, serve
     log,
     trustedProxies,
   });
-  const address = listenAddressOf(config);
-  const handed = takeHandedPort();
-  await app.ready();
-  await once(app.server.listen(handed ? { fd: handed.fd } : address, BACKLOG), "listening").catch((error: unknown) => {
-    const hint = "Pick another address with `simhost start --listen HOST:PORT`; port 0 takes any free one.";
-    throw new SimhostError("listen_failed", `The host cannot listen on ${config.listen}: ${messageOf(error)}.`, hint);
-  });
+  const endpoint = await listen(app, { issuer: "host", config, tls, fd: takeHandedPort()?.fd });
   const refreshCertificate = async (): Promise<void> => {
     const { cert, key } = await ensureTls(home, config);
     app.server.setSecureContext({ cert, key });
@@ -89,14 +77,6 @@ await runService("frontend", async ({ home, log, openDatabase, beforeStop, serve
     CHECK_CERTIFICATE_EVERY_MS,
   );
 
-  const { port } = app.server.address() as AddressInfo;
-  const { caFile, caFingerprint, covers } = tls;
-  const endpoint: Endpoint = {
-    listen: formatAddress({ ...address, port }),
-    ...urlsOf(config, port, covers),
-    caFile,
-    caFingerprint,
-  };
   const invite = (created: NewToken): InvitedToken => ({
     ...created,
     invitation: encodeInvitation({ url: endpoint.publicUrl, token: created.token, ...trust }),

@@ -1,16 +1,13 @@
 /** One replica as a process: its database, its certificate, its port, its owner's socket, and its stop. */
 
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import type { AddressInfo } from "node:net";
-import type { App } from "../api/http/app.ts";
+import { listen } from "../api/http/listen.ts";
 import { createServer } from "../api/http/server.ts";
-import { listenAddressOf, urlsOf } from "../api/tls/addresses.ts";
-import { ensureTls, sharedNameTls, trustForInvitations } from "../api/tls/tls.ts";
+import { CHECK_CERTIFICATE_EVERY_MS, ensureTls, sharedNameTls, trustForInvitations } from "../api/tls/tls.ts";
 import { LeaseTokens } from "../api/tokens/lease-tokens.ts";
 import type { NewToken } from "../api/tokens/token-admin.ts";
-import { formatAddress, type GatewayConfig, type ServerConfig } from "../contract/config.ts";
-import { messageOf, SimhostError } from "../contract/errors.ts";
+import type { GatewayConfig, ServerConfig } from "../contract/config.ts";
+import { SimhostError } from "../contract/errors.ts";
 import type { Endpoint } from "../contract/frontend-protocol.ts";
 import { gatewayProtocol, LISTED_HOSTS } from "../contract/gateway-protocol.ts";
 import { done } from "../contract/protocol.ts";
@@ -30,9 +27,6 @@ import { addHostRoutes } from "./hosts/routes.ts";
 import { openDatabase } from "./open-database.ts";
 import { listHosts } from "./watch/status.ts";
 
-/** Room for every host to dial at once. */
-const BACKLOG = 4096;
-const CHECK_CERTIFICATE_EVERY_MS = 12 * 3_600_000;
 /** Together they are less than launchd allows a stop. */
 const FINISH_REQUESTS_MS = 45_000;
 const SIGN_OFF_MS = 3000;
@@ -42,20 +36,6 @@ function servedAs(config: GatewayConfig): ServerConfig {
   const advertised = config.advertise ? [new URL(config.advertise).hostname.replace(/^\[|\]$/g, "")] : [];
   const tls = { ...config.tls, names: [...config.tls.names, ...advertised] };
   return { ...config, tls, publicUrl: config.publicUrl ?? config.advertise };
-}
-
-/** Returns the port. */
-async function listen(app: App, config: ServerConfig): Promise<number> {
-  await app.ready();
-  await once(app.server.listen(listenAddressOf(config), BACKLOG), "listening").catch((error: unknown) => {
-    const hint = "Pick another address with `simhost gateway start --listen HOST:PORT`; port 0 takes any free one.";
-    throw new SimhostError(
-      "listen_failed",
-      `The gateway cannot listen on ${config.listen}: ${messageOf(error)}.`,
-      hint,
-    );
-  });
-  return (app.server.address() as AddressInfo).port;
 }
 
 /** The caller holds the home's lock. A signal stops the gateway, and ends the process. */
@@ -101,15 +81,11 @@ export async function serveGateway({ home, log, serve }: ServiceContext): Promis
   };
   await renewCertificates();
   const requests = new RequestsInFlight(app.server);
-  const port = await listen(app, served).catch((error: unknown) => replicas.leave().then(() => Promise.reject(error)));
+  const endpoint = await listen(app, { issuer: "gateway", config: served, tls }).catch(async (error: unknown) => {
+    await replicas.leave();
+    throw error;
+  });
   loops.every(CHECK_CERTIFICATE_EVERY_MS, "renewing the certificate", renewCertificates);
-
-  const endpoint: Endpoint = {
-    listen: formatAddress({ ...listenAddressOf(served), port }),
-    ...urlsOf(served, port, tls.covers),
-    caFile: tls.caFile,
-    caFingerprint: tls.caFingerprint,
-  };
   // Hosts and users come back to the port that was picked.
   if (endpoint.listen !== config.listen) setIn(gatewaySettings(home), "listen", endpoint.listen);
 

@@ -23,7 +23,6 @@ import {
 import { httpStatusOf } from "../../contract/errors.ts";
 import { failureSchema, keptEvidenceSchema } from "../../contract/evidence.ts";
 import { artifactListSchema, artifactQuerySchema, artifactSchema } from "../../contract/history.ts";
-import { withNewerFields } from "../../contract/protocol.ts";
 import { statusQuerySchema, statusSchema } from "../../contract/status.ts";
 import { usageQuerySchema, usageReportSchema, usageSchema } from "../../contract/usage.ts";
 import { randomId } from "../../system/ids.ts";
@@ -36,7 +35,7 @@ import { KEEP_ALIVE_MS, streamEvents } from "./event-stream.ts";
 /** The promise is an answer within 20 seconds, whatever is wrong behind the front end. */
 const BOUNDED = { timeoutMs: 19_000 };
 
-const idParams = z.object({ id: z.string().max(200) });
+export const idParams = z.object({ id: z.string().max(200) });
 const tokenQuery = z.object({
   leaseToken: z.stringbool().optional().describe("Adds to the answer a token that works for this lease alone."),
 });
@@ -178,8 +177,7 @@ export function addApiRoutes(app: App, backend: Backend, leaseTokens: LeaseToken
         choices: z.stringbool().optional().describe("Adds the users, types and leases that have artifacts."),
       }),
     }),
-    ({ principal, query }) =>
-      withNewerFields(query, (page) => backend.call("artifacts", { principal, ...page }, BOUNDED)),
+    ({ principal, query }) => backend.call("artifacts", { principal, ...query }, BOUNDED),
   );
 
   app.post(

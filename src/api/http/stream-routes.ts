@@ -4,7 +4,6 @@ import { type IncomingMessage, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import * as z from "zod";
-import { rejectedSchema } from "../../contract/api.ts";
 import { BOUNDED } from "../../contract/daemon-protocol.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { liveAddressSchema } from "../../contract/live.ts";
@@ -12,11 +11,11 @@ import { STREAM_ROUTES, type StreamRequest, streamRequestSchema } from "../../co
 import { randomId } from "../../system/ids.ts";
 import { splice } from "../../system/net/splice.ts";
 import type { Tickets } from "../tokens/authenticators.ts";
+import { documented, idParams } from "./api-routes.ts";
 import type { App } from "./app.ts";
 import type { Backend } from "./backend.ts";
 import { liveAddress, ticketQuery } from "./live-access.ts";
 
-const idParams = z.object({ id: z.string().max(200) });
 const relayQuery = z.object({ stream: streamRequestSchema.shape.streamId, resume: z.stringbool().default(false) });
 const keySchema = z.string().regex(/^[\w+/]{22}==$/);
 
@@ -66,10 +65,9 @@ export function addStreamRoutes(app: App, backend: Backend, liveTickets: Tickets
     pass(request, reply, request.params.id, { kind: "cdp", streamId: randomId("cdp"), isResume: false }),
   );
 
-  const response = { 200: liveAddressSchema, "4xx": rejectedSchema, "5xx": rejectedSchema };
   app.post(
     liveRoute,
-    { schema: { summary: "The address of a WebSocket with a lease's live view", params: idParams, response } },
+    documented("The address of a WebSocket with a lease's live view", liveAddressSchema, { params: idParams }),
     async (request, reply) => {
       await backend.call("checkLiveView", { principal: request.principal, leaseId: request.params.id }, BOUNDED);
       reply.header("cache-control", "no-store");

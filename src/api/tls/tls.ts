@@ -12,6 +12,7 @@ import { certificatesIn, namesIn } from "../../system/net/certificates.ts";
 import { namesToCover } from "./addresses.ts";
 import type { KeyedCertificate } from "./certificates.ts";
 
+export const CHECK_CERTIFICATE_EVERY_MS = 12 * 3_600_000;
 const RENEW_BEFORE_MS = 30 * 24 * 3_600_000;
 
 /** Its libraries are large, and a start seldom has anything to issue. */
