@@ -4,6 +4,9 @@ export const CODES_ROUTE = "/v1/console/codes";
 export const SESSION_ROUTE = "/v1/console/session";
 export const DEVICE_PAGE_ROUTE = "/leases/:id";
 
+/** Its entry in the audit is about the token that the session stands for. */
+export const SIGN_IN_ACTION = "console sign in";
+
 /** docs/console.md states these. A code must outlast a look at the browser's certificate warning. */
 export const SIGN_IN_LIMITS = { codeMs: 120_000, sessionMs: 7 * 24 * 3_600_000, perToken: 32 } as const;
 

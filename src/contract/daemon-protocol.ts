@@ -109,6 +109,8 @@ export const daemonProtocol = {
     keepEvidence: method("client", onLease.extend({ failure: failureSchema }), keptEvidenceSchema),
     pinArtifact: method("client", onArtifact.extend({ pinned: z.boolean() }), artifactSchema),
     deleteArtifact: method("client", onArtifact, artifactSchema),
+    /** Audits that a browser has been given a console session. */
+    noteSignIn: method("client", asUser, nothing),
     cancel: method("client", asUser.extend({ lane: laneSchema }), leaseSchema),
     /**
      * Unless it has a lease in the lane, closes the placement for good: no request that carries its number can make a lease

@@ -84,7 +84,7 @@ export async function createGateway({ database, clock, newId, log, fleetId, ca, 
     onError,
   });
 
-  const backend = new FleetBackend({ fleet, placement, reads, files, clock });
+  const backend = new FleetBackend({ fleet, placement, reads, files, audit: access.audit, clock });
 
   return { ...access, ...hosts, loops, fleet, outbox, backend: withTokenWarnings(backend, access.expiries) };
 }

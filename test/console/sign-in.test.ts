@@ -30,6 +30,10 @@ test("a code signs in once, as its token's user, and neither it nor a lease toke
   expect(tries.map(({ status }) => status).sort()).toEqual([200, 401, 401]);
   const { token: session } = tries.find(({ status }) => status === 200).body;
   expect(await call(session, "GET", "/v1/me")).toEqual(await alice.http("GET", "/v1/me"));
+  const { entries } = await (host.gateway?.json("gateway", "audit") ?? host.json("audit"));
+  expect(entries.filter(({ action }) => action === "console sign in")).toMatchObject([
+    { userId: "alice", actedByCredentialId: alice.credentialId },
+  ]);
 
   const { lease } = await alice.acquire();
   const viewers = await sessionOf(await host.user("alice", { role: "viewer" }));

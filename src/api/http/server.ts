@@ -118,7 +118,7 @@ export async function createServer({ cert, key }: ServerTls, uses: Uses): Promis
   addStreamRoutes(app, backend, authenticators.liveTickets);
   addMetroRoutes(app);
   addConsoleRoutes(app);
-  addSignInRoutes(app, authenticators.sessions);
+  addSignInRoutes(app, backend, authenticators.sessions);
   await app.register(async (scope: App) => addStockRoutes(scope, backend, onUnexpected));
   return app;
 }

@@ -4,11 +4,13 @@ import type { FastifyRequest } from "fastify";
 import * as z from "zod";
 import { signInCodeSchema } from "../../contract/api.ts";
 import { CODES_ROUTE, SESSION_ROUTE } from "../../contract/console.ts";
+import { BOUNDED } from "../../contract/daemon-protocol.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import type { Sessions } from "../tokens/authenticators.ts";
 import { kindOfSecret } from "../tokens/console-sessions.ts";
 import { documented } from "./api-routes.ts";
 import type { App } from "./app.ts";
+import type { Backend } from "./backend.ts";
 
 export function bearerOf({ headers }: Pick<FastifyRequest, "headers">): string {
   return /^Bearer +(\S+)$/i.exec(headers.authorization ?? "")?.[1] ?? "";
@@ -24,7 +26,7 @@ export function spentCode(): SimhostError {
   return new SimhostError("unauthorized", message, "Run `simhost console` again.");
 }
 
-export function addSignInRoutes(app: App, sessions: Sessions): void {
+export function addSignInRoutes(app: App, backend: Backend, sessions: Sessions): void {
   app.post(
     CODES_ROUTE,
     documented("A code that signs a browser in once", signInCodeSchema, {}),
@@ -42,6 +44,8 @@ export function addSignInRoutes(app: App, sessions: Sessions): void {
   app.post(SESSION_ROUTE, documented(summary, sessionSchema, {}), async (request, reply) => {
     const token = await sessions.spend(bearerOf(request));
     if (!token) throw spentCode();
+    // If this fails nobody learns the session, so none works without its entry in the audit.
+    await backend.call("noteSignIn", { principal: request.principal }, BOUNDED);
     reply.header("cache-control", "no-store");
     return { token, userId: request.principal.userId };
   });

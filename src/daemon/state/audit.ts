@@ -1,5 +1,6 @@
 import { OWNER_USER_ID, type Principal } from "../../contract/api.ts";
 import type { HostConfig } from "../../contract/config.ts";
+import { SIGN_IN_ACTION } from "../../contract/console.ts";
 import { type AuditEntry, type AuditQuery, auditEntrySchema } from "../../contract/history.ts";
 import { isoTime } from "../../contract/text.ts";
 import type { Clock } from "../../system/async/clock.ts";
@@ -15,7 +16,8 @@ CREATE INDEX audit_by_time ON audit (at);`;
 /** For routine entries, and again for all others, so that a flood of the one never pushes out the other. */
 const MAX_ENTRIES = 1_000_000;
 const IS_ROUTINE = `(action LIKE 'command %' OR action LIKE 'stream %' OR action IN
-  ('renew', 'acquire again', 'acquire refused', 'artifact download', 'artifact preview', 'upload', 'forbidden'))`;
+  ('renew', 'acquire again', 'acquire refused', 'artifact download', 'artifact preview', 'upload', 'forbidden',
+   '${SIGN_IN_ACTION}'))`;
 /** On a disk that stays full, commands go on and their oldest entries are lost. */
 const MAX_UNSAVED = 10_000;
 /** A subject may be whatever a user sent as an id. */

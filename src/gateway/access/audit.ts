@@ -17,7 +17,7 @@ export const OWNER: Actor = { userId: OWNER_USER_ID };
 /** For what the gateway does by itself. No user can have this name. */
 export const GATEWAY: Actor = { userId: "(gateway)" };
 
-/** Who changed the fleet's tokens, hosts and settings, and who was refused a device. What users do with devices is in the audit of each host. */
+/** Who changed the fleet's tokens, hosts and settings, who signed in to its console, and who was refused a device. What users do with devices is in the audit of each host. */
 export class Audit extends Part<{ database: GatewayDatabase; clock: Clock; keepDays: () => number }> {
   /** Orders the entries of one millisecond. */
   #serial = 0;

@@ -1,12 +1,15 @@
 import type { Duplex } from "node:stream";
 import type { Backend, StockRequest } from "../../api/http/backend.ts";
 import type { Outcome } from "../../contract/api.ts";
+import { SIGN_IN_ACTION } from "../../contract/console.ts";
 import type { DaemonProtocol } from "../../contract/daemon-protocol.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import type { CallOptions, Handlers, Input, MethodName, Output } from "../../contract/protocol.ts";
+import { done } from "../../contract/protocol.ts";
 import { type Clock, withDeadline } from "../../system/async/clock.ts";
 import type { Reply } from "../../system/net/dispatch.ts";
 import { Part } from "../../system/part.ts";
+import type { Audit } from "../access/audit.ts";
 import type { Files } from "../files/files.ts";
 import type { Fleet } from "../hosts/fleet.ts";
 import type { Placement } from "../placement/placement.ts";
@@ -20,12 +23,17 @@ type Uses = {
   placement: Placement;
   reads: Partial<Handlers<DaemonProtocol>>;
   files: Pick<Files, "relay" | "bringTo" | "requireUpload">;
+  audit: Pick<Audit, "record">;
   clock: Clock;
 };
 
 /** The API's backend on a gateway: the whole fleet, as if it were one host. */
 export class FleetBackend extends Part<Uses> implements Backend {
-  readonly #handlers: Partial<Handlers<DaemonProtocol>> = { ...this.uses.reads, ...leaseHandlers(this.uses.placement) };
+  readonly #handlers: Partial<Handlers<DaemonProtocol>> = {
+    ...this.uses.reads,
+    ...leaseHandlers(this.uses.placement),
+    noteSignIn: ({ principal }) => done(this.uses.audit.record(principal, SIGN_IN_ACTION, principal.credentialId)),
+  };
   readonly #stock = new StockCalls({ ...this.uses, ...this.uses.placement });
 
   async call<M extends MethodName<DaemonProtocol>>(

@@ -1,3 +1,4 @@
+import { SIGN_IN_ACTION } from "../../../contract/console.ts";
 import type { DaemonProtocol } from "../../../contract/daemon-protocol.ts";
 import { done, type Handlers } from "../../../contract/protocol.ts";
 import type { Credentials } from "../../access/credentials.ts";
@@ -19,6 +20,7 @@ type Answers = Pick<
   | "audit"
   | "noteCredential"
   | "noteOwnerAction"
+  | "noteSignIn"
   | "revokedCredentials"
   | "revokeCredential"
   | "transferControl"
@@ -34,6 +36,8 @@ export function credentialHandlers(uses: Uses): Answers {
     noteCredential: (credential) => done(credentials.noteNew(credential)),
     noteOwnerAction: ({ action, subject, isScheduled }) =>
       done(store.commit(() => audit.record(isScheduled ? HOST : OWNER, action, subject))),
+    noteSignIn: ({ principal }) =>
+      done(store.commit(() => audit.record(principal, SIGN_IN_ACTION, principal.credentialId))),
     revokedCredentials: () => credentials.revokedIds(),
     revokeCredential: ({ credentialId }) => {
       credentials.revoke(credentialId);
