@@ -104,6 +104,8 @@ export function dieWithLauncher() {
   const launcherPid = Number(process.env[LAUNCHER_PID]);
   delete process.env[LAUNCHER_PID];
   if (!launcherPid) return;
+  // For a program that replaces this process, and must go on watching. Its children must not see the variable.
+  globalThis.simhostLauncherEnv = { [LAUNCHER_PID]: String(launcherPid) };
   setInterval(() => process.ppid === launcherPid || process.kill(process.pid, "SIGKILL"), 250).unref();
 }
 

@@ -141,7 +141,7 @@ const NODE_FLAGS = ["--disable-warning=ExperimentalWarning", "--max-semi-space-s
 const SUPERVISOR_FLAGS = [...NODE_FLAGS, "--no-opt", "--no-maglev"];
 
 /** With so little space, a busy gateway would spend a tenth of its time collecting garbage. */
-const GATEWAY_FLAGS = [...NODE_FLAGS, "--max-semi-space-size=8"];
+export const GATEWAY_FLAGS = [...NODE_FLAGS, "--max-semi-space-size=8"];
 
 /** Starts a service in its own session. `started` resolves once it serves, or rejects with its reason. */
 export function spawnService(

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
@@ -5,6 +6,7 @@ import { parse } from "plist";
 import { expect, onTestFinished, test } from "vitest";
 import { CODES_ROUTE } from "../../src/contract/console.ts";
 import { decodeInvitation } from "../../src/contract/tokens.ts";
+import { GATEWAY_FLAGS } from "../../src/home/service.ts";
 import { processesNaming } from "../support/commands.ts";
 import { TestGateway } from "../support/gateway.ts";
 import { InstantHost } from "../support/host.ts";
@@ -32,6 +34,10 @@ test("in the foreground, a stop answers the request that is under way, takes no 
   const running = gateway.launch("gateway", "start", "--json");
   await expect.poll(() => running.stdout).toContain("caFile");
   const [alice, body] = [await Object.assign(gateway, running.json).user("alice"), new PassThrough()];
+  const { pid } = await gateway.signal("SIGCONT");
+  expect(execFileSync("ps", ["-wwo", "args=", "-p", String(pid)], { encoding: "utf8" })).toContain(
+    GATEWAY_FLAGS.join(" "),
+  );
   body.write("{");
   const answered = alice.http("POST", CODES_ROUTE, body);
   await expect.poll(async () => (await gateway.ask("listTokens"))[0].lastUsedAt).not.toBeNull();
@@ -90,6 +96,7 @@ test("launchd runs the gateway on PostgreSQL, whose password is in no service fi
 
   const file = readFileSync(service.file, "utf8");
   expect([parse(file).Label, file.includes(PASSWORD)]).toEqual([expect.stringMatching(/^dev.simhost.gateway/), false]);
+  expect(parse(file).ProgramArguments.slice(1, -1)).toEqual(GATEWAY_FLAGS);
   expect(statSync(gateway.ownHome.databaseUrl).mode & 0o777).toBe(0o600);
   expect(processesNaming(gateway.ownHome.launcher).map(({ command }) => command.includes(PASSWORD))).toEqual([false]);
   await gateway.user("alice");

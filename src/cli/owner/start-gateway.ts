@@ -7,7 +7,7 @@ import { readConfigFile } from "../../home/config-file.ts";
 import { connectGateway, databaseUrlFromEnvironment, gatewaySettings } from "../../home/gateway-home.ts";
 import type { Home } from "../../home/paths.ts";
 import { programPath } from "../../home/release.ts";
-import { becomeOnlyInstance, contextOf, spawnService } from "../../home/service.ts";
+import { becomeOnlyInstance, contextOf, GATEWAY_FLAGS, spawnService } from "../../home/service.ts";
 import { runningProcess } from "../../home/service-record.ts";
 import { setIn } from "../../home/settings.ts";
 import {
@@ -35,6 +35,18 @@ export async function stopGateway(home: Home): Promise<boolean> {
   const running = await runningProcess(home, "gateway");
   if (running) await terminate(running, STOP_MS);
   return running !== undefined;
+}
+
+/** Node sizes its heap as it starts, so this process starts over with a gateway's flags, under the same pid. */
+function takeGatewayFlags(): void {
+  const { execPath, execArgv, argv, env } = process;
+  if (GATEWAY_FLAGS.every((flag) => execArgv.includes(flag))) return;
+  // bin/node24.js sets this.
+  const { simhostLauncherEnv } = globalThis as { simhostLauncherEnv?: object };
+  process.execve?.(execPath, [execPath, ...execArgv, ...GATEWAY_FLAGS, ...argv.slice(1)], {
+    ...env,
+    ...simhostLauncherEnv,
+  });
 }
 
 async function startHere(home: Home): Promise<Endpoint> {
@@ -96,6 +108,7 @@ async function startByService(home: Home): Promise<Endpoint> {
 export async function startGateway(home: Home, addresses: Addresses, isDetached: boolean): Promise<Endpoint> {
   const typed = Object.entries(addresses).map(([key, text]) => [key, text.trim()] as const);
   parseInput(gatewaySettingsSchema, Object.fromEntries(typed), "address");
+  if (!isDetached) takeGatewayFlags();
   const before = readConfigFile(home.hostConfig);
   const isByService = existsSync(home.launcher) && !(await runningProcess(home, "gateway"));
   try {

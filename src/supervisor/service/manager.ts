@@ -7,6 +7,7 @@ import { SimhostError } from "../../contract/errors.ts";
 import type { Home } from "../../home/paths.ts";
 import { INSTALLED_ROOT } from "../../home/pin.ts";
 import { RELEASE_ROOT } from "../../home/release.ts";
+import { GATEWAY_FLAGS } from "../../home/service.ts";
 import { succeeds } from "../../system/async/succeeds.ts";
 import { makePrivateDir, readIfPresent, writePrivateFile } from "../../system/fs/files.ts";
 import { sha256 } from "../../system/ids.ts";
@@ -32,6 +33,7 @@ type ServiceKind = {
   /** The way from its home to SIMHOST_HOME. */
   toOuterHome: string;
   program: string;
+  nodeFlags: string[];
   savedVariables: string[];
 };
 
@@ -42,6 +44,7 @@ const HOST_SERVICE: ServiceKind = {
   description: "simhost device host",
   toOuterHome: "",
   program: "keeper",
+  nodeFlags: [],
   savedVariables: SAVED_VARIABLES,
 };
 
@@ -53,6 +56,7 @@ export const GATEWAY_SERVICE: ServiceKind = {
   description: "simhost gateway",
   toOuterHome: "../",
   program: "gateway",
+  nodeFlags: GATEWAY_FLAGS,
   savedVariables: ["PATH", "LANG", "NODE_EXTRA_CA_CERTS"],
 };
 
@@ -150,7 +154,7 @@ function definitionOf(home: Home, kind: ServiceKind, label: string): ServiceDefi
   const definition = {
     label,
     description: kind.description,
-    command: [NODE, home.launcher],
+    command: [NODE, ...kind.nodeFlags, home.launcher],
     env: { ...Object.fromEntries(saved), SIMHOST_HOME: home.root },
     logFile: home.log("service"),
   };
