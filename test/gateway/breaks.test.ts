@@ -66,6 +66,34 @@ test("a connection and a run outlive a host that is cut off for longer than the 
   expect(notices).toEqual([]);
 });
 
+test("commands on a lease exit 75 while its host is away, and a run does once that host is removed @slow", async () => {
+  const gateway = await TestGateway.start({ hosts: 1 });
+  const [[host], alice] = [gateway.hosts, await gateway.user("alice")];
+  const { lease } = await alice.acquire({ lane: "work" });
+  const run = alice.launch("run", ...PIXEL, "--", "sh", "-c", "echo began; sleep 600");
+  onTestFinished(() => void run.child.kill());
+  await expect.poll(() => run.stdout).toContain("began");
+
+  await host.cli("stop");
+  await expect.poll(async () => (await alice.status()).hosts).toMatchObject([{ state: "unreachable" }]);
+  const away = { code: 75, json: { reason: "host_unreachable" } };
+  for (const words of [
+    ["renew", lease.id],
+    ["release", lease.id],
+    ["cancel", "--lane", "work"],
+    ["connect", lease.id],
+  ])
+    expect(await alice.cli(...words, "--json"), words[0]).toMatchObject(away);
+
+  await gateway.ask("removeHost", { name: host.name });
+  expect(await run.finished).toMatchObject({ code: 75, stderr: expect.stringContaining("host_removed") });
+  expect(await alice.cli("renew", lease.id, "--json")).toMatchObject({ code: 1, json: { reason: "host_removed" } });
+  await gateway.stop();
+  expect(await alice.cli("renew", lease.id, "--json")).toMatchObject(away);
+  // Only a running host can remove the devices.
+  await host.start();
+});
+
 test("a connection and a run outlive the replica that they began on @slow", async () => {
   const gateway = await TestGateway.start({ replicas: 2, hosts: 1, Host: TestHost });
   const balanced = { ...gateway, url: await startBalancer(gateway.replicas) };
