@@ -4,14 +4,9 @@ import { type Command, InvalidArgumentError } from "commander";
 import { MAX_GROUP_SIZE } from "../../contract/api.ts";
 import { type ShapeRequest, shapeRequestSchema } from "../../contract/shape.ts";
 import { platformName } from "./lease-options.ts";
+import { wholeNumber } from "./values.ts";
 
 export type GroupFlags = { count?: number; also?: ShapeRequest[] };
-
-function countFrom(text: string): number {
-  const count = /^\s*\d+\s*$/.test(text) ? Number(text) : 0;
-  if (count >= 1 && count <= MAX_GROUP_SIZE) return count;
-  throw new InvalidArgumentError(`Give a whole number from 1 to ${MAX_GROUP_SIZE}, such as 2.`);
-}
 
 function addShape(text: string, earlier: ShapeRequest[] = []): ShapeRequest[] {
   const [platform = "", deviceType, osVersion, ...extra] = text.split(":").map((part) => part.trim());
@@ -28,7 +23,7 @@ function addShape(text: string, earlier: ShapeRequest[] = []): ShapeRequest[] {
 
 export function withGroupOptions(command: Command): Command {
   return command
-    .option("--count <n>", "lease this many such devices, all or none", countFrom)
+    .option("--count <n>", "lease this many such devices, all or none", wholeNumber(1, MAX_GROUP_SIZE))
     .option("--also <platform:device[:os]>", 'lease this device too, such as "web:Desktop"; repeatable', addShape);
 }
 

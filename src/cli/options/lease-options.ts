@@ -7,6 +7,7 @@ import { parseInput } from "../../contract/parse.ts";
 import { PLATFORMS, type ShapeRequest, shapeRequestSchema } from "../../contract/shape.ts";
 import { parseDuration } from "../../contract/text.ts";
 import type { WebPreferences } from "../../contract/web-preferences.ts";
+import { oneOf } from "./values.ts";
 import { preferencesFrom, withWebOptions } from "./web-options.ts";
 
 export type ShapeOptions = {
@@ -39,11 +40,7 @@ export function durationFrom(leastSeconds: number): (text: string) => number {
   };
 }
 
-export function platformName(text: string): string {
-  const platform = PLATFORMS.find((name) => name === text.trim().toLowerCase());
-  if (platform) return platform;
-  throw new InvalidArgumentError(`Use one of ${PLATFORMS.join(", ")}.`);
-}
+export const platformName = oneOf(PLATFORMS);
 
 export function withShapeOptions(command: Command): Command {
   return command

@@ -7,6 +7,7 @@ import { PLATFORMS } from "../../contract/shape.ts";
 import type { WebPreferences } from "../../contract/web-preferences.ts";
 import { durationFrom, platformName, withArtifactsOption, withOnOption } from "./lease-options.ts";
 import { withReverseOption } from "./tool-options.ts";
+import { wholeNumber } from "./values.ts";
 import { withWebOptions } from "./web-options.ts";
 
 /** Lengths of time are in milliseconds once parsed. */
@@ -46,13 +47,6 @@ function addVariable(text: string, earlier: SuiteFlags["env"]): SuiteFlags["env"
   throw new InvalidArgumentError("Give NAME=VALUE. A name has capital letters, digits and _, and no AD_ at its start.");
 }
 
-function countFrom(least: number, most: number): (text: string) => number {
-  return (text) => {
-    if (/^\d+$/.test(text.trim()) && Number(text) >= least && Number(text) <= most) return Number(text);
-    throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
-  };
-}
-
 export function withSuiteOptions(command: Command): Command {
   command
     .requiredOption("--platform <platform>", `one of ${PLATFORMS.join(", ")}`, platformName)
@@ -63,8 +57,8 @@ export function withSuiteOptions(command: Command): Command {
     .option("-e, --env <name=value>", "set a variable of the scripts; repeat it for more", addVariable)
     .option("--maestro", "run Maestro flows too")
     .option("--junit <file>", "write a JUnit report")
-    .option("--workers <n>", "use at most this many devices at once (default: all that are free)", countFrom(1, 1000))
-    .option("--retries <n>", "run a failed script again up to this many times", countFrom(0, 100))
+    .option("--workers <n>", "use at most this many devices at once (default: all that are free)", wholeNumber(1, 1000))
+    .option("--retries <n>", "run a failed script again up to this many times", wholeNumber(0, 100))
     .option("--new-device", "give each script a new device, instead of cleaning the last one")
     .option("--label <text>", "what the devices are for, shown to anyone who waits for your slots")
     .option("--wait <duration>", "how long to wait for a free slot whenever the suite has no device", durationFrom(0))

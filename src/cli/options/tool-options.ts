@@ -2,18 +2,13 @@
 
 import { type Command, InvalidArgumentError } from "commander";
 import { reversedPortSchema } from "../../contract/streams.ts";
+import { wholeNumber } from "./values.ts";
 
 /** Several ports may be written with commas, too. */
 function addPorts(text: string, earlier: string[] = []): string[] {
   const ports = text.split(",");
   if (ports.every((one) => reversedPortSchema.safeParse(one).success)) return [...earlier, ...ports];
   throw new InvalidArgumentError("Give PORT or PORT:LOCAL_PORT, such as 3000 or 3000:5173.");
-}
-
-function portNumber(text: string): number {
-  const port = /^\d{1,5}$/.test(text.trim()) ? Number(text) : 0;
-  if (port >= 1 && port <= 65_535) return port;
-  throw new InvalidArgumentError("Give a port from 1 to 65535.");
 }
 
 export function withReverseOption(command: Command): Command {
@@ -25,6 +20,6 @@ export function withToolOptions(command: Command): Command {
   return withReverseOption(command).option(
     "--cdp-port <port>",
     "web only: serve the browser's debugging address on this port, for chromedriver",
-    portNumber,
+    wholeNumber(1, 65_535),
   );
 }

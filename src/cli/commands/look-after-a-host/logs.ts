@@ -1,8 +1,9 @@
-import { Argument, type Command, InvalidArgumentError } from "commander";
+import { Argument, type Command } from "commander";
 import { isRecord } from "../../../contract/parse.ts";
 import { SERVICES } from "../../../home/paths.ts";
 import { sleep, systemClock } from "../../../system/async/clock.ts";
 import { addCommand, type Context } from "../../context.ts";
+import { wholeNumber } from "../../options/values.ts";
 import { type LogEntry, LogReader } from "../../owner/log-files.ts";
 
 const FOLLOW_EVERY_MS = 250;
@@ -16,11 +17,6 @@ function describeEntry({ time, service, level, message, fields: { err, ...fields
   const line = [time.padEnd(24), service.padEnd(10), level.padEnd(5), message + cause, ...details].join(" ");
   // A log may quote a tool or a user, whose control characters must not reach the terminal.
   return line.replace(/\p{Cc}+/gu, " ");
-}
-
-function count(text: string): number {
-  if (/^\d{1,6}$/.test(text)) return Number(text);
-  throw new InvalidArgumentError("Give a whole number.");
 }
 
 async function logs(
@@ -47,14 +43,10 @@ async function logs(
   }
 }
 
-export function addLogsCommand(program: Command): void {
-  addLogsCommandOf(program, "host");
-}
-
-export function addLogsCommandOf(parent: Command, whose: keyof typeof LOGS): void {
+export function addLogsCommand(parent: Command, whose: keyof typeof LOGS = "host"): void {
   addCommand(parent, "logs", logs.bind(null, whose))
     .description(`show the ${whose}'s logs, in order of time`)
     .addArgument(new Argument("[process]", "show only the log of this process").choices(LOGS[whose]))
     .option("-f, --follow", "keep showing new lines; with --json, print one JSON value for each line")
-    .option("-n, --lines <count>", "how many of the newest lines to show", count, 100);
+    .option("-n, --lines <count>", "how many of the newest lines to show", wholeNumber(0), 100);
 }

@@ -86,11 +86,7 @@ async function sendTest(issuer: Issuer, context: Context): Promise<number> {
   return deliveries.every(({ state }) => state === "delivered") ? EXIT.done : EXIT.refused;
 }
 
-export function addWebhookCommands(program: Command): void {
-  addWebhookCommandsOf(program, "host");
-}
-
-export function addWebhookCommandsOf(parent: Command, issuer: Issuer): void {
+export function addWebhookCommands(parent: Command, issuer: Issuer = "host"): void {
   const webhooks = parent
     .command("webhooks")
     .description(`list and test the alerts that the ${issuer} sends when something fails`);

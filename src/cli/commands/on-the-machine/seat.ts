@@ -1,14 +1,10 @@
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import { daemonProtocol } from "../../../contract/daemon-protocol.ts";
 import { parseInput } from "../../../contract/parse.ts";
 import type { Seat } from "../../../contract/seats.ts";
 import { addCommand, type Context } from "../../context.ts";
+import { wholeNumber } from "../../options/values.ts";
 import { ChildCommand } from "../../run/child-command.ts";
-
-function pid(text: string): number {
-  if (/^[1-9]\d{0,9}$/.test(text.trim())) return Number(text);
-  throw new InvalidArgumentError("Give a process id.");
-}
 
 async function register(context: Context, name: string, pids: number[], lead: string | undefined): Promise<Seat> {
   const input = parseInput(daemonProtocol.methods.addSeat.input, { name, pids, lead }, "seat");
@@ -42,5 +38,5 @@ export function addSeatCommands(program: Command): void {
     .argument("<command...>", "the command to run, written after --");
   named(addCommand(seat, "add", add))
     .description("make a running process a seat, until it exits")
-    .requiredOption("--pid <pid>", "the id of the process", pid);
+    .requiredOption("--pid <pid>", "the id of the process", wholeNumber(1, 2 ** 31 - 1));
 }

@@ -6,11 +6,11 @@ import { GATEWAY_SERVICE, uninstallService } from "../../../supervisor/service/m
 import { addCommand, type Context } from "../../context.ts";
 import { describeWarnings, lines } from "../../output/output.ts";
 import { type Addresses, installGatewayService, startGateway, stopGateway } from "../../owner/start-gateway.ts";
-import { addLogsCommandOf } from "../look-after-a-host/logs.ts";
-import { addWebhookCommandsOf } from "../look-after-a-host/webhooks.ts";
-import { addAuditCommandOf } from "../run-a-host/audit.ts";
+import { addLogsCommand } from "../look-after-a-host/logs.ts";
+import { addWebhookCommands } from "../look-after-a-host/webhooks.ts";
+import { addAuditCommand } from "../run-a-host/audit.ts";
 import { addConfigCommandsOf, READ_AT_START } from "../run-a-host/config.ts";
-import { addTokenCommandsOf } from "../run-a-host/tokens.ts";
+import { addTokenCommands } from "../run-a-host/tokens.ts";
 import { addFleetHostCommands } from "./hosts.ts";
 
 async function start(context: Context, { detach, ...addresses }: Addresses & { detach?: boolean }): Promise<undefined> {
@@ -82,7 +82,7 @@ export function addGatewayCommands(program: Command): void {
     .option("--detach", "run the gateway in the background, and return when it is ready");
   addCommand(gateway, "stop", stop).description("let running requests finish, and stop this replica");
   addFleetHostCommands(gateway);
-  addTokenCommandsOf(gateway, "gateway");
+  addTokenCommands(gateway, "gateway");
   addConfigCommandsOf(gateway, "gateway", {
     settings: (context) => gatewaySettings(context.installedGatewayHome()),
     reload,
@@ -93,9 +93,9 @@ export function addGatewayCommands(program: Command): void {
   addCommand(gateway, "uninstall", uninstall).description(
     "stop the gateway and remove its launchd or systemd service, keeping its data",
   );
-  addLogsCommandOf(gateway, "gateway");
-  addAuditCommandOf(gateway, "gateway");
-  addWebhookCommandsOf(gateway, "gateway");
+  addLogsCommand(gateway, "gateway");
+  addAuditCommand(gateway, "gateway");
+  addWebhookCommands(gateway, "gateway");
   addCommand(gateway, "move-to-postgres", move).description(
     "move a stopped gateway from SQLite to the empty database in SIMHOST_DATABASE_URL",
   );

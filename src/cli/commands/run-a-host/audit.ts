@@ -49,11 +49,7 @@ async function audit(
   context.out.result({ entries }, table(["TIME", "USER", "TOKEN ID", "ACTION", "ABOUT"], rows));
 }
 
-export function addAuditCommand(program: Command): void {
-  addAuditCommandOf(program, "host");
-}
-
-export function addAuditCommandOf(parent: Command, issuer: Issuer): void {
+export function addAuditCommand(parent: Command, issuer: Issuer = "host"): void {
   const [shown, ids] =
     issuer === "host"
       ? ["who did what, and with which token", "lease id, token id, artifact id"]

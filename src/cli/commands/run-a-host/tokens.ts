@@ -1,4 +1,4 @@
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import { userIdSchema } from "../../../contract/api.ts";
 import { SimhostError } from "../../../contract/errors.ts";
 import type { Credential, FrontendProtocol, InvitedToken } from "../../../contract/frontend-protocol.ts";
@@ -9,6 +9,7 @@ import { ROLES, type Role, WHAT_A_ROLE_ALLOWS } from "../../../contract/roles.ts
 import { type Issuer, TOKENS_COMMAND } from "../../../contract/token-terms.ts";
 import { addCommand, type Context } from "../../context.ts";
 import { parseExpiry } from "../../options/times.ts";
+import { oneOf } from "../../options/values.ts";
 import { lines } from "../../output/output.ts";
 import { tokenTable } from "../../output/tokens.ts";
 
@@ -23,12 +24,6 @@ type Keeper = {
   call(method: "rotateToken", input: Asked<"rotateToken">): Promise<InvitedToken & Partial<Unreached>>;
   call(method: "revokeToken", input: Asked<"revokeToken">): Promise<Credential & Partial<Unreached>>;
 };
-
-function roleName(text: string): Role {
-  const role = ROLES.find((name) => name === text.trim().toLowerCase());
-  if (role) return role;
-  throw new InvalidArgumentError(`Use one of ${ROLES.join(", ")}.`);
-}
 
 function expiryFrom(typed: string | undefined): number | null | undefined {
   return typed === undefined ? undefined : parseExpiry(typed);
@@ -119,18 +114,18 @@ async function list(issuer: Issuer, context: Context): Promise<undefined> {
   context.out.result({ tokens }, tokenTable(tokens));
 }
 
-export function addTokenCommands(program: Command): void {
-  addTokenCommandsOf(program, "host");
-}
-
-export function addTokenCommandsOf(parent: Command, issuer: Issuer): void {
+export function addTokenCommands(parent: Command, issuer: Issuer = "host"): void {
   const tokens = parent.command("tokens").description("create, replace and revoke the tokens that give users access");
   const anId = `an id from \`${TOKENS_COMMAND[issuer]} list\``;
   addCommand(tokens, "create", create.bind(null, issuer))
     .description("create a token for a user, and an invitation to log in with")
     .argument("<user>", "a name for the person, CI job or agent")
     .option(EXPIRES, "a length of time such as 90d, or a date such as 2030-01-31 (default: never)")
-    .option("--role <role>", "user, viewer (only reads) or metrics (reads only /metrics) (default: user)", roleName);
+    .option(
+      "--role <role>",
+      "user, viewer (only reads) or metrics (reads only /metrics) (default: user)",
+      oneOf(ROLES),
+    );
   addCommand(tokens, "rotate", rotate.bind(null, issuer))
     .description("replace a token with a new one, keeping its role and its user's leases")
     .argument("<token-id>", anId)

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { parse, resolve } from "node:path";
-import { Argument, type Command, InvalidArgumentError, Option } from "commander";
+import { Argument, type Command, Option } from "commander";
 import { fileNameOf } from "../../../agent-device/client-paths.ts";
 import { connectionOf } from "../../../client/logins.ts";
 import type { Link } from "../../../client/relay/link.ts";
@@ -14,6 +14,7 @@ import {
 } from "../../../contract/pages.ts";
 import { formatBytes } from "../../../contract/text.ts";
 import { addCommand, type Context } from "../../context.ts";
+import { wholeNumber } from "../../options/values.ts";
 import { printable, table } from "../../output/output.ts";
 
 type Relayed = typeof import("../../../client/relay/pages.ts");
@@ -50,11 +51,6 @@ async function onDevice(
     for (const warning of warnings) context.out.note(printable(warning));
     link.close();
   }
-}
-
-function wholeNumber(text: string): number {
-  if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError("It must be a whole number.");
-  return Number(text);
 }
 
 async function listTabs({ step }: Device, asked: PageStep): Promise<Outcome> {
@@ -128,11 +124,11 @@ export function addWebCommands(program: Command): void {
   add("tabs", "list the tabs", (device) => listTabs(device, { action: "tabs" }));
   add("tab", "bring a tab to the front, where commands act", (device, id: number) =>
     listTabs(device, { action: "switch-tab", id }),
-  ).argument("<tab>", "its number", wholeNumber);
+  ).argument("<tab>", "its number", wholeNumber(0));
   add("close-tab", "close a tab", (device, id?: number) => listTabs(device, { action: "close-tab", id })).argument(
     "[tab]",
     "its number (default: the front tab)",
-    wholeNumber,
+    wholeNumber(0),
   );
   add("forward", "go forward in the tab's history", (device) =>
     doing(device, { action: "history", move: "forward" }, "Went forward."),
@@ -154,7 +150,7 @@ export function addWebCommands(program: Command): void {
     );
   add("downloads", "list what the pages have downloaded", listDownloads);
   add("download", "save a download on this machine", download)
-    .argument("[download]", "its number (default: the latest)", wholeNumber)
+    .argument("[download]", "its number (default: the latest)", wholeNumber(0))
     .option("--out <file>", "where to save it (default: in the current folder)");
   add("console", "print the pages' console messages and errors", readConsole).option(
     "--clear",
