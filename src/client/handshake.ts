@@ -6,7 +6,7 @@ import { isIP } from "node:net";
 import { connect, type DetailedPeerCertificate } from "node:tls";
 import { hasReason, SimhostError } from "../contract/errors.ts";
 import { hostOf, portOf } from "../system/net/proxy-variables.ts";
-import { connectionProblem, type HostAddress, inspectionHint } from "./remote-host.ts";
+import { connectionProblem, type HostAddress, inspectionHint } from "./host-address.ts";
 
 const HANDSHAKE_MS = 10_000;
 const MAX_CHAIN_LENGTH = 10;

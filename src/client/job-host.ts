@@ -2,7 +2,7 @@ import { type AcquireRequest, type Lease, type Outcome, outcomeWithTokenSchema }
 import { hasReason } from "../contract/errors.ts";
 import type { HostEvent } from "../contract/status.ts";
 import { sleep, systemClock } from "../system/async/clock.ts";
-import { type RemoteConnection, RemoteHost } from "./remote-host.ts";
+import { RemoteHost } from "./remote-host.ts";
 
 const BOOT_POLL_MS = 1000;
 
@@ -11,14 +11,8 @@ const BOOT_POLL_MS = 1000;
  * rotated, it goes on with the lease's token, so that the job is not stopped.
  */
 export class JobHost extends RemoteHost {
-  readonly #connection: RemoteConnection;
   #lease: { id: string; token: string } | undefined;
   #isRotated = false;
-
-  constructor(connection: RemoteConnection) {
-    super(connection);
-    this.#connection = connection;
-  }
 
   /** Undefined if the host is of a release that has no lease tokens. A member of a group comes without its token. */
   async tokenOf({ id }: Lease): Promise<string | undefined> {
@@ -81,6 +75,6 @@ export class JobHost extends RemoteHost {
       this.#isRotated = true;
     }
     const { id = "", token = "" } = this.#lease ?? {};
-    return asLease(new RemoteHost({ ...this.#connection, token }), id);
+    return asLease(new RemoteHost({ ...this.connection, token }), id);
   }
 }

@@ -10,7 +10,7 @@ import type { Home } from "../home/paths.ts";
 import { writeJsonFile, writePrivateFile } from "../system/fs/files.ts";
 import { readTypedJson } from "../system/fs/typed-json.ts";
 import { proxyFor } from "../system/net/proxy.ts";
-import type { RemoteConnection } from "./remote-host.ts";
+import type { RemoteConnection } from "./host-address.ts";
 
 export const LOCAL = "local";
 

@@ -7,6 +7,7 @@ import { FLEET_ROUTES, fromHeader, type Hello, LINK_HEADERS, toHeader, welcomeSc
 import { tryParseJson } from "../contract/parse.ts";
 import { problemSchema } from "../contract/shape.ts";
 import { errorCode } from "../system/fs/files.ts";
+import { isTlsFailure } from "../system/net/certificates.ts";
 import { readBody } from "../system/net/http.ts";
 import { LINK_SOCKET_OPTIONS } from "../system/net/link-socket.ts";
 import { proxyFor, sendThrough } from "../system/net/proxy.ts";
@@ -20,7 +21,7 @@ export type GatewayAddress = { url: string; ca?: string | string[] };
 function connectionProblem(url: string, error: unknown): SimhostError {
   if (error instanceof SimhostError) return error;
   const cause = messageOf(error) || errorCode(error);
-  if (/CERT|SIGNATURE|SSL|TLS|EPROTO/.test(errorCode(error) ?? "")) {
+  if (isTlsFailure(error)) {
     const hint = "If the gateway has a new CA, run `simhost leave` and join with a new invitation.";
     return new SimhostError("untrusted_host", `The certificate of ${url} cannot be trusted: ${cause}.`, hint);
   }

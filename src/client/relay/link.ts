@@ -10,8 +10,8 @@ import { randomId } from "../../system/ids.ts";
 import { readBody } from "../../system/net/http.ts";
 import { MAX_PIECE_BYTES, ResumableStream } from "../../system/net/resumable.ts";
 import { TUNNEL_OPTIONS, widenWindow } from "../../system/net/tunnel.ts";
+import { connectionProblem, type RemoteConnection } from "../host-address.ts";
 import { patiently, refusalFrom, TRANSIENT } from "../host-api.ts";
-import { connectionProblem, type RemoteConnection } from "../remote-host.ts";
 
 /** A try may have begun in a network that drops packets, so it must not take all of the time. */
 const HANDSHAKE_MS = 5000;

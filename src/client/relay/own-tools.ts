@@ -1,7 +1,7 @@
 /** Connects a lease to the tools and servers on the user's machine. It is loaded only when a lease is taken. */
 
 import type { Lease } from "../../contract/api.ts";
-import type { RemoteConnection } from "../remote-host.ts";
+import type { RemoteConnection } from "../host-address.ts";
 import type { ToolRequest } from "../tool-options.ts";
 import { offerAdb } from "./adb.ts";
 import { offerBrowser } from "./cdp.ts";

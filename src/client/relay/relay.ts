@@ -1,7 +1,7 @@
 import { hasReason, messageOf, type SimhostError } from "../../contract/errors.ts";
 import { sleep, systemClock } from "../../system/async/clock.ts";
+import type { RemoteConnection } from "../host-address.ts";
 import { TRANSIENT } from "../host-api.ts";
-import type { RemoteConnection } from "../remote-host.ts";
 import { Link } from "./link.ts";
 
 const REOPEN_EVERY_MS = 1000;

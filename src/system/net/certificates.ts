@@ -1,4 +1,5 @@
 import { X509Certificate } from "node:crypto";
+import { errorCode } from "../fs/files.ts";
 
 export const PEM_CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
 
@@ -17,4 +18,8 @@ export function namesIn({ subjectAltName = "", subject = "" }: X509Certificate):
   const listed = valuesOf(alternatives, "DNS:");
   const common = valuesOf(subject.split("\n"), "CN=").filter((name) => /^[\w*.-]+$/.test(name));
   return { hostNames: listed.length > 0 ? listed : common, addresses: valuesOf(alternatives, "IP Address:") };
+}
+
+export function isTlsFailure(error: unknown): boolean {
+  return /CERT|SIGNATURE|SSL|TLS|EPROTO/.test(errorCode(error) ?? "");
 }
