@@ -3,22 +3,42 @@ import { DatabaseSync } from "node:sqlite";
 import { afterAll, expect, test } from "vitest";
 import { Home } from "../../src/home/paths.ts";
 import { runningProcess } from "../../src/home/service-record.ts";
-import { TestHost } from "../support/host.ts";
+import { InstantHost, TestHost } from "../support/host.ts";
 
 const host = new TestHost().useStandIns();
 afterAll(() => host.dispose());
-const home = new Home(host.home);
 
 const read = (path) => JSON.parse(readFileSync(path, "utf8"));
 const addTo = (path, settings) => writeFileSync(path, JSON.stringify({ ...read(path), ...settings }));
 const timesIn = (text, part) => text.split(part).length - 1;
 
-addTo(home.hostConfig, { heavy: { slotz: 2 } });
-addTo(home.allocatorConfig, { fromTheFuture: true });
+function addUnknownSettings(host) {
+  const home = new Home(host.home);
+  addTo(home.hostConfig, { heavy: { slotz: 2 } });
+  addTo(home.allocatorConfig, { fromTheFuture: true });
+  return home;
+}
+
+const home = addUnknownSettings(host);
 const UNKNOWN = [
   expect.stringMatching(/^Unknown setting heavy\.slotz .*Did you mean heavy\.slots\?/),
   expect.stringMatching(/^Unknown setting fromTheFuture /),
 ];
+
+test("status warns of unknown settings while the daemon is down @slow", async () => {
+  const host = InstantHost.forTest();
+  const home = addUnknownSettings(host.configure());
+  await host.start();
+  // The supervisor is frozen, or it would replace the daemon at once.
+  const [supervisor, daemon] = await Promise.all(
+    ["supervisor", "daemon"].map((service) => runningProcess(home, service)),
+  );
+  process.kill(supervisor.pid, "SIGSTOP");
+  process.kill(daemon.pid, "SIGKILL");
+  const status = await host.cli("status").finally(() => process.kill(supervisor.pid, "SIGCONT"));
+  expect(status.code).toBe(1);
+  expect(status.stderr).toMatch(/daemon: down[\s\S]*Warning: .*heavy\.slotz[\s\S]*Warning: .*fromTheFuture/);
+});
 
 // These tests follow one host through its life, so they run in order.
 
@@ -54,18 +74,6 @@ test("doctor prints each warning once, of settings and of every process's histor
   expect(json.warnings.slice(0, 2)).toEqual(UNKNOWN);
   expect(json.warnings).toHaveLength(5);
   for (const name of ["heavy.slotz in", "fromTheFuture in", ...rows]) expect(timesIn(report, name), name).toBe(1);
-});
-
-test("status warns of unknown settings while the daemon is down @slow", async () => {
-  // The supervisor is frozen, or it would replace the daemon at once.
-  const [supervisor, daemon] = await Promise.all(
-    ["supervisor", "daemon"].map((service) => runningProcess(home, service)),
-  );
-  process.kill(supervisor.pid, "SIGSTOP");
-  process.kill(daemon.pid, "SIGKILL");
-  const status = await host.cli("status").finally(() => process.kill(supervisor.pid, "SIGCONT"));
-  expect(status.code).toBe(1);
-  expect(status.stderr).toMatch(/daemon: down[\s\S]*Warning: .*heavy\.slotz[\s\S]*Warning: .*fromTheFuture/);
 });
 
 test("config unset removes an unknown setting, and its warning", async () => {

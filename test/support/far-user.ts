@@ -42,13 +42,22 @@ const browser = await chromium.connectOverCDP(process.env.SIMHOST_CDP_URL, { tim
 console.log("CDP sees:", await browser.contexts()[0].pages()[0].textContent("h1"));
 await browser.close();`;
 
+/** The stock client gives the health check before each command 3 s, which a busy machine can use up. Only that is retried. */
+const DRIVE = `drive() {
+  for try in 1 2 3 4 5; do
+    agent-device "$@" 2>drive.err && return
+    cat drive.err >&2
+    grep -q "Remote daemon is unavailable" drive.err || break
+  done
+  return 1
+}`;
+
 /** One job that needs every kind of connection: the stock client's calls and download, a reversed port, and CDP. */
 export async function expectWholeJobToWork({ dir, cli }) {
   const port = await serveLocally(pageSaying("From my machine"));
   writeFileSync(join(dir, "cdp.mjs"), READ_OVER_CDP);
-  // The stock client gives its first request 3 s, which a browser's start and the other tests can use up.
-  const open = `for try in 1 2 3; do agent-device open http://localhost:${port}/ && break; done`;
-  const job = `${open} && agent-device snapshot && agent-device screenshot shot.png && "$SIMHOST_NODE" cdp.mjs`;
+  const steps = [`open http://localhost:${port}/`, "snapshot", "screenshot shot.png"].map((step) => `drive ${step}`);
+  const job = `${DRIVE}\n${steps.join(" && ")} && "$SIMHOST_NODE" cdp.mjs`;
   const { stdout } = await succeeded(cli(["run", ...PIXEL, "--reverse", String(port), "--", "sh", "-c", job]));
   expect(stdout).toMatch(/"From my machine".*CDP sees: From my machine/s);
   const [{ id }] = (await cli(["artifacts", "--json"])).json.artifacts;
