@@ -58,7 +58,7 @@ async function reportOf(host, ...flags) {
   return { code, text, report: JSON.parse(text) };
 }
 
-test("a report has the whole output of a browser that did not start, and nothing private", async () => {
+test("a report has the whole output of a browser that did not start, and nothing private @slow", async () => {
   const host = TestHost.forTest();
   const browser = join(host.scratch, "browser");
   await host.configure({ "web.browser": browser, "tls.names": ["rack-nine"] }).start();

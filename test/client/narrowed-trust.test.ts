@@ -112,7 +112,7 @@ describe("the host's private CA", () => {
     expect((await launch("-e", [VISITOR, ...sites], { env: before }).finished).json).toEqual(["mac.example"]);
   });
 
-  test("the console gives a fingerprint to compare, and no CA to trust", async () => {
+  test("the console gives a fingerprint to compare, and no CA to trust @slow", async () => {
     const host = await InstantHost.start();
     const { stdout } = await host.cli("console");
     expect(stdout).toContain(new X509Certificate(read(join(host.home, "tls/server.pem"))).fingerprint256);

@@ -98,7 +98,7 @@ async function hastyAgent(user) {
   return { server, call, acquireUntil };
 }
 
-test("a slow boot is answered with booting and goes on, and asking again gets that same device", async () => {
+test("a slow boot is answered with booting and goes on, and asking again gets that same device @slow", async () => {
   const host = await InstantHost.start({ "capacity.running": 1 });
   const [alice, finishBoots] = [await host.user("alice"), host.stallBoots()];
   const { acquireUntil } = await hastyAgent(alice);
