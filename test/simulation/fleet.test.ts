@@ -18,12 +18,14 @@ test.each([
   ["many seeds @slow", 30, MUST_HAPPEN],
 ])("a fleet keeps every promise over %s", async (_howMany, seeds, mustHappen) => {
   const seen = new Set();
-  for (let seed = 1; seed <= seeds; seed++) {
+  const unseen = () => mustHappen.filter((name) => !seen.has(name));
+  // About one seed in twenty gives up a lane, and any change of timing changes which.
+  for (let seed = 1; seed <= seeds || (seed <= 100 && unseen().length > 0); seed++) {
     const result = await simulateFleet(seed);
     expect(result.violations, `npm run simulate -- --fleet --seed ${seed}`).toEqual([]);
     for (const name of result.seen) seen.add(name);
   }
-  expect(mustHappen.filter((name) => !seen.has(name))).toEqual([]);
+  expect(unseen()).toEqual([]);
 });
 
 test.each(Object.keys(PLANTED_BUGS))("the checker sees a planted bug: %s @slow", async (name) => {
