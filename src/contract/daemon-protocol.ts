@@ -284,8 +284,16 @@ export const daemonProtocol = {
 } satisfies Protocol;
 export type DaemonProtocol = typeof daemonProtocol;
 
+/** The headers of the daemon's reply that are passed on to the stock client. */
+export const REPLY_HEADERS = [
+  "content-type",
+  "content-length",
+  "content-disposition",
+  "content-range",
+  "x-upload-offset",
+];
 /** The longest answer to a command that is passed on. It is more than the daemon takes from an engine. */
-export const MAX_ANSWER_BYTES = 2 ** 27;
+export const MAX_COMMAND_REPLY_BYTES = 2 ** 27;
 
 /** The stock client's routes reach the daemon as HTTP on a second socket, with these headers and no others. */
 export const RELAY_HEADERS = {

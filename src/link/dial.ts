@@ -1,7 +1,7 @@
 /** A host's requests to its gateway. They honour `HTTPS_PROXY`. */
 
 import type { IncomingMessage } from "node:http";
-import { WebSocket } from "ws";
+import type { WebSocket } from "ws";
 import { messageOf, SimhostError } from "../contract/errors.ts";
 import { FLEET_ROUTES, fromHeader, type Hello, LINK_HEADERS, toHeader, welcomeSchema } from "../contract/link-wire.ts";
 import { tryParseJson } from "../contract/parse.ts";
@@ -10,6 +10,7 @@ import { errorCode } from "../system/fs/files.ts";
 import { isTlsFailure } from "../system/net/certificates.ts";
 import { readBody } from "../system/net/http.ts";
 import { LINK_SOCKET_OPTIONS } from "../system/net/link-socket.ts";
+import { openSocket } from "../system/net/open-socket.ts";
 import { proxyFor, sendThrough } from "../system/net/proxy.ts";
 
 const ANSWER_MS = 10_000;
@@ -54,32 +55,22 @@ export async function post({ url, ca }: GatewayAddress, path: string, token: str
 
 export type Dialled = { socket: WebSocket; replicaId: string };
 
-/** Resolves with the socket paused, since its first message may have come along with the handshake. */
-export function dial({ url, ca }: GatewayAddress, credential: string, hello: Hello): Promise<Dialled> {
-  return new Promise<Dialled>((resolve, reject) => {
-    const socket = new WebSocket(url + FLEET_ROUTES.link, {
+/** Resolves with the socket paused. */
+export async function dial({ url, ca }: GatewayAddress, credential: string, hello: Hello): Promise<Dialled> {
+  try {
+    const options = {
       ...LINK_SOCKET_OPTIONS,
       ca,
       agent: proxyFor(url)?.agent,
       handshakeTimeout: ANSWER_MS,
       headers: { authorization: `Bearer ${credential}`, [LINK_HEADERS.greeting]: toHeader(hello) },
-      // Masks protect proxies from web pages, and cost a pass over every byte. This is no page, and is inside TLS.
-      generateMask: (mask): void => void mask.fill(0),
-    });
-    socket.on("error", reject);
-    socket.once("unexpected-response", (_request, response) => {
-      refusalIn(url, response)
-        .then(reject, reject)
-        .finally(() => socket.terminate());
-    });
-    socket.once("upgrade", ({ headers }) =>
-      socket.once("open", () => {
-        const { data: welcome } = welcomeSchema.safeParse(fromHeader(headers[LINK_HEADERS.greeting]));
-        socket.pause();
-        if (welcome) return resolve({ socket, replicaId: welcome.replicaId });
-        reject(new Error("its handshake is not a gateway's"));
-        socket.terminate();
-      }),
-    );
-  }).catch((error: unknown) => Promise.reject(connectionProblem(url, error)));
+    };
+    const { socket, headers } = await openSocket(url + FLEET_ROUTES.link, options, (answer) => refusalIn(url, answer));
+    const { data: welcome } = welcomeSchema.safeParse(fromHeader(headers[LINK_HEADERS.greeting]));
+    if (welcome) return { socket, replicaId: welcome.replicaId };
+    socket.terminate();
+    throw new Error("its handshake is not a gateway's");
+  } catch (error) {
+    throw connectionProblem(url, error);
+  }
 }

@@ -4,20 +4,19 @@ import { pipeline } from "node:stream";
 import type { WebSocket } from "ws";
 import type { Backend, StockRequest } from "../api/http/backend.ts";
 import { assertedPrincipalSchema } from "../contract/api.ts";
-import { daemonProtocol } from "../contract/daemon-protocol.ts";
+import { daemonProtocol, REPLY_HEADERS } from "../contract/daemon-protocol.ts";
 import { SimhostError, toProblem } from "../contract/errors.ts";
 import { type LinkProtocol, linkProtocol } from "../contract/link-protocol.ts";
 import { fromHeader, LINK_HEADERS, LINK_PATHS, LINK_PING_MS } from "../contract/link-wire.ts";
 import { parseInput, tryParseJson } from "../contract/parse.ts";
 import type { Handlers, Input, MethodName } from "../contract/protocol.ts";
 import type { Body, Reply } from "../system/net/dispatch.ts";
-import { readRequest, startOfRange } from "../system/net/http.ts";
+import { readRequest, startOfRange, uploadIn } from "../system/net/http.ts";
 import { LINK_SESSION_OPTIONS, LinkSocket } from "../system/net/link-socket.ts";
 import { splice } from "../system/net/splice.ts";
 import { NoAnswerError } from "../system/rpc/client.ts";
 
 const MAX_REQUEST_BYTES = 2 ** 24;
-const REPLY_HEADERS = ["content-type", "content-length", "content-disposition", "content-range", "x-upload-offset"];
 /** Each user who gives up a request resets its stream, and by default a burst of those ends the session. */
 const RESETS = { streamResetBurst: 2 ** 30, streamResetRate: 2 ** 30, maxSessionRejectedStreams: 2 ** 30 };
 
@@ -33,15 +32,6 @@ type Uses = {
   onHeard: () => void;
   onError: (error: unknown, about: string) => void;
 };
-
-/** Unlike a stream's own iterator, this leaves the stream open for the answer to an upload that is refused early. */
-async function* bodyOf(stream: ServerHttp2Stream): AsyncGenerator<Buffer> {
-  try {
-    yield* stream.iterator({ destroyOnReturn: false });
-  } finally {
-    stream.resume();
-  }
-}
 
 /** The host's end of a link: an HTTP/2 server, on the WebSocket that it has dialled. */
 export class ServedLink {
@@ -128,7 +118,7 @@ export class ServedLink {
       path: path.slice(LINK_PATHS.stock.length - 1),
       range: headers["content-range"],
       from: startOfRange(headers.range),
-      body: type === "application/json" ? await readRequest(stream, MAX_REQUEST_BYTES) : type && bodyOf(stream),
+      body: type === "application/json" ? await readRequest(stream, MAX_REQUEST_BYTES) : type && uploadIn(stream),
     };
     const { statusCode, headers: given, body } = await this.#uses.host.relay(request, signal);
     const head: OutgoingHttpHeaders = { ":status": statusCode };

@@ -1,5 +1,5 @@
 import { Readable } from "node:stream";
-import { MAX_ANSWER_BYTES } from "../contract/daemon-protocol.ts";
+import { MAX_COMMAND_REPLY_BYTES } from "../contract/daemon-protocol.ts";
 import { tryParseJson } from "../contract/parse.ts";
 import type { Body, Reply } from "../system/net/dispatch.ts";
 import { readBody } from "../system/net/http.ts";
@@ -14,7 +14,7 @@ function renamed(names: Names, json: string): string {
 }
 
 async function* renamedLines(names: Names, body: Body): AsyncGenerator<string> {
-  for await (const line of readLines(body, MAX_ANSWER_BYTES))
+  for await (const line of readLines(body, MAX_COMMAND_REPLY_BYTES))
     yield `${line.startsWith(LINE_OF_AN_ERROR) ? renamed(names, line) : line}\n`;
 }
 
@@ -23,7 +23,7 @@ export async function stockReplyForFleet(names: Names, reply: Reply): Promise<Re
   const { statusCode, body } = reply;
   const hasLines = reply.headers["content-type"] === "application/x-ndjson";
   if (statusCode < 400 && !hasLines) return reply;
-  const text = hasLines ? renamedLines(names, body) : [renamed(names, await readBody(body, MAX_ANSWER_BYTES))];
+  const text = hasLines ? renamedLines(names, body) : [renamed(names, await readBody(body, MAX_COMMAND_REPLY_BYTES))];
   const headers = { ...reply.headers, "content-length": undefined };
   return { statusCode, headers, body: Readable.from(text, { objectMode: false }) };
 }

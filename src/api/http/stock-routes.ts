@@ -12,11 +12,11 @@ import {
   stockErrorReply,
   UPLOAD_ROUTES,
 } from "../../agent-device/public-wire.ts";
-import { MAX_ANSWER_BYTES } from "../../contract/daemon-protocol.ts";
+import { MAX_COMMAND_REPLY_BYTES, REPLY_HEADERS } from "../../contract/daemon-protocol.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { isRecord } from "../../contract/parse.ts";
 import { type Body, type Reply, streamOf } from "../../system/net/dispatch.ts";
-import { abortOnAbandon, readBody, startOfRange, UNBUFFERED } from "../../system/net/http.ts";
+import { abortOnAbandon, readBody, startOfRange, UNBUFFERED, uploadIn } from "../../system/net/http.ts";
 import { readLines } from "../../system/net/lines.ts";
 import { NoAnswerError } from "../../system/rpc/client.ts";
 import type { App } from "./app.ts";
@@ -25,23 +25,12 @@ import { LIMITS } from "./limits.ts";
 import { problemOf } from "./problems.ts";
 import type { Turn } from "./shares.ts";
 
-const REPLY_HEADERS = ["content-type", "content-length", "content-disposition", "content-range", "x-upload-offset"];
-
 /** Built from the matched route, so nothing else in the client's URL travels on but the console's mark on a preview. */
 function relayPath({ routeOptions: { url = "" }, params, query, headers }: FastifyRequest): string {
   if (url === "/upload") return `/upload/whole?${oneShotQuery(headers)}`;
   const values = params as Record<string, string>;
   const path = url.replace(/:(\w+)/g, (_match, name: string) => encodeURIComponent(values[name] ?? ""));
   return url.startsWith("/artifacts/") && isRecord(query) && "preview" in query ? `${path}/preview` : path;
-}
-
-/** An upload may be answered before all of it is read. The rest is then thrown away, so that the client hears the answer. */
-async function* uploadOf({ raw }: FastifyRequest): AsyncGenerator<Buffer> {
-  try {
-    yield* raw.iterator({ destroyOnReturn: false });
-  } finally {
-    raw.resume();
-  }
 }
 
 function unansweredReply(command: string): { status: number; body: object } {
@@ -53,7 +42,7 @@ function unansweredReply(command: string): { status: number; body: object } {
 async function* linesToTheEnd(command: string, body: Body, turn?: Turn): AsyncGenerator<string> {
   let isAnswered = false;
   try {
-    for await (const line of readLines(body, MAX_ANSWER_BYTES)) {
+    for await (const line of readLines(body, MAX_COMMAND_REPLY_BYTES)) {
       isAnswered = line.startsWith('{"type":"response"');
       turn?.replies(line.length);
       yield `${line}\n`;
@@ -71,7 +60,7 @@ async function answerCommand(command: string, relayed: Promise<Reply>, out: Fast
     const type = String(reply.headers["content-type"]);
     if (type === "application/x-ndjson")
       return sendStream(out.type(type), Readable.from(linesToTheEnd(command, reply.body, out.request.turn)));
-    const text = await readBody(reply.body, MAX_ANSWER_BYTES);
+    const text = await readBody(reply.body, MAX_COMMAND_REPLY_BYTES);
     return out.code(reply.statusCode).type(type).send(text);
   } catch (error) {
     if (!reply && !(error instanceof NoAnswerError)) throw error;
@@ -91,7 +80,7 @@ async function relay(backend: Backend, request: FastifyRequest, reply: FastifyRe
   if (routeOptions.url === "/rpc" && !isPublicRpc(request.body))
     throw new SimhostError("forbidden", "The body is not a JSON-RPC call of a method that this host offers.");
   const range = request.headers["content-range"];
-  const sent = UPLOAD_ROUTES.includes(routeOptions.url ?? "") ? uploadOf(request) : JSON.stringify(request.body);
+  const sent = UPLOAD_ROUTES.includes(routeOptions.url ?? "") ? uploadIn(request.raw) : JSON.stringify(request.body);
   const command = routeOptions.url === "/rpc" ? commandIn(request.body) : undefined;
   // A command may take minutes, and its text is all that is needed of it.
   request.body = undefined;

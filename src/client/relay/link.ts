@@ -1,13 +1,14 @@
 import { once } from "node:events";
 import { type ClientHttp2Session, type ClientHttp2Stream, connect, type OutgoingHttpHeaders } from "node:http2";
 import { type Agent, globalAgent } from "node:https";
-import { WebSocket } from "ws";
+import type { WebSocket } from "ws";
 import { hasReason, SimhostError } from "../../contract/errors.ts";
 import { tryParseJson } from "../../contract/parse.ts";
 import { problemSchema } from "../../contract/shape.ts";
 import { LONGEST_BREAK_MS } from "../../contract/streams.ts";
 import { randomId } from "../../system/ids.ts";
 import { readBody } from "../../system/net/http.ts";
+import { openSocket } from "../../system/net/open-socket.ts";
 import { MAX_PIECE_BYTES, ResumableStream } from "../../system/net/resumable.ts";
 import { TUNNEL_OPTIONS, widenWindow } from "../../system/net/tunnel.ts";
 import { connectionProblem, type RemoteConnection } from "../host-address.ts";
@@ -26,31 +27,22 @@ async function refusalIn(body: AsyncIterable<Buffer>, status: unknown): Promise<
   return new SimhostError("host_unreachable", `The stream was answered with HTTP ${status}, and not by simhost.`, hint);
 }
 
-/** Resolves with the socket paused, since its first message may have come along with the handshake. */
-function openSocket(host: RemoteConnection, path: string, handshakeTimeout: number, agent?: Agent): Promise<WebSocket> {
+/** Resolves with the socket paused. */
+async function dial(host: RemoteConnection, path: string, handshakeTimeout: number, agent?: Agent): Promise<WebSocket> {
   const { url, token, ca, proxy } = host;
-  return new Promise((resolve, reject) => {
-    const socket = new WebSocket(url + path, {
-      ca,
-      agent: proxy?.agent ?? agent,
-      handshakeTimeout,
-      headers: { authorization: `Bearer ${token}` },
-      maxPayload: MAX_PIECE_BYTES,
-      perMessageDeflate: false,
-      // Masks protect proxies from web pages, and cost a pass over every byte. This is no page, and is inside TLS.
-      generateMask: (mask): void => void mask.fill(0),
-    });
-    socket.on("error", (error) => reject(connectionProblem(host, error)));
-    socket.once("unexpected-response", (_request, response) => {
-      refusalIn(response, response.statusCode)
-        .then(reject, reject)
-        .finally(() => socket.terminate());
-    });
-    socket.once("open", () => {
-      socket.pause();
-      resolve(socket);
-    });
-  });
+  const options = {
+    ca,
+    agent: proxy?.agent ?? agent,
+    handshakeTimeout,
+    headers: { authorization: `Bearer ${token}` },
+    maxPayload: MAX_PIECE_BYTES,
+    perMessageDeflate: false,
+  };
+  try {
+    return (await openSocket(url + path, options, (answer) => refusalIn(answer, answer.statusCode))).socket;
+  } catch (error) {
+    throw connectionProblem(host, error);
+  }
 }
 
 /** One stream to a device's process, which resumes by itself after a break, and the connections inside it. */
@@ -64,9 +56,9 @@ export class Link {
     const path = `/v1/leases/${encodeURIComponent(leaseId)}/stream?stream=${randomId("stream")}`;
     const patience = { forMs: RESUME_WITHIN_MS, hostWasUp: true };
     // This takes over the connection of the acquire. After a break, any connection that was kept may be dead too.
-    const socket = await patiently(() => openSocket(host, path, FIRST_HANDSHAKE_MS, globalAgent), patience);
+    const socket = await patiently(() => dial(host, path, FIRST_HANDSHAKE_MS, globalAgent), patience);
     return new Link(socket, (signal) =>
-      patiently(() => openSocket(host, `${path}&resume=true`, HANDSHAKE_MS), { ...patience, signal }),
+      patiently(() => dial(host, `${path}&resume=true`, HANDSHAKE_MS), { ...patience, signal }),
     );
   }
 

@@ -21,8 +21,6 @@ import { ReplyStream } from "./reply-stream.ts";
 const MAX_PROBLEM_BYTES = 2 ** 16;
 const MAX_ANSWER_BYTES = 2 ** 22;
 const MAX_LARGE_ANSWER_BYTES = 2 ** 24;
-/** More than the daemon takes from an engine. */
-const MAX_COMMAND_BYTES = 2 ** 27;
 const WITH_LARGE_ANSWERS = ["screen", "artifacts"];
 /** The longest for which the users of a link that was replaced may go on with it. */
 const FINISH_WITHIN_MS = 30 * 60_000;
@@ -111,7 +109,9 @@ export class SocketLink implements HostLink {
 
   relayCommand(request: StockRequest, signal: AbortSignal): Promise<Reply> {
     return this.#request<Body>(headOf(request), signal, request.body ?? NO_BODY, (stream, headers) =>
-      headers["content-type"] === "application/x-ndjson" ? asStream(stream) : this.#whole(stream, MAX_COMMAND_BYTES),
+      headers["content-type"] === "application/x-ndjson"
+        ? asStream(stream)
+        : this.#whole(stream, MAX_COMMAND_REPLY_BYTES),
     );
   }
 

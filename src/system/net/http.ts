@@ -59,6 +59,15 @@ export function readRequest(request: Readable, maxBytes: number): Promise<string
   });
 }
 
+/** An upload may be answered before all of it is read. The rest is then thrown away, so that the client hears the answer. */
+export async function* uploadIn(request: Readable): AsyncGenerator<Buffer> {
+  try {
+    yield* request.iterator({ destroyOnReturn: false });
+  } finally {
+    request.resume();
+  }
+}
+
 export function abandoned(): SimhostError {
   return new SimhostError("abandoned", "The caller went away.");
 }
