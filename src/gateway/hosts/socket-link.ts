@@ -3,7 +3,7 @@ import { type ClientHttp2Session, type ClientHttp2Stream, connect, constants } f
 import { type Duplex, pipeline, type Readable } from "node:stream";
 import type { WebSocket } from "ws";
 import type { StockReply, StockRequest } from "../../api/http/backend.ts";
-import { BOUNDED, type DaemonProtocol } from "../../contract/daemon-protocol.ts";
+import { BOUNDED, type DaemonProtocol, MAX_COMMAND_REPLY_BYTES } from "../../contract/daemon-protocol.ts";
 import { hasReason, type Problem, SimhostError, toProblem } from "../../contract/errors.ts";
 import { hostUnreachable } from "../../contract/fleet.ts";
 import { type LinkProtocol, linkProtocol } from "../../contract/link-protocol.ts";
