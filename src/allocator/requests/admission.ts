@@ -55,15 +55,16 @@ export class Admission extends Part<Uses> {
   /** Does all the slow reading that `decide` needs, so that `decide` fits in one transaction. */
   async look(request: Pick<AttemptRequest, "shape" | "seat">): Promise<Found> {
     const { defaultSet, gauge, monitor } = this.uses;
-    // A warm device is running already, so pressure is no reason to refuse it.
+    const lookAtMachine = (): Promise<unknown> =>
+      Promise.all([monitor.refreshForAdmission([request.shape.platform]), gauge.sample.refresh(PRESSURE_FRESH_MS)]);
+    // A warm device is running already, so its grant adds no load and no device. The last listing will do for it.
     const hadWarm = this.#hasWarmFor(request);
     const [found] = await Promise.all([
       request.seat ? defaultSet.look() : this.resolve(request.shape),
-      monitor.refreshForAdmission([request.shape.platform]),
-      hadWarm ? undefined : gauge.sample.refresh(PRESSURE_FRESH_MS),
+      hadWarm ? undefined : lookAtMachine(),
     ]);
     // Another request may have taken the warm device meanwhile.
-    if (hadWarm && !this.#hasWarmFor(request)) await gauge.sample.refresh(PRESSURE_FRESH_MS);
+    if (hadWarm && !this.#hasWarmFor(request)) await lookAtMachine();
     return found;
   }
 
