@@ -116,7 +116,8 @@ async function fillTheHosts(world) {
   await user.acquireMissing("missing");
   await user.upload(2 ** 16);
   await changeToken(world, user, "rotate");
-  const renewals = await Promise.all(leases.map((lease) => user.renew(lease)));
+  // An older connection may lead to a front end that an update has replaced, which answers once more and hangs up.
+  const renewals = await Promise.all(leases.map((lease) => user.renew(lease, user.credential, "renew-all")));
   history.add({
     op: "renew-all",
     renewals: renewals.map(({ leaseId, outcome, port }) => ({ leaseId, outcome, port })),

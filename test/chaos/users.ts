@@ -101,8 +101,8 @@ export class User {
     return entry.outcome === "not_its_own" ? this.release(lease) : entry;
   }
 
-  renew({ id }, credential = this.credential) {
-    const asked = { path: `/v1/leases/${id}/renew`, connection: this.userId, read: (lease) => ({ lease }) };
+  renew({ id }, credential = this.credential, connection = this.userId) {
+    const asked = { path: `/v1/leases/${id}/renew`, connection, read: (lease) => ({ lease }) };
     return this.#world.client.call({ op: "renew", leaseId: id }, credential, asked);
   }
 
