@@ -168,10 +168,11 @@ export async function changeToken({ marks }, user, change) {
   for (const lease of leases) await (lease.shape.platform === "web" ? marks.leave(old, lease) : user.renew(lease, old));
 }
 
+/** Every fourth change is a revocation. Left to chance, a long run might have none. */
 export async function administer(world, random) {
-  for (;;) {
+  for (let changes = 0; ; changes++) {
     await rest(world, random.between(2000, 8000));
     if (world.calm.aborted) return;
-    await changeToken(world, random.pick(world.users), random.weighted({ rotate: 3, revoke: 1 }));
+    await changeToken(world, random.pick(world.users), changes % 4 === 1 ? "revoke" : "rotate");
   }
 }
