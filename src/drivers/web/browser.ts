@@ -120,6 +120,8 @@ const DISABLED_FEATURES = [
   "WebUIOmniboxAimPopup",
   "WebUIOmniboxFullPopup",
   "PreloadTopChromeWebUI",
+  // A spare renderer serves only the context that it was started for, so a suite would start one in vain for each test.
+  "SpareRendererForSitePerProcess",
   // On macOS, Chrome clones its whole app as it starts, and a Chrome that is killed leaves the clone on disk.
   "MacAppCodeSignClone",
   // These call Google in spite of --disable-background-networking, the first for every page that has a form.
