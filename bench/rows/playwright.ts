@@ -66,7 +66,7 @@ export async function playwright(scale: number): Promise<Figure[]> {
       if ((await page.textContent("p")) !== `Hello ${test}`) throw new Error("A test of the suite failed");
     }
   };
-  const first = await interleave(rounds(5, scale), 1, {
+  const first = await interleave(rounds(20, scale), rounds(2, scale), {
     ours: () => onSimhost(firstPage),
     baseline: () => onRunServer(firstPage),
   });
