@@ -1,5 +1,4 @@
 import { CommanderError } from "commander";
-import { CutOffError } from "../client/host-api.ts";
 import { messageOf, SimhostError, toProblem } from "../contract/errors.ts";
 import { INSTALLED_ROOT } from "../home/pin.ts";
 import { collectSpentBuffers } from "../system/net/spent-buffers.ts";
@@ -24,7 +23,6 @@ const program = buildProgram();
 
 function reportFailure(error: unknown): number {
   const out = new Output(program.opts<GlobalOptions>());
-  if (error instanceof CutOffError) return out.failure(toProblem(error), [error.reason]);
   if (error instanceof SimhostError) return out.failure(toProblem(error));
   if (!(error instanceof CommanderError)) return out.failure({ reason: "internal_error", message: messageOf(error) });
   if (error.exitCode === 0) return EXIT.done;

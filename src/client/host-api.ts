@@ -48,7 +48,7 @@ export const TRANSIENT = [
 ];
 
 /** A gateway has answered that it cannot reach the lease's host. The lease is kept meanwhile. */
-export class CutOffError extends SimhostError {}
+class CutOffError extends SimhostError {}
 
 /** For a problem that a host or a gateway has sent. */
 export function refusalFrom({ reason, message, hint }: Problem): SimhostError {

@@ -66,7 +66,7 @@ test("a connection and a run outlive a host that is cut off for longer than the 
   expect(notices).toEqual([]);
 });
 
-test("commands on a lease exit 75 while its host is away, and a run does once that host is removed @slow", async () => {
+test("commands on a lease say that its host is away, and a run exits 75 once that host is removed @slow", async () => {
   const gateway = await TestGateway.start({ hosts: 1 });
   const [[host], alice] = [gateway.hosts, await gateway.user("alice")];
   const { lease } = await alice.acquire({ lane: "work" });
@@ -76,7 +76,7 @@ test("commands on a lease exit 75 while its host is away, and a run does once th
 
   await host.cli("stop");
   await expect.poll(async () => (await alice.status()).hosts).toMatchObject([{ state: "unreachable" }]);
-  const away = { code: 75, json: { reason: "host_unreachable" } };
+  const away = { code: 1, json: { reason: "host_unreachable" } };
   for (const words of [
     ["renew", lease.id],
     ["release", lease.id],

@@ -1,16 +1,14 @@
 import type { Command } from "commander";
 import { withLane } from "../../../client/acquire.ts";
-import { TRANSIENT } from "../../../client/host-api.ts";
 import { LocalHost } from "../../../client/local-host.ts";
 import { pageUrlOf } from "../../../client/logins.ts";
 import type { ToolOptions } from "../../../client/tool-options.ts";
 import { type Lease, laneSchema } from "../../../contract/api.ts";
 import { ownersReasonSchema } from "../../../contract/daemon-protocol.ts";
-import { hasReason, SimhostError, toProblem } from "../../../contract/errors.ts";
+import { hasReason, SimhostError } from "../../../contract/errors.ts";
 import { parseInput } from "../../../contract/parse.ts";
 import { describeHeavy } from "../../../contract/seats.ts";
 import { shellQuote } from "../../../contract/text.ts";
-import type { CommandBody } from "../../context.ts";
 import { addCommand, type Context } from "../../context.ts";
 import { type GroupFlags, groupFrom, withGroupOptions } from "../../options/group-options.ts";
 import {
@@ -80,14 +78,6 @@ async function acquireDevice(context: Context, flags: AcquireFlags & GroupFlags)
   }
 }
 
-/** A lease outlasts its host's absence, so a command on one exits 75 while the host is closed or out of reach. */
-function onLease<A extends unknown[]>(body: CommandBody<A>): CommandBody<A> {
-  return (context, ...args) =>
-    body(context, ...args).catch((error: unknown) =>
-      hasReason(error, ...TRANSIENT) ? context.out.failure(toProblem(error), TRANSIENT) : Promise.reject(error),
-    );
-}
-
 async function renew(context: Context, leaseId: string, { ttl }: { ttl?: number }): Promise<undefined> {
   const lease = await context.simhost.renew(leaseId, ttl);
   context.out.result(lease, describeRenewal(lease));
@@ -137,16 +127,16 @@ export function addLeaseCommands(program: Command): void {
   withGroupOptions(withAcquireOptions(addCommand(program, "acquire", acquireDevice))).description(
     "lease a device; if the host is full, show who is using it",
   );
-  addCommand(program, "renew", onLease(renew))
+  addCommand(program, "renew", renew)
     .description("keep a lease from expiring, by restarting its idle timer")
     .argument("<lease-id>")
     .option("--ttl <duration>", "let the lease stay idle for this long; it never shortens the limit", durationFrom(1));
-  addCommand(program, "release", onLease(release))
+  addCommand(program, "release", release)
     .description("end a lease, and give its device back")
     .argument("<lease-id>")
     .option("--force", "end another user's lease, or a heavy command by its id (owner only)")
     .option("--reason <text>", "with --force: why, in one line, which the holder is told");
-  addCommand(program, "cancel", onLease(cancel))
+  addCommand(program, "cancel", cancel)
     .description("end a lane's lease or group, even if it is still booting")
     .requiredOption("--lane <name>", "the lane that you gave to `acquire`, or that it printed");
 }

@@ -13,10 +13,9 @@ import {
 } from "../../../agent-device/wire.ts";
 import { assertedPrincipalSchema, type Principal } from "../../../contract/api.ts";
 import { daemonProtocol, RELAY_HEADERS } from "../../../contract/daemon-protocol.ts";
-import { hasReason, type Problem, SimhostError, toProblem } from "../../../contract/errors.ts";
+import { hasReason, SimhostError, toProblem } from "../../../contract/errors.ts";
 import { isRecord, parseInput, tryParseJson } from "../../../contract/parse.ts";
 import type { Conceal } from "../../../home/conceal.ts";
-import { errorCode } from "../../../system/fs/files.ts";
 import type { Log } from "../../../system/fs/log.ts";
 import { sameSecret } from "../../../system/ids.ts";
 import { abortOnAbandon, readRequest } from "../../../system/net/http.ts";
@@ -84,16 +83,10 @@ function principalOf({ headers }: IncomingMessage, credential: string): Principa
   return principal;
 }
 
-const DISK_FULL: Problem = {
-  reason: "disk_low",
-  message: "The host's disk is full.",
-  hint: "The host's owner should free some space.",
-};
-
 function failure({ log, conceal }: Uses, id: unknown, error: unknown): Answer {
   if (!(error instanceof SimhostError)) log.error({ err: error }, "a stock request failed");
-  const problem = ["ENOSPC", "EDQUOT"].includes(errorCode(error) ?? "") ? DISK_FULL : toProblem(error);
-  return stockErrorReply(id, conceal({ ...problem, details: error instanceof StockError ? error.details : undefined }));
+  const details = error instanceof StockError ? error.details : undefined;
+  return stockErrorReply(id, conceal({ ...toProblem(error), details }));
 }
 
 function sendJson(out: ServerResponse, { status, body }: Answer): void {
