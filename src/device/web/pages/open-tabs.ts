@@ -2,6 +2,7 @@ import * as z from "zod";
 import { clip, SimhostError } from "../../../contract/errors.ts";
 import type { tabListSchema } from "../../../contract/pages.ts";
 import type { Changes } from "../../../system/async/changes.ts";
+import { systemClock, withDeadline } from "../../../system/async/clock.ts";
 import { Part } from "../../../system/part.ts";
 import type { CdpClient, CdpEvent } from "../cdp/browser.ts";
 import type { Journal } from "./journal.ts";
@@ -130,6 +131,10 @@ export class OpenTabs extends Part<{ cdp: CdpClient; journal: Journal; changes: 
     await changes.until(() => find() !== undefined, OPEN_MS);
     const tab = find();
     if (!tab) throw new SimhostError("timeout", "The browser did not open a new tab.", "Try again.");
+    // A renderer crashes if its tab is sent to a page while it is still starting.
+    await withDeadline(systemClock, { ms: OPEN_MS, what: "Starting a new tab" }, () =>
+      cdp.call("Runtime.evaluate", { expression: "0" }, tab.sessionId),
+    );
     return tab;
   }
 
