@@ -17,27 +17,25 @@ import { DriverUnderTest } from "./driver-under-test.ts";
 
 const site = await startSite();
 
-test("the proxy carries what it allows, and judges a redirect by its address", async () => {
-  const denied = [];
-  const isDenied = (address) => address !== "127.0.0.1" && denied.push(address) > 0;
-  const peers = { isOurs: async () => true };
-  const proxy = createProxy({ peers, reversed: new ReversedPorts(), isDenied }).listen(0, "127.0.0.1");
+/** Returns the function that has a browser behind `proxy` load a page, and print it. */
+async function browserBehind(proxy) {
   const profileDir = scratchDir();
   onTestFinished(() => {
     proxy.close();
     rmSync(profileDir, { recursive: true, force: true, maxRetries: 5 });
   });
-  await once(proxy, "listening");
-  const launch = {
-    model: DESKTOP,
-    version: "1",
-    profileDir,
-    asRoot: process.getuid() === 0,
-  };
+  await once(proxy.listen(0, "127.0.0.1"), "listening");
+  const launch = { model: DESKTOP, version: "1", profileDir, asRoot: process.getuid() === 0 };
   const args = [...browserArguments(launch), ...proxyArguments(proxy.address().port)];
   const options = { timeout: 60_000, env: { PATH: process.env.PATH, HOME: profileDir } };
-  const load = async (url) =>
-    (await promisify(execFile)(findBrowser(null), [...args, "--dump-dom", url], options)).stdout;
+  return async (url) => (await promisify(execFile)(findBrowser(null), [...args, "--dump-dom", url], options)).stdout;
+}
+
+test("the proxy carries what it allows, and judges a redirect by its address", async () => {
+  const denied = [];
+  const isDenied = (address) => address !== "127.0.0.1" && denied.push(address) > 0;
+  const peers = { isOurs: async () => true };
+  const load = await browserBehind(createProxy({ peers, reversed: new ReversedPorts(), isDenied }));
 
   expect(await load(site.url)).toContain("storage: none");
   expect(await load(`${site.url}?redirect=http://127.0.0.2:${site.port}/`)).not.toContain("storage: none");
@@ -46,19 +44,10 @@ test("the proxy carries what it allows, and judges a redirect by its address", a
 
 test("a browser that has been asked for nothing connects to nobody @slow", async () => {
   const asked = [];
-  const proxy = createServer((socket) => void asked.push(socket.destroy())).listen(0, "127.0.0.1");
-  const profileDir = scratchDir();
-  onTestFinished(() => {
-    proxy.close();
-    rmSync(profileDir, { recursive: true, force: true, maxRetries: 5 });
-  });
-  await once(proxy, "listening");
-  const launch = { model: DESKTOP, version: "1", profileDir, asRoot: process.getuid() === 0 };
+  const load = await browserBehind(createServer((socket) => void asked.push(socket.destroy())));
   const page = "data:text/html,<body onload='for (const end = Date.now() + 3000; Date.now() < end; );'>idle";
-  const args = [...browserArguments(launch), ...proxyArguments(proxy.address().port), "--dump-dom", page];
-  const options = { timeout: 60_000, env: { PATH: process.env.PATH, HOME: profileDir } };
 
-  expect((await promisify(execFile)(findBrowser(null), args, options)).stdout).toContain("idle");
+  expect(await load(page)).toContain("idle");
   expect(asked).toHaveLength(0);
 });
 
