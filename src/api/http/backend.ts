@@ -1,4 +1,4 @@
-import type { Duplex, Readable } from "node:stream";
+import type { Duplex } from "node:stream";
 import type { Outcome, Principal } from "../../contract/api.ts";
 import type { DaemonProtocol } from "../../contract/daemon-protocol.ts";
 import type { Caller, CallOptions, Input } from "../../contract/protocol.ts";
@@ -15,8 +15,6 @@ export type StockRequest = {
   /** An iterable is not read until the request is certain to be sent. */
   body?: string | AsyncIterable<Buffer>;
 };
-
-export type StockReply = Omit<Reply, "body"> & { body: Readable };
 
 /** What stands behind the HTTPS API. The API authenticates each caller, and the backend decides everything else. */
 export interface Backend extends Caller<DaemonProtocol> {

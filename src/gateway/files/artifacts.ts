@@ -1,4 +1,4 @@
-import type { StockReply, StockRequest } from "../../api/http/backend.ts";
+import type { StockRequest } from "../../api/http/backend.ts";
 import type { Principal } from "../../contract/api.ts";
 import { hasReason } from "../../contract/errors.ts";
 import { type Artifact, type ArtifactList, type ArtifactQuery, noSuchArtifact } from "../../contract/history.ts";
@@ -7,7 +7,7 @@ import { type FeedUses, HostFeed } from "../history/host-feed.ts";
 import type { Leases } from "../history/leases.ts";
 import type { HostView } from "../hosts/fleet.ts";
 import { ASKED_AT_ONCE } from "../hosts/fleet.ts";
-import type { HostLink } from "../hosts/host-link.ts";
+import type { HostLink, StockReply } from "../hosts/host-link.ts";
 import { linkTo } from "../hosts/reaching.ts";
 import { joinedHostIds, PRUNE_EVERY_MS, trimToShares } from "../store/rows.ts";
 import { ARTIFACT_FEED } from "./artifact-feed.ts";

@@ -1,10 +1,11 @@
-import type { StockReply, StockRequest } from "../../api/http/backend.ts";
+import type { StockRequest } from "../../api/http/backend.ts";
 import type { Principal } from "../../contract/api.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { Part } from "../../system/part.ts";
 import type { FeedUses } from "../history/host-feed.ts";
 import type { Leases } from "../history/leases.ts";
 import type { HostView } from "../hosts/fleet.ts";
+import type { StockReply } from "../hosts/host-link.ts";
 import { Artifacts } from "./artifacts.ts";
 import { Uploads } from "./uploads.ts";
 

@@ -1,11 +1,12 @@
 import * as z from "zod";
 import { MAX_JSON_BYTES, preflightSchema, uploadIdSchema } from "../../agent-device/upload-wire.ts";
-import type { StockReply, StockRequest } from "../../api/http/backend.ts";
+import type { StockRequest } from "../../api/http/backend.ts";
 import type { Principal } from "../../contract/api.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { tryParseJson } from "../../contract/parse.ts";
 import { readBody } from "../../system/net/http.ts";
 import type { HostView } from "../hosts/fleet.ts";
+import type { StockReply } from "../hosts/host-link.ts";
 import { linkTo } from "../hosts/reaching.ts";
 
 const TRIES = 3;

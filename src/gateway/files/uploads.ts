@@ -1,6 +1,6 @@
 import { Readable } from "node:stream";
 import { MAX_JSON_BYTES, preflightSchema, uploadIdSchema } from "../../agent-device/upload-wire.ts";
-import type { StockReply, StockRequest } from "../../api/http/backend.ts";
+import type { StockRequest } from "../../api/http/backend.ts";
 import type { Principal } from "../../contract/api.ts";
 import { hasReason, noSuchUpload, SimhostError } from "../../contract/errors.ts";
 import { hostUnreachable } from "../../contract/fleet.ts";
@@ -14,6 +14,7 @@ import type { FeedUses } from "../history/host-feed.ts";
 import type { Leases } from "../history/leases.ts";
 import { capacityOfHost } from "../hosts/capacity.ts";
 import type { HostView } from "../hosts/fleet.ts";
+import type { StockReply } from "../hosts/host-link.ts";
 import { isLinkFailure, linkTo } from "../hosts/reaching.ts";
 import { PRUNE_EVERY_MS, prune } from "../store/rows.ts";
 import { copyUpload, describeUpload } from "./upload-copy.ts";

@@ -1,7 +1,10 @@
-import type { Backend, StockReply, StockRequest } from "../../api/http/backend.ts";
+import type { Readable } from "node:stream";
+import type { Backend, StockRequest } from "../../api/http/backend.ts";
 import type { LinkProtocol } from "../../contract/link-protocol.ts";
 import type { Caller } from "../../contract/protocol.ts";
 import type { Reply } from "../../system/net/dispatch.ts";
+
+export type StockReply = Omit<Reply, "body"> & { body: Readable };
 
 /**
  * One connection to one host. A call that the host refuses rejects with the host's own reason. One that never left

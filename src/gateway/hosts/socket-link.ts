@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders, IncomingHttpStatusHeader, OutgoingHttpHeaders
 import { type ClientHttp2Session, type ClientHttp2Stream, connect, constants } from "node:http2";
 import { type Duplex, pipeline, type Readable } from "node:stream";
 import type { WebSocket } from "ws";
-import type { StockReply, StockRequest } from "../../api/http/backend.ts";
+import type { StockRequest } from "../../api/http/backend.ts";
 import { BOUNDED, type DaemonProtocol, MAX_COMMAND_REPLY_BYTES } from "../../contract/daemon-protocol.ts";
 import { hasReason, type Problem, SimhostError, toProblem } from "../../contract/errors.ts";
 import { hostUnreachable } from "../../contract/fleet.ts";
@@ -15,7 +15,7 @@ import { systemClock, withDeadline } from "../../system/async/clock.ts";
 import type { Body, Reply } from "../../system/net/dispatch.ts";
 import { LINK_SESSION_OPTIONS, LinkSocket } from "../../system/net/link-socket.ts";
 import { DEFAULT_TIMEOUT_MS, NoAnswerError, UnreachableError } from "../../system/rpc/client.ts";
-import type { HostLink } from "./host-link.ts";
+import type { HostLink, StockReply } from "./host-link.ts";
 import { ReplyStream } from "./reply-stream.ts";
 
 const MAX_PROBLEM_BYTES = 2 ** 16;
