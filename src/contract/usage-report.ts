@@ -63,7 +63,7 @@ function fullOf(
   return {
     seconds: seconds(sum(fullByPlatform.filter(isAny), "ms")),
     platforms: fullByPlatform
-      .filter((row) => !isAny(row))
+      .filter((row) => !isAny(row) && Number(row.ms) > 0)
       .map(({ platform, ms }) => ({ platform: String(platform), seconds: seconds(Number(ms)) })),
     hours: [...hours].map(([hour, rows]) => ({ hour, seconds: seconds(sum(rows, "ms")) })),
     waitSeconds,

@@ -167,7 +167,7 @@ describe.each([
         settledBefore: at,
       };
     await database.transaction(async (transaction) => {
-      await replicas[0].history.usage.noteRefusal(transaction, account);
+      await replicas[0].history.usage.noteRefusal(transaction, account, { outcome: "waiting" });
       await replicas[0].history.usage.noteWait(transaction, account, { from: at - 2000, until: at + 2000 }, at - 5000);
     });
     const expected = {
@@ -179,6 +179,8 @@ describe.each([
       longestWaitSeconds: 7,
     };
     expect(await totals()).toEqual(expected);
+    // No look has found the fleet full, but the refusal says that it was.
+    expect((await replicas[0].read("usageReport", {})).full).toMatchObject({ refusals: 1, platforms: [] });
     for (const host of hosts) host.usage.settledBefore = at + 60_000;
     expect(await totals()).toEqual(expected);
 

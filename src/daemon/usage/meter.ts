@@ -60,11 +60,19 @@ export class UsageMeter extends Part<Uses> {
     if (row.counted_until === null) {
       this.#countWaitWithoutTurn(lease, Number(row.rowid));
       if (acquiredAt !== undefined) this.#add(lease, instant(acquiredAt), { leases: 1 });
-      else if (this.#isNewRefusal(lease)) this.#add(lease, instant(finishedAt ?? lease.createdAt), { refusals: 1 });
+      else if (this.#isNewRefusal(lease)) this.#countRefusal(lease);
     }
     if (acquiredAt !== undefined)
       this.#countHolding(lease, Number(row.counted_until ?? acquiredAt), Number(row.counted_use));
     return finishedAt !== undefined;
+  }
+
+  #countRefusal(lease: LeaseRecord): void {
+    const { tables, clock } = this.uses;
+    const when = instant(lease.finishedAt ?? lease.createdAt);
+    this.#add(lease, when, { refusals: 1 });
+    // The next look at the slots may come only in the next minute, or after one is free again.
+    if (lease.refusal?.outcome === "waiting") tables.addFullTime(lease.request.platform, when, clock.now());
   }
 
   #countHolding(lease: LeaseRecord, from: number, countedUse: number): void {

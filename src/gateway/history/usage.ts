@@ -1,10 +1,12 @@
 import { type RawBuilder, sql } from "kysely";
+import type { RefusedOutcome } from "../../contract/api.ts";
 import type { Usage as LastDay, UsageQuery, UsageReport } from "../../contract/usage.ts";
 import { type Counted, lastDayOf, lastDayStart, periodStart, usageReportOf } from "../../contract/usage-report.ts";
 import {
   type Account,
   AGEING,
   ANY_PLATFORM,
+  bucketOf,
   entriesOf,
   KEEP_USAGE_MS,
   MINUTE_MS,
@@ -100,9 +102,16 @@ export class Usage extends Part<FeedUses> {
   }
 
   /** A group is one request, and so are all the tries of one wait. `accountFor` makes the account. */
-  noteRefusal({ db }: Pick<Transaction, "db">, account: Account): Promise<void> {
+  async noteRefusal({ db }: Pick<Transaction, "db">, account: Account, { outcome }: RefusedOutcome): Promise<void> {
     const now = this.uses.clock.now();
-    return add(db, OWN, entriesOf(account, { from: now, until: now }, { refusals: 1 }, now));
+    await add(db, OWN, entriesOf(account, { from: now, until: now }, { refusals: 1 }, now));
+    if (outcome !== "waiting") return;
+    // The next look at the slots may come only in the next minute, or after one is free again.
+    await db
+      .insertInto("full_times")
+      .values({ at: bucketOf(now, now).from, platform: account.platform, ms: 0 })
+      .onConflict((conflict) => conflict.doNothing())
+      .execute();
   }
 
   /** `span` is the time from one try to the next, of a wait that began at `since`. */

@@ -103,7 +103,7 @@ export class Refusals extends Part<Uses> {
     if (wait && noted) return answer;
     if (wait) await waits.finish(transaction, wait);
     if (TOLD_BY_THE_HOST.includes(outcome.reason)) return answer;
-    if (!wait) await usage.noteRefusal(transaction, account);
+    if (!wait) await usage.noteRefusal(transaction, account, outcome);
     const ended = { ...outcome, message: outcome.message ?? outcome.reason };
     const lease = leaseThatNeverWas(newId("lease"), { ...terms, userId, lane, shape: shapes[0] }, clock.now(), ended);
     await audit.record(asked.principal, "acquire refused", lease.id, db);

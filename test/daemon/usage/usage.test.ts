@@ -89,6 +89,19 @@ test("a full host, its refusals and a client that keeps asking are recorded, and
   expect(full.seconds).toEqual(about((Date.parse(lease.lastActiveAt) - Date.parse(lease.createdAt)) / 1000 + 62, 5));
 });
 
+test("a refusal in the last moment of a minute counts as made while full, though the host notices only in the next", async () => {
+  const host = await ScriptedDaemon.start(ONE_SLOT);
+  await host.acquire();
+  // The refusal's minute then has no look at the slots in it.
+  host.time.wallOffset += 2 * MINUTE;
+  expect((await host.acquire({}, BOB)).outcome).toBe("waiting");
+  host.time.wallOffset += 2 * MINUTE;
+  await host.run(5000);
+  const found = await report(host);
+  expect(found.full.refusals).toBe(1);
+  expect(verdictOf(found).answer).not.toBe("No");
+});
+
 test("a wait for a turn is one refusal however often it asks, and is counted once across a restart", async () => {
   const host = await ScriptedDaemon.start(ONE_SLOT);
   const { lease } = await host.acquire();
