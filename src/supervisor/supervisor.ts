@@ -21,7 +21,7 @@ import { watchForAlerts } from "./alerts/watch.ts";
 import { Epochs } from "./maintenance/epochs.ts";
 import { Schedule } from "./maintenance/schedule.ts";
 import { AuditNotes } from "./processes/audit-notes.ts";
-import type { HeldPort } from "./processes/held-port.ts";
+import type { HeldPort } from "./processes/listening-port.ts";
 import { ownRelease } from "./processes/own-release.ts";
 import { copyStateOf, Services } from "./processes/services.ts";
 import { clearStopMark, leaveStopMark } from "./processes/stop-mark.ts";

@@ -6,7 +6,7 @@ import { Audit, OWNER } from "../../src/gateway/access/audit.ts";
 import { BrowserSecrets } from "../../src/gateway/access/browser-secrets.ts";
 import { Credentials } from "../../src/gateway/access/credentials.ts";
 import { Expiries } from "../../src/gateway/access/expiries.ts";
-import { Fences } from "../../src/gateway/access/fences.ts";
+import { Fences } from "../../src/gateway/access/token-news.ts";
 import { identityIn } from "../../src/gateway/access/identity.ts";
 import { Replicas } from "../../src/gateway/access/replicas.ts";
 import { TokenChanges } from "../../src/gateway/access/token-changes.ts";

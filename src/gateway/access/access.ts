@@ -9,7 +9,7 @@ import { BrowserSecrets } from "./browser-secrets.ts";
 import { READ_EVERY_MS } from "./contact.ts";
 import { Credentials } from "./credentials.ts";
 import { type Announce, Expiries } from "./expiries.ts";
-import { Fences } from "./fences.ts";
+import { Fences } from "./token-news.ts";
 import { BEAT_EVERY_MS, type Replica, Replicas } from "./replicas.ts";
 import { TokenChanges } from "./token-changes.ts";
 

@@ -14,7 +14,7 @@ import type { GatewayDatabase, Queries, Transaction } from "../store/database.ts
 import type { CredentialRow } from "../store/tables.ts";
 import { type Audit, OWNER } from "./audit.ts";
 import { type Credentials, describeCredential } from "./credentials.ts";
-import type { Fences } from "./fences.ts";
+import type { Fences } from "./token-news.ts";
 import type { Replicas } from "./replicas.ts";
 
 /** One change of the credentials at a time in the whole fleet, so that their numbers commit in order. */

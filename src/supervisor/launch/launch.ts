@@ -16,7 +16,7 @@ import { succeeds } from "../../system/async/succeeds.ts";
 import { createLog, type Log } from "../../system/fs/log.ts";
 import { terminate } from "../../system/process/processes.ts";
 import { connectSupervisor } from "../client.ts";
-import { HeldPort } from "../processes/held-port.ts";
+import { HeldPort } from "../processes/listening-port.ts";
 import { CHILDREN, saveListenAddress } from "../processes/services.ts";
 import { clearStopMark, leaveStopMark } from "../processes/stop-mark.ts";
 import { MANAGER_CALL_MS, wakeService } from "../service/manager.ts";

@@ -11,7 +11,7 @@ import { systemClock, withDeadline } from "../../system/async/clock.ts";
 import { succeeds } from "../../system/async/succeeds.ts";
 import type { Log } from "../../system/fs/log.ts";
 import { identify, terminate } from "../../system/process/processes.ts";
-import { HeldPort } from "../processes/held-port.ts";
+import { HeldPort } from "../processes/listening-port.ts";
 import { askToStop, keepSupervisor, STOP_SIGNALS } from "../service/keeper.ts";
 import { createSupervisor } from "../supervisor.ts";
 

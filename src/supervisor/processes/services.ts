@@ -14,7 +14,7 @@ import { readManifest } from "../../home/release.ts";
 import { runningProcess } from "../../home/service-record.ts";
 import { readHostConfig, setSetting } from "../../home/settings.ts";
 import type { RpcClient } from "../../system/rpc/client.ts";
-import type { HeldPort } from "./held-port.ts";
+import type { HeldPort } from "./listening-port.ts";
 import { ownRoot } from "./own-release.ts";
 import { Supervised, type Supervision } from "./supervised.ts";
 
