@@ -56,7 +56,7 @@ const tooMany = commandOf("type", Array(450_000).fill(1));
 await ask("POST", "/v1/leases", oneMore);
 await ask("POST", "/rpc", tooMany);
 
-// What is held: streams, uploads, long commands with large bodies, and connections with a token and without.
+// What it keeps open: streams, uploads, long commands with large bodies, and connections with a token and without.
 for (let count = 0; count < 128; count++) (await client.open("GET", "/v1/events")).resume();
 await ask("GET", "/v1/events");
 for (let count = 0; count < 99; count++) {

@@ -77,8 +77,8 @@ export async function startSimhost(setting: Setting, warm = 0): Promise<Ours> {
     marks.push(Date.now());
     const { evaluate } = await loadIn(browser, setting);
     opened = { lease: device.lease, marks: [...marks, Date.now()] };
-    const held = opening.move();
-    return { evaluate, [Symbol.asyncDispose]: () => held.disposeAsync() };
+    const toClose = opening.move();
+    return { evaluate, [Symbol.asyncDispose]: () => toClose.disposeAsync() };
   }
 
   async function crash(service: Service): Promise<void> {

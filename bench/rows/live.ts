@@ -143,7 +143,7 @@ export async function live(scale: number): Promise<Figure[]> {
     ];
   }
 
-  /** For each frame that a viewer gets, so that a machine with no time to spare cannot hide the cost in fewer frames. */
+  /** For each frame that a viewer gets, so that a busy machine cannot hide the cost in fewer frames. */
   async function costOf(count: number): Promise<number> {
     await using stack = new AsyncDisposableStack();
     const views: View[] = [];

@@ -76,7 +76,7 @@ export function Screen({ shape, live, glass, isHolder, send, onType, isTyping, c
         onMouseDown={(event): void => event.preventDefault()}
       >
         <canvas ref={live.painter.canvas} />
-        <i class={`mark ${dragFrom ? "held" : ""}`} style={{ left: `${mark.x * 100}%`, top: `${mark.y * 100}%` }} />
+        <i class={`mark ${dragFrom ? "pressed" : ""}`} style={{ left: `${mark.x * 100}%`, top: `${mark.y * 100}%` }} />
       </div>
       {children}
     </div>

@@ -70,7 +70,7 @@ function describeHolder(lease: Lease, now: number): string {
 /** What time can cure is `waiting`, and names its cause. The rest is `rejected`. */
 export function refusedOutcome(
   refusal: Refusal,
-  { leases: holders, heavy }: Pick<Waiting["blockers"], "leases" | "heavy">,
+  { leases, heavy }: Pick<Waiting["blockers"], "leases" | "heavy">,
   eventsAfter: number,
   now: number,
 ): RefusedOutcome {
@@ -80,7 +80,7 @@ export function refusedOutcome(
   const others = external.filter(({ udid }) => bystanders.includes(udid)).map(({ name, udid }) => `${name} (${udid})`);
   const aside = others.length > 0 ? ` Booted outside simhost, but not in your way: ${others.join(", ")}.` : "";
   const who = [
-    ...holders.map((lease) => describeHolder(lease, now)),
+    ...leases.map((lease) => describeHolder(lease, now)),
     ...inTheWay.map(describeExternal),
     // A build takes no device's slot, but it may be the load.
     ...(pressure ? heavy : []).map(
@@ -99,7 +99,7 @@ export function refusedOutcome(
     retryAfterMs,
     message: cause,
     hint: `${cause} ${adopt}${who.length > 0 || hint ? `${ask}, or wait` : "Wait"} with \`--wait SECONDS\`.`,
-    blockers: { leases: holders, external, heavy, pressure },
+    blockers: { leases, external, heavy, pressure },
     eventsAfter,
   };
 }

@@ -34,5 +34,5 @@ export function verdictOf({ full, until }: UsageReport): Verdict {
     const waste = `Meanwhile leases that had long been unused held slots for ${formatSeconds(full.silentSeconds)}.`;
     return { answer: "Not yet", why: `${cost} ${waste} Have those released sooner.` };
   }
-  return { answer: "Probably", why: `${cost} If the machine has memory and cores to spare, raise its capacity first.` };
+  return { answer: "Probably", why: `${cost} If the machine has unused memory and cores, raise its capacity first.` };
 }

@@ -73,7 +73,7 @@ export async function createGateway({ database, clock, newId, log, fleetId, ca, 
     replicaId: own.id,
     replicas: access.replicas,
     ca,
-    fences: access.fences,
+    tokenNews: access.tokenNews,
     lanes: placement.sweeper,
     onRemoved: (transaction, hostId, why) => placement.sweeper.dropHost(transaction, hostId, why),
     record: (by, action, name, inside) =>

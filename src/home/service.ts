@@ -23,7 +23,7 @@ const PID_RECORD_BYTES = 256;
 const startReportSchema = z.object({ problem: problemSchema.optional() });
 
 /** Kept here so that a lock is never collected while its process lives. */
-const heldLocks = new Map<string, DatabaseSync>();
+const takenLocks = new Map<string, DatabaseSync>();
 
 /** Takes the service's lock, which the kernel frees however the process ends, and records the process. */
 export async function becomeOnlyInstance(home: Home, service: Resident): Promise<void> {
@@ -44,17 +44,17 @@ export async function becomeOnlyInstance(home: Home, service: Resident): Promise
         : "See `simhost status`, or end it with `simhost stop`.",
     );
   }
-  heldLocks.set(lockFile, lock);
+  takenLocks.set(lockFile, lock);
   // Written over in place, which works on a full disk.
   const record = openSync(home.runFile(service, "pid"), constants.O_WRONLY | constants.O_CREAT, 0o600);
   writeSync(record, JSON.stringify(await identify(process.pid)).padEnd(PID_RECORD_BYTES));
   closeSync(record);
 }
 
-/** The record of the process stays, until the next holder of the lock writes its own. */
+/** The record of the process stays, until the next process to take the lock writes its own. */
 export function releaseInstance(home: Home, service: Resident): void {
-  heldLocks.get(home.runFile(service, "lock"))?.close();
-  heldLocks.delete(home.runFile(service, "lock"));
+  takenLocks.get(home.runFile(service, "lock"))?.close();
+  takenLocks.delete(home.runFile(service, "lock"));
 }
 
 /** For a process that lingers while another takes its place: nobody finds it, stops it or connects to it any more. */

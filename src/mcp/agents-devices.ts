@@ -18,7 +18,7 @@ const WAITING_SHARE = 8 / 9;
 const COME_BACK = "Call acquire again with the same arguments, to go on waiting for this same device.";
 
 /** `isAwaited` while a call is dealing with the request. */
-type Held = { request: DeviceRequest; wanted: Wanted; place: Place; notices: string[]; isAwaited: boolean };
+type Pending = { request: DeviceRequest; wanted: Wanted; place: Place; notices: string[]; isAwaited: boolean };
 
 function howToDrive({ id, seat, device, shape }: Lease): string {
   const keeping = "The device is yours until you call release, or until you exit.";
@@ -36,7 +36,7 @@ function stillUnderWay({ latest, lease }: DeviceRequest): object {
 export class AgentsDevices {
   readonly #host: Simhost;
   readonly #devices = new Map<string, { device: Device; notices: string[] }>();
-  readonly #requests = new Set<Held>();
+  readonly #requests = new Set<Pending>();
   /** The places in the line of requests that were answered with `waiting`, for the next call that wants the same. */
   readonly #places = new Map<Place, Wanted>();
   readonly #answerMs: number;
@@ -63,7 +63,7 @@ export class AgentsDevices {
     ]);
   }
 
-  #ask({ label, waitSeconds, ...wanted }: Asked): Held {
+  #ask({ label, waitSeconds, ...wanted }: Asked): Pending {
     const { reverse, seat, on } = wanted;
     const notices: string[] = [];
     const [place = new Place()] = [...this.#places].find(([, other]) => isDeepStrictEqual(other, wanted)) ?? [];
@@ -81,33 +81,33 @@ export class AgentsDevices {
         ? this.#host.tryAcquireSimulator(simulatorOf(wanted), options)
         : this.#host.tryAcquire(shapeOf(wanted), { ...options, reverse, on });
     });
-    const held = { request, wanted, place, notices, isAwaited: true };
-    this.#requests.add(held);
-    return held;
+    const pending = { request, wanted, place, notices, isAwaited: true };
+    this.#requests.add(pending);
+    return pending;
   }
 
   async acquire(asked: Asked, extra: Extra): Promise<object> {
     using progress = reportProgress(extra);
     const { label: _label, waitSeconds: _waitSeconds, ...wanted } = asked;
     const earlier = this.#unclaimed().find((other) => isDeepStrictEqual(other.wanted, wanted));
-    const held = earlier ?? this.#ask(asked);
-    const { request, notices } = held;
-    [held.isAwaited, request.onProgress] = [true, progress.onProgress];
+    const pending = earlier ?? this.#ask(asked);
+    const { request, notices } = pending;
+    [pending.isAwaited, request.onProgress] = [true, progress.onProgress];
     const taken = await within(request.taken, this.#answerMs, extra.signal).catch((error: unknown) => {
-      this.#requests.delete(held);
+      this.#requests.delete(pending);
       throw error;
     });
-    [held.isAwaited, request.onProgress] = [false, undefined];
+    [pending.isAwaited, request.onProgress] = [false, undefined];
     if (extra.signal.aborted) {
       // The agent never hears this answer, so it knows of the request only if an earlier call told it.
-      if (!earlier) await this.#giveUp(held);
+      if (!earlier) await this.#giveUp(pending);
       return {};
     }
     if (!taken) return stillUnderWay(request);
-    this.#requests.delete(held);
+    this.#requests.delete(pending);
     if (taken.outcome === "waiting") {
-      if (held.place.ticket) this.#places.set(held.place, wanted);
-      const advice = held.place.ticket
+      if (pending.place.ticket) this.#places.set(pending.place, wanted);
+      const advice = pending.place.ticket
         ? "To keep your place, call acquire again at once with the same arguments."
         : "To wait, call acquire again with waitSeconds.";
       return { ...taken, hint: `${causeOf(taken)}${describeTurn(taken)} ${advice}` };
@@ -120,13 +120,13 @@ export class AgentsDevices {
   }
 
   /** The requests that were answered with `booting`, and that the agent has not come back for. */
-  #unclaimed(): Held[] {
+  #unclaimed(): Pending[] {
     return [...this.#requests].filter(({ isAwaited }) => !isAwaited);
   }
 
-  async #giveUp(held: Held): Promise<void> {
-    held.isAwaited = true;
-    await held.request.giveUp().finally(() => this.#requests.delete(held));
+  async #giveUp(pending: Pending): Promise<void> {
+    pending.isAwaited = true;
+    await pending.request.giveUp().finally(() => this.#requests.delete(pending));
   }
 
   async status(): Promise<object> {

@@ -66,9 +66,9 @@ async function leaseOwn({ deviceType, host, ...options }: Wanted): Promise<Worke
 /** A job has only its lease's token, so all of its workers share that lease. */
 async function joinRun(leaseId: string, cdpUrl: string, { reverse }: Wanted, workers: number): Promise<WorkerDevice> {
   const simhost = new Simhost();
-  const held: { close: () => void }[] = [];
+  const connections: { close: () => void }[] = [];
   const close = async (): Promise<void> => {
-    for (const connection of held) connection.close();
+    for (const connection of connections) connection.close();
   };
   try {
     for (const port of reverse) {
@@ -76,7 +76,7 @@ async function joinRun(leaseId: string, cdpUrl: string, { reverse }: Wanted, wor
         .connect(leaseId, { reverse: [port], onNotice: say })
         .catch((error: unknown) => (hasReason(error, "port_taken") ? undefined : Promise.reject(error)));
       if (!connection) continue;
-      held.push(connection);
+      connections.push(connection);
       if (workers === 1) continue;
       // The port would close with the first worker to finish.
       const message = `Under \`simhost run\` the workers share one device, and the run has not reversed ${port}.`;

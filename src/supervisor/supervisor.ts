@@ -21,7 +21,7 @@ import { watchForAlerts } from "./alerts/watch.ts";
 import { Epochs } from "./maintenance/epochs.ts";
 import { Schedule } from "./maintenance/schedule.ts";
 import { AuditNotes } from "./processes/audit-notes.ts";
-import type { HeldPort } from "./processes/listening-port.ts";
+import type { ListeningPort } from "./processes/listening-port.ts";
 import { ownRelease } from "./processes/own-release.ts";
 import { copyStateOf, Services } from "./processes/services.ts";
 import { clearStopMark, leaveStopMark } from "./processes/stop-mark.ts";
@@ -47,7 +47,7 @@ export type Supervisor = {
 };
 
 /** Wires process recovery, maintenance, updates and alerts. Call it only after taking the supervisor's lock. */
-export function createSupervisor(home: Home, log: Log, port: HeldPort): Supervisor {
+export function createSupervisor(home: Home, log: Log, port: ListeningPort): Supervisor {
   // The release's files are read now, before anything can change them, and bad settings are refused now.
   ownRelease();
   install(home);

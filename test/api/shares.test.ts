@@ -37,12 +37,12 @@ test("a user is paced only while another uses the host, after a burst, and the o
 test("one user's bodies hold a bounded amount of memory, and a small request always fits", async () => {
   const enter = sharesAtOneMoment();
   const large = () => enter("alice", "/rpc", { "content-length": String(MIB) });
-  const held = Array.from({ length: 16 }, large);
+  const admitted = Array.from({ length: 16 }, large);
   await expect(large().turn.waiting).rejects.toMatchObject(REFUSED);
   const small = enter("alice", "/rpc", { "content-length": "5000" }).turn;
   expect(small.waiting).toBeUndefined();
   expect(() => small.brings(MIB)).toThrow("16 MiB");
-  finished(held[0]);
+  finished(admitted[0]);
   expect(large().turn.waiting).toBeUndefined();
 });
 

@@ -137,7 +137,7 @@ export async function workInLane(world, user, lane, random) {
     else await release();
     await (shape.platform === "ios" ? user.renew(lease) : world.marks.leave(user.credential, lease));
     if (ending === "abandon") await release();
-    // A retry that was held up until the lane has moved on must not get a second device.
+    // A retry that was delayed until the lane has moved on must not get a second device.
     if (key && way !== "in turn") retries.push(user.acquire.bind(user, lane, shape, ttlMs, { key }));
     if (world.fleet && random.chance(0.4)) await moveLane(world, user, lease, random);
     await random.pick(retries.slice(-4))?.();

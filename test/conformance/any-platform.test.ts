@@ -177,8 +177,8 @@ test("revoke/request races", async () => {
   const forwarded = connectDaemon(home, "client").call("renew", { principal, leaseId: id });
   await expect(forwarded).rejects.toMatchObject({ reason: "authorization_revoked" });
   const audit = await connectDaemon(home, "admin").call("audit", { limit: 10_000 });
-  const fencedAt = audit.findLast(({ action }) => action === "revoke").at;
-  expect(audit.filter(({ at, actedByCredentialId }) => actedByCredentialId === credentialId && at > fencedAt)).toEqual(
+  const revokedAt = audit.findLast(({ action }) => action === "revoke").at;
+  expect(audit.filter(({ at, actedByCredentialId }) => actedByCredentialId === credentialId && at > revokedAt)).toEqual(
     [],
   );
 });

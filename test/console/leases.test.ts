@@ -28,14 +28,14 @@ test("two taps on Release end one lease, and a lease that a job is using asks fi
   const alice = await host.user("tapper");
   const { lease: job } = await alice.acquire({ lane: "job", label: "nightly" });
   await alice.acquire({ label: "kept" });
-  await alice.acquire({ label: "spare" });
+  await alice.acquire({ label: "extra" });
   const page = await openAs(alice, PHONE);
 
-  const spot = await centreOf(button(card(page, "spare"), "Release"));
+  const spot = await centreOf(button(card(page, "extra"), "Release"));
   await page.touchscreen.tap(...spot);
   await page.getByText("tapper released").waitFor();
   await page.touchscreen.tap(...spot);
-  await card(page, "spare").waitFor({ state: "detached" });
+  await card(page, "extra").waitFor({ state: "detached" });
   expect(await labelsOf(alice)).toEqual(["nightly", "kept"]);
 
   // The command begins after the page last read the status.

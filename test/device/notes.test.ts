@@ -10,7 +10,7 @@ function folder(): string {
   return dir;
 }
 
-test("the file that spares the host a call is never there while a note is untold", () => {
+test("the file that saves the host a call is never there while a note is untold", () => {
   const file = join(folder(), "no-news");
   const notes = new Notes(file);
   for (const text of ["A dialog opened.", "A tab closed."]) {

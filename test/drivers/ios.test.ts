@@ -120,7 +120,7 @@ test("a device's model and runtime are read from a binary property list, where n
   expect(parseDevicePlist(plist)).toEqual({ modelId, runtimeId, hasBooted: true });
 });
 
-test("a clone that lands after simctl was killed is found by its name, and spares its source meanwhile @slow", async () => {
+test("a clone that lands after simctl was killed is found by its name, and keeps its source meanwhile @slow", async () => {
   const rig = ios();
   const device = await rig.plan();
   const [letItLand, timeout] = [rig.tools.hold("late"), new AbortController()];

@@ -6,7 +6,7 @@ import { Home } from "../../src/home/paths.ts";
 import { InstantHost } from "../support/host.ts";
 import { startReceiver } from "../support/receiver.ts";
 
-test("webhooks are signed, retried across a restart, and held up by no dead receiver", async () => {
+test("webhooks are signed, retried across a restart, and delayed by no dead receiver", async () => {
   let isUp = false;
   const [flaky, hanging] = [await startReceiver(() => (isUp ? 204 : 500)), await startReceiver(() => undefined)];
   const host = await InstantHost.start({ "webhooks.urls": [hanging.url, flaky.url] });

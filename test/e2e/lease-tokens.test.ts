@@ -9,11 +9,11 @@ import { PIXEL, PIXEL_SHAPE, TestUser } from "../support/user.ts";
 const host = await InstantHost.shared({ "capacity.running": 6 });
 
 /** A caller who has nothing but what a job has. */
-const holderOf = (token) => new TestUser(host, { userId: "job", token });
+const callerWith = (token) => new TestUser(host, { userId: "job", token });
 
 async function leaseWithToken(user, lane) {
   const { body } = await user.http("POST", "/v1/leases?leaseToken=true", { shape: PIXEL_SHAPE, lane });
-  return { lease: body.lease, job: holderOf(body.leaseToken) };
+  return { lease: body.lease, job: callerWith(body.leaseToken) };
 }
 
 /** Starts a `run` whose command saves its environment, and then waits to be told to end. */
@@ -24,7 +24,7 @@ async function startRun(start, name) {
   const environment = async () => {
     await expect.poll(() => existsSync(saved)).toBe(true);
     const text = readFileSync(saved, "utf8");
-    return { text, job: holderOf(/^AGENT_DEVICE_DAEMON_AUTH_TOKEN=(.*)$/m.exec(text)[1]) };
+    return { text, job: callerWith(/^AGENT_DEVICE_DAEMON_AUTH_TOKEN=(.*)$/m.exec(text)[1]) };
   };
   const finish = () => {
     writeFileSync(done, "");
@@ -67,7 +67,7 @@ test("a lease token drives its own lease, and can do nothing else", async () => 
 test("a lease token that has been altered is no token, and none reads as a user's token", async () => {
   const alice = await host.user("alice");
   const [one, two] = [await leaseWithToken(alice, "one"), await leaseWithToken(alice, "two")];
-  const altered = holderOf(one.job.token.replace(one.lease.id, two.lease.id));
+  const altered = callerWith(one.job.token.replace(one.lease.id, two.lease.id));
   expect((await altered.http("GET", `/v1/leases/${two.lease.id}`)).status).toBe(401);
   expect(credentialIdOf(one.job.token)).toBeUndefined();
   expect(await alice.acquire({ lane: "one" })).not.toHaveProperty("leaseToken");

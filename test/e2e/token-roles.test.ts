@@ -138,16 +138,16 @@ test("a viewer watches a live view, and sends no input even with the holder's na
   const real = await TestHost.start();
   const [alice, viewer] = [await real.user("alice"), await real.user("alice", { role: "viewer" })];
   const { lease } = await alice.acquire();
-  const [watched, held] = [await watch(viewer, lease), await watch(alice, lease)];
+  const [watched, controlled] = [await watch(viewer, lease), await watch(alice, lease)];
   const tap = { type: "tap", x: 0.5, y: 0.5 };
-  expect([watched.news[0].mayControl, await watched.send(tap), await held.send(tap)]).toEqual([
+  expect([watched.news[0].mayControl, await watched.send(tap), await controlled.send(tap)]).toEqual([
     false,
     "forbidden",
     "done",
   ]);
   await real.askFrontend("revokeToken", { credentialId: viewer.credentialId });
   expect((await watched.closed).reason).toBe("authorization_revoked");
-  expect(await held.send(tap)).toBe("done");
+  expect(await controlled.send(tap)).toBe("done");
 });
 
 test("the owner pins and deletes anyone's artifact, and nobody else does @slow", async () => {

@@ -152,7 +152,7 @@ test("a release that does not fit is refused with nothing changed @slow", async 
   expect(readdirSync(join(host.home, "releases"))).toEqual([".simhost-root"]);
 });
 
-test("a release that cannot drive a web device is refused with the cause, before the host is held @slow", async () => {
+test("a release that cannot drive a web device is refused with the cause, before the host is closed @slow", async () => {
   const { host, expectRunning } = await hostWithPage();
   const before = (await host.json("status")).processes;
   for (const [index, program] of ["device", "daemon"].entries()) {

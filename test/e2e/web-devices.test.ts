@@ -39,14 +39,14 @@ test("a page sees its model's viewport, pixel ratio and user agent @slow", async
 test("by default the browser cannot reach the host's loopback", async () => {
   const host = await TestHost.start();
   const alice = await host.user("alice");
-  const { lease } = await alice.acquire({ lane: "fenced" });
+  const { lease } = await alice.acquire({ lane: "loopback" });
   expect(lease.shape.osVersion).toMatch(/^\d+(\.\d+){3}$/);
   for (const name of ["127.0.0.1", "localhost", "app.localhost", "2130706433", "[::ffff:127.0.0.1]"]) {
-    const reply = await alice.command("fenced", "open", [`http://${name}:${site.port}/fenced`]);
+    const reply = await alice.command("loopback", "open", [`http://${name}:${site.port}/loopback`]);
     expect(reply.error.message, name).toContain("ERR_SOCKS_CONNECTION_FAILED");
     expect(reply.error.data.hint).toContain("web.allowLoopback");
   }
-  expect(site.requests).not.toContain("/fenced");
+  expect(site.requests).not.toContain("/loopback");
   await alice.cli("release", lease.id);
   expect(host.remains()).toEqual([]);
 });

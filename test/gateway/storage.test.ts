@@ -6,10 +6,10 @@ import { Audit, OWNER } from "../../src/gateway/access/audit.ts";
 import { BrowserSecrets } from "../../src/gateway/access/browser-secrets.ts";
 import { Credentials } from "../../src/gateway/access/credentials.ts";
 import { Expiries } from "../../src/gateway/access/expiries.ts";
-import { Fences } from "../../src/gateway/access/token-news.ts";
 import { identityIn } from "../../src/gateway/access/identity.ts";
 import { Replicas } from "../../src/gateway/access/replicas.ts";
 import { TokenChanges } from "../../src/gateway/access/token-changes.ts";
+import { TokenNews } from "../../src/gateway/access/token-news.ts";
 import { Fleet } from "../../src/gateway/hosts/fleet.ts";
 import { Roster } from "../../src/gateway/hosts/roster.ts";
 import { Silences } from "../../src/gateway/hosts/silences.ts";
@@ -56,11 +56,11 @@ function partsOn(database, id = "one") {
   const audit = new Audit({ database, clock, keepDays: () => 90 });
   const credentials = new Credentials({ database, clock, fleetId: "fleet" });
   const replicas = new Replicas({ database, clock, own: { id }, tokensVersion: () => credentials.version });
-  const fences = new Fences({ database, credentials, fleet, clock });
+  const tokenNews = new TokenNews({ database, credentials, fleet, clock });
   const announce = async (_transaction, event) => events.push(event.type);
   return {
-    ...{ time, events, fleet, audit, credentials, replicas, fences },
-    tokens: new TokenChanges({ database, credentials, replicas, fences, audit, clock }),
+    ...{ time, events, fleet, audit, credentials, replicas, tokenNews },
+    tokens: new TokenChanges({ database, credentials, replicas, tokenNews, audit, clock }),
     expiries: new Expiries({ database, credentials, audit, clock, announce }),
     secrets: new BrowserSecrets({ database, credentials, clock }),
   };
@@ -157,7 +157,7 @@ describe.for(Object.keys(DATABASES))("on %s", (kind) => {
   });
 
   test("a token warns once, is refused from the instant that it expires, and then ends for good", async () => {
-    const { tokens, credentials, expiries, fences, time, events } = partsOn(await (await DATABASES[kind]())());
+    const { tokens, credentials, expiries, tokenNews, time, events } = partsOn(await (await DATABASES[kind]())());
     const { token, credentialId } = await tokens.create("alice", { expiresAt: Date.now() + 90 * DAY_MS });
     const alice = credentials.authenticate(token);
     const warnings = (caller) => expiries.addToStatus({ warnings: [] }, caller).warnings;
@@ -174,7 +174,7 @@ describe.for(Object.keys(DATABASES))("on %s", (kind) => {
     time.aheadMs = 0;
     await credentials.contact.refresh();
     expect([credentials.authenticate(token), events]).toEqual([undefined, ["token.expiring", "token.expired"]]);
-    expect((await fences.forResume("new", {})).revoked).toEqual([credentialId]);
+    expect((await tokenNews.forResume("new", {})).revoked).toEqual([credentialId]);
   });
 
   test("a sign-in code and a live view's ticket work once, and not when old", async () => {
@@ -250,7 +250,7 @@ test("a replica serves its copy of the tokens for 60 s without the database, and
 });
 
 test("a revocation names the hosts that did not take it, and brings it to them later, in order", async () => {
-  const { tokens, fleet, fences } = partsOn(await DATABASES.SQLite()());
+  const { tokens, fleet, tokenNews } = partsOn(await DATABASES.SQLite()());
   const calls = { up: [], failing: [] };
   let isFailing = true;
   fleet.agreeWith(["up", "failing", "cut-off"].map((name) => ({ id: name, name, release: "1", isDraining: 0 })));
@@ -263,20 +263,20 @@ test("a revocation names the hosts that did not take it, and brings it to them l
   expect((await tokens.revoke(rotated.credentialId)).unreachedHosts).toEqual(["failing", "cut-off"]);
   isFailing = false;
 
-  expect(await fences.tellAll()).toEqual(["cut-off"]);
+  expect(await tokenNews.tellAll()).toEqual(["cut-off"]);
   expect(Object.values(calls)).toEqual(Array(2).fill(["transferControl", "revokeCredential"]));
 });
 
 test("after a restore from a backup, a revocation whose number was used before still reaches the hosts", async () => {
   const database = await DATABASES.SQLite()();
-  const [{ tokens, fleet, fences, credentials }, revoked] = [partsOn(database), []];
+  const [{ tokens, fleet, tokenNews, credentials }, revoked] = [partsOn(database), []];
   fleet.agreeWith([{ id: "up", name: "up", release: "1", isDraining: 0 }]);
   fleet.get("up").link = { call: async (_method, { credentialId }) => revoked.push(credentialId) };
   const [old, newer] = [await tokens.create("alice", {}), await tokens.create("bob", {})];
   await tokens.revoke(newer.credentialId);
   await database.query((db) => db.deleteFrom("credentials").where("userId", "=", "bob").execute());
   await credentials.contact.refresh();
-  await fences.tellAll();
+  await tokenNews.tellAll();
 
   await tokens.revoke(old.credentialId);
   expect(revoked).toEqual([newer.credentialId, old.credentialId]);
@@ -284,13 +284,13 @@ test("after a restore from a backup, a revocation whose number was used before s
 
 test("two transactions that deadlock in PostgreSQL both commit", async () => {
   const database = await (await DATABASES.PostgreSQL())();
-  const held = { a: deferred(), b: deferred() };
+  const locked = { a: deferred(), b: deferred() };
   const cross = (own, other) =>
     database.transaction(async ({ db, lock }) => {
       await db.insertInto("facts").values({ name: own, value: "" }).execute();
       await lock(own);
-      held[own].resolve();
-      await held[other].promise;
+      locked[own].resolve();
+      await locked[other].promise;
       await lock(other);
     });
   await Promise.all([cross("a", "b"), cross("b", "a")]);

@@ -94,7 +94,7 @@ test("an answer that is too large fails alone", async () => {
   expect(await link.call("resume", NOTHING_MISSED)).toEqual({ highestClosedPlacement: 0 });
 });
 
-test("downloads that nobody reads are held at the host, and other requests pass them", async () => {
+test("downloads that nobody reads wait at the host, and other requests pass them", async () => {
   let producedBytes = 0;
   function* endless(): Generator<Buffer> {
     for (; ; producedBytes += 2 ** 16) yield Buffer.alloc(2 ** 16);

@@ -89,7 +89,7 @@ test("a count that cannot be true ends the stream with a reason, and other text 
   await fc.assert(fc.asyncProperty(text, holds), seeded(150));
 });
 
-test("a peer that sends more than is read is held back", async () => {
+test("a peer that sends more than is read has to wait", async () => {
   const holds = (size) => {
     const { stream, socket } = attached();
     const piece = Buffer.alloc(size);

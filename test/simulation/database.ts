@@ -1,7 +1,7 @@
 import { SqliteDatabase } from "../../src/system/db/database.ts";
 
 /** Emptied databases, by their migrations. They keep their tables and their prepared statements. */
-const spare = new Map();
+const unused = new Map();
 
 /** Real SQLite in memory. The checker reads it far more often than it is written, so it remembers what was read. */
 export class SimulatedDatabase extends SqliteDatabase {
@@ -10,7 +10,7 @@ export class SimulatedDatabase extends SqliteDatabase {
   #answers = new Map();
 
   static empty(migrations) {
-    return spare.get(migrations)?.pop() ?? new SimulatedDatabase(":memory:", migrations);
+    return unused.get(migrations)?.pop() ?? new SimulatedDatabase(":memory:", migrations);
   }
 
   constructor(path, migrations) {
@@ -37,6 +37,6 @@ export class SimulatedDatabase extends SqliteDatabase {
   recycle() {
     for (const { name } of this.all("SELECT name FROM sqlite_schema WHERE type = 'table'"))
       this.run(`DELETE FROM ${name}`);
-    spare.set(this.#migrations, [...(spare.get(this.#migrations) ?? []), this]);
+    unused.set(this.#migrations, [...(unused.get(this.#migrations) ?? []), this]);
   }
 }

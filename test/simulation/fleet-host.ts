@@ -64,11 +64,11 @@ export class ModelHost {
       this.rig.require(false, "A lane is given up only once its lease has ended", lease.id);
       this.end(lease, reason);
     };
-    this.fence = new ClosedPlacements({
+    this.closedPlacements = new ClosedPlacements({
       store,
       journal: { current: (lease) => lease, end, tell: (lease) => this.#tell(lease) },
     });
-    this.rig.bugs.inFence?.(this.fence);
+    this.rig.bugs.inClosedPlacements?.(this.closedPlacements);
   }
 
   /** The leases that have a device at this instant. */
@@ -95,7 +95,8 @@ export class ModelHost {
   }
 
   handlers = {
-    resume: ({ givenUp }) => this.fence.giveUp(givenUp.map((lane) => ({ ...lane, userId: onHost(lane.userId) }))),
+    resume: ({ givenUp }) =>
+      this.closedPlacements.giveUp(givenUp.map((lane) => ({ ...lane, userId: onHost(lane.userId) }))),
     report: async ({ known, waitMs }) => {
       await this.changes.until(() => known?.status !== String(this.#version), waitMs);
       const status = this.#status();
@@ -106,7 +107,7 @@ export class ModelHost {
         catalog: known ? undefined : CATALOG,
       };
     },
-    vacate: (lane) => this.fence.vacate({ ...lane, userId: onHost(lane.userId) }),
+    vacate: (lane) => this.closedPlacements.vacate({ ...lane, userId: onHost(lane.userId) }),
     acquire: ({ principal, request }) => {
       const { leases, ...outcome } = this.#acquire(principal, request, [request.lane]);
       return leases ? { ...outcome, lease: leases[0] } : outcome;
@@ -136,7 +137,7 @@ export class ModelHost {
     },
   };
 
-  /** In the daemon's order: the key, the lane's lease, the untold end, the fence, and then the slots. */
+  /** In the daemon's order: the key, the lane's lease, the untold end, the closed placements, and then the slots. */
   #acquire(asserted, request, lanes) {
     const principal = { ...asserted, userId: onHost(asserted.userId) };
     const keyId = request.attemptKey && `${principal.userId}/${request.attemptKey}`;
@@ -154,7 +155,7 @@ export class ModelHost {
     const untold = held.length === 0 && lanes.map((lane) => this.#untoldIn(principal.userId, lane)).find(Boolean);
     if (untold)
       return refuse({ outcome: "rejected", ...this.#tell(untold), message: "The lane's last lease has ended." });
-    this.fence.requireOpenTo(principal, held[0], request.findsOnly);
+    this.closedPlacements.requireOpenTo(principal, held[0], request.findsOnly);
     if (held.length > 0 && held.map(({ lane }) => lane).join() !== lanes.join())
       return refuse({ outcome: "rejected", reason: "lane_conflict", message: "The lane holds something else." });
     if (held.length > 0) return remember(held.map((lease) => this.#touch(lease, request.ttlMs))[0]);

@@ -21,9 +21,9 @@ const MOST_PASSES = 3;
 export const PLANTED_BUGS = {
   "a host takes a late request under a closed number": {
     breaks: /No (lane|key) has two|more leases/,
-    inFence: (fence) => {
-      const requireOpenTo = fence.requireOpenTo.bind(fence);
-      fence.requireOpenTo = (principal, ...rest) => requireOpenTo({ ...principal, placement: 1e9 }, ...rest);
+    inClosedPlacements: (closed) => {
+      const requireOpenTo = closed.requireOpenTo.bind(closed);
+      closed.requireOpenTo = (principal, ...rest) => requireOpenTo({ ...principal, placement: 1e9 }, ...rest);
     },
   },
   "a host's silence is taken to mean that the lane is vacant": {
@@ -135,12 +135,12 @@ const FAULTS = {
   drainHost: (rig, { host }) => rig.changeHost(host, { isDraining: Number(!rig.drainedAt.has(host)) }),
   removeHost: (rig) => rig.changeHost(rig.hosts[2], { state: "removed" }),
   stopDatabase: (rig, { place }) => {
-    const [holder, flag] = rig.random.pick([
+    const [target, flag] = rig.random.pick([
       [rig, "isDatabaseDown"],
       [rig.replicas[place], "isWithoutDatabase"],
     ]);
-    holder[flag] = true;
-    rig.time.after(rig.random.pick([2000, 10_000, 80_000]), () => (holder[flag] = false));
+    target[flag] = true;
+    rig.time.after(rig.random.pick([2000, 10_000, 80_000]), () => (target[flag] = false));
   },
 };
 const WEIGHTS = {

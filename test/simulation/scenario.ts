@@ -287,10 +287,10 @@ function freeSlots({ config: { capacity }, machine }, platform, counted) {
   );
 }
 
-/** Every lease has run out, the machine holds just the ledger's clean spares, and the warm pool is as full as it may be. */
+/** Every lease has run out, the machine holds just the ledger's clean warm devices, and the warm pool is as full as it may be. */
 function isSettled(rig) {
   const devices = rig.records("devices");
-  const isCleanSpare = ({ id, state }) =>
+  const isCleanAndWarm = ({ id, state }) =>
     state === "ready" && rig.machine.devices.get(id)?.running && !rig.machine.devices.get(id).usedBy;
   const isWarmEnough = ({ platform, deviceType }) => {
     const same = (shape) => shape.platform === platform && shape.deviceType === deviceType;
@@ -299,7 +299,7 @@ function isSettled(rig) {
   };
   return (
     rig.records("attempts").length === 0 &&
-    devices.every(isCleanSpare) &&
+    devices.every(isCleanAndWarm) &&
     rig.machine.ours().length === devices.length &&
     rig.config.warm.every(isWarmEnough) &&
     devices.every(({ reused, shape }) => reused || freeSlots(rig, shape.platform, devices) >= 1)

@@ -37,7 +37,7 @@ function serveShell(stream, commandLine, isFramed, { run, note }) {
 
 /** Each request is a name and a number, which for all but DONE is the length of what follows. */
 function serveSync(stream, { files }) {
-  let [held, sending] = [Buffer.alloc(0), undefined];
+  let [unread, sending] = [Buffer.alloc(0), undefined];
   const requests = {
     STAT: (path) => stream.write(words("STAT", 0o100644, files()[path]?.length ?? 0, 1)),
     RECV(path) {
@@ -56,13 +56,13 @@ function serveSync(stream, { files }) {
     DONE: () => stream.write(words("OKAY", 0)),
   };
   stream.on("data", (data) => {
-    held = Buffer.concat([held, data]);
-    while (held.length >= 8) {
-      const name = held.toString("latin1", 0, 4);
-      const end = 8 + (name === "DONE" ? 0 : held.readUInt32LE(4));
-      if (held.length < end) return;
-      (requests[name] ?? (() => stream.end()))(held.toString("latin1", 8, end));
-      held = held.subarray(end);
+    unread = Buffer.concat([unread, data]);
+    while (unread.length >= 8) {
+      const name = unread.toString("latin1", 0, 4);
+      const end = 8 + (name === "DONE" ? 0 : unread.readUInt32LE(4));
+      if (unread.length < end) return;
+      (requests[name] ?? (() => stream.end()))(unread.toString("latin1", 8, end));
+      unread = unread.subarray(end);
     }
   });
 }

@@ -97,7 +97,7 @@ function quit() {
 process.on("SIGTERM", quit);
 
 const startedAt = performance.now();
-const held = (what) => existsSync(join(DIR, `hold-${what}`));
+const isStalled = (what) => existsSync(join(DIR, `hold-${what}`));
 const time = { isAdbdUp: false, stepsLeft: keepsRealTime && !restored ? BOOT_STEPS : 0, looks: 0 };
 takeAsLongAs(restored ? "restore" : "adbd").then(() => (time.isAdbdUp = fault !== "hang"));
 
@@ -108,8 +108,8 @@ const system = {
     Math.min(
       time.isAdbdUp ? (performance.now() - startedAt) / STAGE_MS - 1 : -1,
       fault === "stuck" || time.stepsLeft > 0 ? 0 : 3,
-      held("package-service") ? 1 : 3,
-      held("input-service") ? 2 : 3,
+      isStalled("package-service") ? 1 : 3,
+      isStalled("input-service") ? 2 : 3,
     ),
   /** A step passes at every second look, by when the answer to the first has surely been read. */
   servicesStarted() {
@@ -127,7 +127,7 @@ const system = {
 async function runOnConsole(line) {
   const [verb, snapshotName] = line.replace("avd snapshot ", "").split(" ");
   if (line === "avd name") return `${name}\r\nOK`;
-  if (line === "avd path") return `${held("identity") ? DIR : dir}\r\nOK`;
+  if (line === "avd path") return `${isStalled("identity") ? DIR : dir}\r\nOK`;
   if (line === "kill") return void quit() ?? "OK: killing emulator, bye bye\r\nOK";
   if (verb === "list")
     return `ID TAG SIZE DATE TIME CLOCK\r\n${readdirSync(join(dir, "snapshots"))
@@ -170,7 +170,7 @@ const consoleServer = createServer(async (socket) => {
 });
 const transport = createTransport({
   isUp: () => system.stage() >= 0,
-  isWedged: () => held("adbd"),
+  isWedged: () => isStalled("adbd"),
   files: () => disk.files,
   note: (event) => logCall("adbd", [port, event]),
   run(commandLine) {

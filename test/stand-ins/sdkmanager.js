@@ -1,7 +1,7 @@
 // Stands in for `sdkmanager`, which exits 0 whether or not it installs anything.
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { DIR, logCall, takeFault, whileHeld } from "./tool.js";
+import { DIR, logCall, takeFault, whileStalled } from "./tool.js";
 
 const ABI = process.arch === "arm64" ? "arm64-v8a" : "x86_64";
 const OFFERED = ["35;google_apis", "35;google_apis_playstore", "35;android-tv", "37.0;google_apis_ps16k"].map(
@@ -35,7 +35,7 @@ else if (!OFFERED.includes(name)) console.log(`Package ${name} not found.`);
 else if (!accepts()) console.log("Skipping following packages as the license is not accepted:");
 else {
   process.stdout.write("[=====      ] 33% Downloading\r");
-  await whileHeld("download");
+  await whileStalled("download");
   const dir = join(DIR, "sdk", name.replaceAll(";", "/"));
   mkdirSync(dir, { recursive: true });
   if (takeFault("install") !== "ignored") writeFileSync(join(dir, "source.properties"), "Pkg.Revision=9\n");

@@ -40,6 +40,6 @@ export function exit(code, stderr = "") {
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** Waits while the test holds the operation, for two minutes at most. */
-export async function whileHeld(operation) {
+export async function whileStalled(operation) {
   for (let waited = 0; existsSync(join(DIR, `hold-${operation}`)) && waited < 120_000; waited += 50) await pause(50);
 }

@@ -1,5 +1,5 @@
 // Stands in for `xcodebuild`: its version, its two first-run checks, runtime downloads, and the XCTest runner.
-import { exit, logCall, takeFault, whileHeld, writeJson } from "./tool.js";
+import { exit, logCall, takeFault, whileStalled, writeJson } from "./tool.js";
 import { XCODE_FILE, xcode } from "./xcode-state.js";
 import { buildForTesting, testWithoutBuilding } from "./xctest-runner.js";
 
@@ -21,7 +21,7 @@ if (args[0] === "-version") {
   const progress = (text) => process.stdout.write(`Downloading iOS ${version} Simulator (23A343) (arm64): ${text}\r`);
   progress("0,1% (10,6 MB of 7,99 GB)");
   progress("42,5% (3,4 GB of 7,99 GB)");
-  await whileHeld("download");
+  await whileStalled("download");
   progress("Done.");
   if (fault !== "ignored") writeJson(XCODE_FILE, { ...xcode, runtimes: { ...xcode.runtimes, [version]: "23A343" } });
 } else if (args[0] === "build-for-testing") {

@@ -20,7 +20,7 @@ import { takeAsLongAs } from "./durations.js";
 import { GUEST_VERBS, IosGuest } from "./ios-guest.js";
 import { showLog } from "./simctl-log.js";
 import { printListing, runningRuntime } from "./simctl-reports.js";
-import { DIR, exit, logCall, pause, readJson, takeFault, whileHeld, writeJson } from "./tool.js";
+import { DIR, exit, logCall, pause, readJson, takeFault, whileStalled, writeJson } from "./tool.js";
 import { compileVideoTool, recordVideo } from "./video-tools.js";
 import { DEVICE_TYPES, RUNTIMES } from "./xcode-state.js";
 
@@ -159,7 +159,7 @@ async function bootstatus(device) {
   const record = (status, terminal, phase) =>
     console.log(`[2026-01-01 00:00:00 +0000] Status=${status}, isTerminal=${terminal}, Elapsed=00:01.\n\t${phase}\n`);
   record(2, "NO", "Waiting on Data Migration");
-  await whileHeld("bootstatus");
+  await whileStalled("bootstatus");
   const migrating = join(set, device.udid, "data/migrating");
   if (existsSync(migrating))
     await takeAsLongAs("first boot", (seconds) =>
@@ -191,7 +191,7 @@ function shutdown(device) {
 /** Runs a program as a child of the simulator's launchd_sim, as its apps are. */
 async function spawnInside([udid, ...command]) {
   requireState(find(udid), "Booted", "spawn");
-  if (command[0] === "log" && command[1] === "show") return whileHeld("log").then(() => showLog([udid, ...command]));
+  if (command[0] === "log" && command[1] === "show") return whileStalled("log").then(() => showLog([udid, ...command]));
   const file = (extension) => `${bootstrapOf(udid)}.${extension}`;
   writeFileSync(file("draft"), command.map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(" "));
   renameSync(file("draft"), file("job"));
@@ -269,6 +269,6 @@ if (fault === "late") {
   }).unref();
   await pause(120_000);
 }
-if (verb === "list" || verb === "create") await whileHeld(verb);
-if (process.env.STAND_IN_LATE) await whileHeld("late");
+if (verb === "list" || verb === "create") await whileStalled(verb);
+if (process.env.STAND_IN_LATE) await whileStalled("late");
 await (VERBS[verb] ?? (() => exit(1, `Unrecognized subcommand: ${verb}`)))();

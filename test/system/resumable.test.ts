@@ -42,7 +42,7 @@ test("every byte arrives once and in order, in both directions, however often th
   expect([digest(Buffer.concat(echoed)), cuts > 3]).toEqual([digest(sent), true]);
 });
 
-test("a writer is held back while the other end is away", async () => {
+test("a writer has to wait while the other end is away", async () => {
   const { near, far, connect } = await pair();
   const piece = Buffer.alloc(2 ** 16);
   let written = 0;

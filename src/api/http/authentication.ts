@@ -54,14 +54,14 @@ function requirePresent(reply: FastifyReply): void {
 /** Sets `request.principal` from the bearer token and gives the request its turn, or refuses it. */
 export function addAuthentication(app: App, authenticators: Authenticators, connections: Connections): void {
   const [failedLogins, shares] = [new FailedLogins(), new Shares()];
-  const ticketHolders = new WeakMap<FastifyRequest, Principal>();
+  const redeemed = new WeakMap<FastifyRequest, Principal>();
   let doRevocationsAgree = !authenticators.admin;
 
   /** A ticket is only as good as the token that asked for it still is. */
   async function authenticateTicket(request: FastifyRequest): Promise<Principal> {
     const { liveTickets, tokens } = authenticators;
-    const principal = ticketHolders.get(request) ?? (await redeemTicket(liveTickets, request));
-    if (principal) ticketHolders.set(request, principal);
+    const principal = redeemed.get(request) ?? (await redeemTicket(liveTickets, request));
+    if (principal) redeemed.set(request, principal);
     if (principal && (principal.leaseId || tokens.isUsable(principal.credentialId)))
       return tokens.underTerms(principal);
     failedLogins.count(request.ip);

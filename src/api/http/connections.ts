@@ -1,5 +1,5 @@
 /**
- * Who holds each connection. It counts against its address until it shows a token, and then against its user, so an
+ * Whom each connection counts against. It counts against its address until it shows a token, and then against its user, so an
  * office behind one address has as much room as its people would have apart.
  */
 import { once } from "node:events";
@@ -19,38 +19,38 @@ type Connection = {
   socket: Socket;
   openedAt: number;
   deadline?: NodeJS.Timeout;
-  holder?: { among: Holders; name: string };
+  account?: { among: Accounts; name: string };
   reply?: ServerResponse;
   pipelined: number;
 };
 
-/** Connections by the name of their holder, oldest first. */
-class Holders {
-  readonly #held = new Map<string, Set<Connection>>();
+/** Connections by the address or user that they count against, oldest first. */
+class Accounts {
+  readonly #byName = new Map<string, Set<Connection>>();
   size = 0;
 
   of(name: string): ReadonlySet<Connection> {
-    return this.#held.get(name) ?? new Set();
+    return this.#byName.get(name) ?? new Set();
   }
 
   largest(): ReadonlySet<Connection> {
-    return this.#held.values().reduce((most, held) => (held.size > most.size ? held : most));
+    return this.#byName.values().reduce((most, connections) => (connections.size > most.size ? connections : most));
   }
 
   add(name: string, connection: Connection): void {
-    Holders.remove(connection);
-    connection.holder = { among: this, name };
-    this.#held.set(name, (this.#held.get(name) ?? new Set()).add(connection));
+    Accounts.remove(connection);
+    connection.account = { among: this, name };
+    this.#byName.set(name, (this.#byName.get(name) ?? new Set()).add(connection));
     this.size++;
   }
 
   static remove(connection: Connection): void {
     clearTimeout(connection.deadline);
-    if (!connection.holder) return;
-    const { among, name } = connection.holder;
-    connection.holder = undefined;
-    among.#held.get(name)?.delete(connection);
-    if (among.of(name).size === 0) among.#held.delete(name);
+    if (!connection.account) return;
+    const { among, name } = connection.account;
+    connection.account = undefined;
+    among.#byName.get(name)?.delete(connection);
+    if (among.of(name).size === 0) among.#byName.delete(name);
     among.size--;
   }
 }
@@ -61,10 +61,13 @@ function endsOf({ remoteAddress, remotePort, localAddress }: Socket): string {
 }
 
 /** Closes the first connection that may go, and says whether there was one. */
-function closeOne(held: ReadonlySet<Connection>, mayGo: (connection: Connection) => boolean = () => true): boolean {
-  const connection = held.values().find(mayGo);
+function closeOne(
+  connections: ReadonlySet<Connection>,
+  mayGo: (connection: Connection) => boolean = () => true,
+): boolean {
+  const connection = connections.values().find(mayGo);
   if (!connection) return false;
-  Holders.remove(connection);
+  Accounts.remove(connection);
   connection.socket.destroy();
   return true;
 }
@@ -75,8 +78,8 @@ function isIdle({ reply }: Connection): boolean {
 
 export class Connections {
   readonly #isProxy: (address: string) => boolean;
-  readonly #anonymous = new Holders();
-  readonly #known = new Holders();
+  readonly #anonymous = new Accounts();
+  readonly #known = new Accounts();
   readonly #byEnds = new Map<string, Connection>();
   readonly #byTlsSocket = new WeakMap<object, Connection>();
 
@@ -91,7 +94,7 @@ export class Connections {
     if (socket.destroyed) return connection;
     this.#byEnds.set(ends, connection);
     socket.once("close", () => {
-      Holders.remove(connection);
+      Accounts.remove(connection);
       if (this.#byEnds.get(ends) === connection) this.#byEnds.delete(ends);
     });
     if (this.#anonymous.of(address).size >= ANONYMOUS.each && !this.#isProxy(address))
@@ -114,8 +117,8 @@ export class Connections {
   /** For a route that needs no token. The client is told not to use the connection near its deadline. */
   serveAnyone(socket: Socket, reply: ServerResponse): void {
     const connection = this.#answering(socket, reply);
-    if (connection.holder?.among !== this.#anonymous) return;
-    if (this.#isProxy(connection.holder.name)) this.#makeKnown(PROXIES, connection, reply);
+    if (connection.account?.among !== this.#anonymous) return;
+    if (this.#isProxy(connection.account.name)) this.#makeKnown(PROXIES, connection, reply);
     else if (performance.now() - connection.openedAt > ANONYMOUS.lifeMs / 2) reply.setHeader("connection", "close");
     else reply.setHeader("keep-alive", `timeout=${KEEP_ALIVE_SECONDS}`);
   }
@@ -123,13 +126,13 @@ export class Connections {
   serveUser(userId: string, socket: Socket, reply: ServerResponse): void {
     const connection = this.#answering(socket, reply);
     // A connection stays with the first user who showed a token on it.
-    if (connection.holder?.among !== this.#anonymous) return;
-    this.#makeKnown(this.#isProxy(connection.holder.name) ? PROXIES : userId, connection, reply);
+    if (connection.account?.among !== this.#anonymous) return;
+    this.#makeKnown(this.#isProxy(connection.account.name) ? PROXIES : userId, connection, reply);
   }
 
   /** From now on the connection counts against nobody, and is never closed to make room. */
   exempt(socket: Socket): void {
-    Holders.remove(this.#of(socket));
+    Accounts.remove(this.#of(socket));
   }
 
   /** Anything else that is written to such a socket would land inside the reply. */

@@ -42,7 +42,7 @@ const KINDS = new Map<string | undefined, Kind>([
   ["/v1/leases/:id/evidence", EVIDENCE],
 ]);
 
-/** Anything smaller costs no more than its request, and is not held against the memory. */
+/** Anything smaller costs no more than its request, and does not count against the memory. */
 const SMALL_BYTES = 8 * 2 ** 10;
 const BURST_MS = 10_000;
 /** A user is paced only while another has made a request this recently. */

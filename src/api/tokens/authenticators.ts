@@ -12,7 +12,7 @@ export interface Tokens {
   authenticate(token: string): Principal | undefined;
   /** A lease token outlives a rotation of the token under which it was issued, but not a revocation. */
   principalOf(grant: LeaseGrant): Principal | undefined;
-  /** Only the holder of a real token is told more than that it is refused. */
+  /** Only a caller with a real token is told more than that it is refused. */
   whyRefused(token: string): SimhostError;
   /** Whatever stands for a token has that token's role and expiry. Throws once that has passed. */
   underTerms(principal: Principal): Principal;

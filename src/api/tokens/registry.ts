@@ -58,7 +58,7 @@ function timeOf(ms: unknown): string | null {
   return typeof ms === "number" ? isoTime(ms) : null;
 }
 
-/** Why a token that was once good is not, where its holder can do something about that. */
+/** Why a token that was once good is not, where its user can do something about that. */
 function refusalOf(row: Row): SimhostError | undefined {
   const state = stateOf(row);
   if (state === "expired") return tokenExpired("host", Number(row.expiresAt));

@@ -28,18 +28,18 @@ async function* packetsOf(socket: AsyncIterable<Buffer>): AsyncGenerator<Packet>
     missing -= chunk.length;
     // Joining at every chunk would copy a packet that trickles in once for each of its bytes.
     if (missing > 0) continue;
-    let held = chunks.length === 1 ? chunk : Buffer.concat(chunks);
-    while (held.length >= HEADER_BYTES) {
-      const end = HEADER_BYTES + held.readUInt32LE(12);
-      if (held.readInt32LE(0) !== ~held.readInt32LE(20) || end > HEADER_BYTES + MAX_PAYLOAD_BYTES)
+    let unread = chunks.length === 1 ? chunk : Buffer.concat(chunks);
+    while (unread.length >= HEADER_BYTES) {
+      const end = HEADER_BYTES + unread.readUInt32LE(12);
+      if (unread.readInt32LE(0) !== ~unread.readInt32LE(20) || end > HEADER_BYTES + MAX_PAYLOAD_BYTES)
         throw new Error("Not adb");
-      if (held.length < end) break;
-      const [arg0, arg1] = [held.readUInt32LE(4), held.readUInt32LE(8)];
-      yield { command: held.toString("latin1", 0, 4), arg0, arg1, payload: held.subarray(HEADER_BYTES, end) };
-      held = held.subarray(end);
+      if (unread.length < end) break;
+      const [arg0, arg1] = [unread.readUInt32LE(4), unread.readUInt32LE(8)];
+      yield { command: unread.toString("latin1", 0, 4), arg0, arg1, payload: unread.subarray(HEADER_BYTES, end) };
+      unread = unread.subarray(end);
     }
-    chunks = held.length > 0 ? [held] : [];
-    missing = HEADER_BYTES + (held.length < HEADER_BYTES ? 0 : held.readUInt32LE(12)) - held.length;
+    chunks = unread.length > 0 ? [unread] : [];
+    missing = HEADER_BYTES + (unread.length < HEADER_BYTES ? 0 : unread.readUInt32LE(12)) - unread.length;
   }
 }
 

@@ -57,12 +57,12 @@ export class ToolFiles extends Part<{ link: Link; notify: (notice: string) => vo
     return { ...event, params: { ...event.params, filePath: saved, state: saved ? "completed" : "canceled" } };
   }
 
-  async #withUploads(holder: Record<string, unknown>): Promise<Record<string, unknown>> {
-    const { data: paths } = pathsSchema.safeParse(holder.files);
-    if (!paths) return holder;
+  async #withUploads(params: Record<string, unknown>): Promise<Record<string, unknown>> {
+    const { data: paths } = pathsSchema.safeParse(params.files);
+    if (!paths) return params;
     const files: string[] = [];
     for (const path of paths) files.push(await this.#upload(path));
-    return { ...holder, files };
+    return { ...params, files };
   }
 
   async #upload(path: string): Promise<string> {

@@ -22,8 +22,8 @@ function describeNode(node: ScreenNode, isWeb: boolean): string {
   const { type, role = type ?? "node", label, value, enabled, editable, password } = node;
   const isField = editable || password || FIELD.test(`${type} ${role}`);
   const name = isField && !isWeb && (value === undefined || value === label) ? label && HIDDEN : label;
-  const held = value === label ? undefined : value && (isField ? HIDDEN : value);
-  const texts = [name, held].filter(Boolean).map((text) => (text === HIDDEN ? text : `"${text}"`));
+  const content = value === label ? undefined : value && (isField ? HIDDEN : value);
+  const texts = [name, content].filter(Boolean).map((text) => (text === HIDDEN ? text : `"${text}"`));
   return [role === "StaticText" ? "text" : role, ...texts, ...(enabled === false ? ["(disabled)"] : [])].join(" ");
 }
 

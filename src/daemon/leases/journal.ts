@@ -259,8 +259,8 @@ export class Journal extends Part<Uses> {
   }
 
   outcomeOf({ eventsAfter }: LeaseRecord, refusal: Refusal): RefusedOutcome {
-    const holders = (refusal.holders ?? []).flatMap((id) => this.uses.store.leases.get(id) ?? []);
-    const blockers = { leases: holders.map((holder) => this.view(holder)), heavy: this.uses.runningHeavy() };
+    const inTheWay = (refusal.holders ?? []).flatMap((id) => this.uses.store.leases.get(id) ?? []);
+    const blockers = { leases: inTheWay.map((lease) => this.view(lease)), heavy: this.uses.runningHeavy() };
     return refusedOutcome(refusal, blockers, eventsAfter, this.uses.clock.now());
   }
 }

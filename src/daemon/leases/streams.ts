@@ -26,7 +26,7 @@ import { notReady } from "./admission/commands.ts";
 import { requireRoomToWatch } from "./admission/viewers.ts";
 import type { CommandLogs } from "./command-logs.ts";
 
-/** How long a stream lasts without a word from us. It covers a restart of the daemon with room to spare. */
+/** How long a stream lasts without a word from us. It easily covers a restart of the daemon. */
 const DEADLINE_MS = 3 * LONGEST_BREAK_MS;
 const CALL = { timeoutMs: 5000 };
 const REVOKED: Problem = {

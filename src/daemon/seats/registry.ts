@@ -96,10 +96,12 @@ export class SeatRegistry extends Part<Uses> {
       if ((await processes.livenessOf(seat.processes)) !== "exited") return;
       const ofSeat = (): LeaseRecord[] =>
         store.leases.live().filter((lease) => (lease.seat ?? lease.inSeat)?.id === seat.id);
-      const spared = await Promise.all(ofSeat().map(async (one) => (await runCommands.isOrphaned(one)) && one.id));
+      const stillRunning = await Promise.all(
+        ofSeat().map(async (one) => (await runCommands.isOrphaned(one)) && one.id),
+      );
       // A seat that has gained a process meanwhile is another record.
       if (this.#named(seat.name) !== seat) return;
-      for (const lease of ofSeat()) if (!spared.includes(lease.id)) journal.end(lease, "seat_exited");
+      for (const lease of ofSeat()) if (!stillRunning.includes(lease.id)) journal.end(lease, "seat_exited");
       store.commit(() => store.seats.put({ ...seat, finishedAt: clock.now() }));
     };
     await Promise.all(

@@ -11,7 +11,7 @@ import { engineIdOf, type LeaseRecord } from "../state/records.ts";
 import type { DaemonStore } from "../state/store.ts";
 import type { Updates } from "./updates.ts";
 
-/** One miss proves nothing, since it may be this process that was held up. */
+/** One miss proves nothing, since it may be this process that was delayed. */
 const MISSES = 3;
 const KILL_MS = 10_000;
 const REPLACED =

@@ -120,7 +120,7 @@ const DISABLED_FEATURES = [
   "WebUIOmniboxAimPopup",
   "WebUIOmniboxFullPopup",
   "PreloadTopChromeWebUI",
-  // A spare renderer serves only the context that it was started for, so a suite would start one in vain for each test.
+  // A renderer that is started ahead of time serves only its own context, so a suite would start one in vain for each test.
   "SpareRendererForSitePerProcess",
   // On macOS, Chrome clones its whole app as it starts, and a Chrome that is killed leaves the clone on disk.
   "MacAppCodeSignClone",

@@ -9,9 +9,9 @@ import { BrowserSecrets } from "./browser-secrets.ts";
 import { READ_EVERY_MS } from "./contact.ts";
 import { Credentials } from "./credentials.ts";
 import { type Announce, Expiries } from "./expiries.ts";
-import { Fences } from "./token-news.ts";
 import { BEAT_EVERY_MS, type Replica, Replicas } from "./replicas.ts";
 import { TokenChanges } from "./token-changes.ts";
+import { TokenNews } from "./token-news.ts";
 
 const SAVE_USES_EVERY_MS = 10_000;
 
@@ -30,7 +30,7 @@ export type Access = {
   audit: Audit;
   credentials: Credentials;
   replicas: Replicas;
-  fences: Fences;
+  tokenNews: TokenNews;
   tokens: TokenChanges;
   expiries: Expiries;
   browserSecrets: BrowserSecrets;
@@ -42,8 +42,8 @@ export async function startAccess(uses: Uses): Promise<Access> {
   const audit = new Audit({ database, clock, keepDays: (): number => config().audit.keepDays });
   const credentials = new Credentials({ database, clock, fleetId });
   const replicas = new Replicas({ database, clock, own, tokensVersion: (): number => credentials.version });
-  const fences = new Fences({ database, credentials, fleet, clock });
-  const tokens = new TokenChanges({ database, credentials, replicas, fences, audit, clock });
+  const tokenNews = new TokenNews({ database, credentials, fleet, clock });
+  const tokens = new TokenChanges({ database, credentials, replicas, tokenNews, audit, clock });
   const expiries = new Expiries({ database, credentials, audit, clock, announce });
   const browserSecrets = new BrowserSecrets({ database, credentials, clock });
 
@@ -64,10 +64,10 @@ export async function startAccess(uses: Uses): Promise<Access> {
     every(BEAT_EVERY_MS, "looking for replicas", () => replicas.look()),
   );
   credentials.onChange(every(BEAT_EVERY_MS, "reporting to other replicas", () => replicas.beat()));
-  credentials.onChange(every(READ_EVERY_MS, "telling hosts of ended tokens", () => fences.tellAll()));
+  credentials.onChange(every(READ_EVERY_MS, "telling hosts of ended tokens", () => tokenNews.tellAll()));
   loops.every(READ_EVERY_MS, "ending expired tokens", () => expiries.keepTime());
   loops.every(SAVE_USES_EVERY_MS, "saving when tokens were used", () => credentials.saveUses());
   loops.every(PRUNE_EVERY_MS, "deleting old sign-ins", () => browserSecrets.prune());
   loops.every(PRUNE_EVERY_MS, "deleting old entries of the audit", () => audit.prune());
-  return { audit, credentials, replicas, fences, tokens, expiries, browserSecrets };
+  return { audit, credentials, replicas, tokenNews, tokens, expiries, browserSecrets };
 }

@@ -49,8 +49,8 @@ export class BrowserSecrets extends Part<Uses> implements Sessions, Tickets {
 
   issue(grant: LiveGrant): Promise<string> {
     const ticket = { secret: randomBytes(24).toString("hex"), lifeMs: LIVE_LIMITS.ticketMs };
-    const [holder, opens] = [grant.principal.userId, JSON.stringify(grant)];
-    return this.#add({ ...ticket, kind: "ticket", holder, opens }, UNUSED_PER_USER);
+    const [userId, opens] = [grant.principal.userId, JSON.stringify(grant)];
+    return this.#add({ ...ticket, kind: "ticket", holder: userId, opens }, UNUSED_PER_USER);
   }
 
   async redeem(ticket: string): Promise<LiveGrant | undefined> {
@@ -62,11 +62,11 @@ export class BrowserSecrets extends Part<Uses> implements Sessions, Tickets {
     await database.query((db) => db.deleteFrom("browser_secrets").where("expiresAt", "<", clock.now()).execute());
   }
 
-  #addSignIn(kind: "code" | "session", holder: string): Promise<string> {
-    return this.#add({ ...newSecret(kind), kind, holder, opens: null }, SIGN_IN_LIMITS.perToken);
+  #addSignIn(kind: "code" | "session", credentialId: string): Promise<string> {
+    return this.#add({ ...newSecret(kind), kind, holder: credentialId, opens: null }, SIGN_IN_LIMITS.perToken);
   }
 
-  /** Keeps only the holder's newest `limit` of the kind. */
+  /** Keeps only the newest `limit` of the kind, for each credential or user. */
   async #add({ secret, lifeMs, kind, holder, opens }: NewSecret, limit: number): Promise<string> {
     const row = { secretHash: sha256(secret), kind, holder, opens, expiresAt: this.uses.clock.now() + lifeMs };
     await this.uses.database.transaction(async ({ db, lock }) => {

@@ -14,8 +14,8 @@ import type { GatewayDatabase, Queries, Transaction } from "../store/database.ts
 import type { CredentialRow } from "../store/tables.ts";
 import { type Audit, OWNER } from "./audit.ts";
 import { type Credentials, describeCredential } from "./credentials.ts";
-import type { Fences } from "./token-news.ts";
 import type { Replicas } from "./replicas.ts";
+import type { TokenNews } from "./token-news.ts";
 
 /** One change of the credentials at a time in the whole fleet, so that their numbers commit in order. */
 export function changeCredentials<T>(
@@ -51,7 +51,7 @@ type Uses = {
   database: GatewayDatabase;
   credentials: Credentials;
   replicas: Replicas;
-  fences: Fences;
+  tokenNews: TokenNews;
   audit: Audit;
   clock: Clock;
 };
@@ -86,7 +86,7 @@ export class TokenChanges extends Part<Uses> {
 
   /** One transaction makes the new token and retires the old, so a failure leaves the old one working. */
   async rotate(oldId: string, signal: AbortSignal, askedExpiry?: number | null): Promise<NewToken & Unreached> {
-    const { audit, clock, fences } = this.uses;
+    const { audit, clock, tokenNews } = this.uses;
     const { result, unreachedReplicas } = await this.#change(async ({ db }, version) => {
       const old = describeCredential(await requireRow(db, oldId), clock.now());
       if (old.state !== "active") throw notWorking("gateway", old);
@@ -98,11 +98,11 @@ export class TokenChanges extends Part<Uses> {
       signal.throwIfAborted();
       return created;
     });
-    return { ...result, unreachedReplicas, unreachedHosts: await fences.tellAll() };
+    return { ...result, unreachedReplicas, unreachedHosts: await tokenNews.tellAll() };
   }
 
   async revoke(credentialId: string): Promise<Credential & Unreached> {
-    const { audit, clock, fences, credentials } = this.uses;
+    const { audit, clock, tokenNews, credentials } = this.uses;
     const { result, unreachedReplicas } = await this.#change(async ({ db }, version) => {
       const { endedIn } = await requireRow(db, credentialId);
       // A repeat takes a number too, so that it waits for the replicas again.
@@ -118,7 +118,7 @@ export class TokenChanges extends Part<Uses> {
       const message = "The revocation is recorded, but the gateway lost its database before it could apply it.";
       throw new SimhostError("database_unavailable", message, "Run this again to be sure.");
     }
-    return { ...result, unreachedReplicas, unreachedHosts: await fences.tellAll() };
+    return { ...result, unreachedReplicas, unreachedHosts: await tokenNews.tellAll() };
   }
 
   async #change<T>(

@@ -33,7 +33,12 @@ function changesIn(rows: CredentialRow[]): Change[] {
  * Brings each revocation and rotation to the hosts, in order. Every replica tells all hosts that it has a link to, so
  * it does not matter which replica made the change, or whether that one lived to finish. Hosts ignore repeats.
  */
-export class Fences extends Part<{ database: GatewayDatabase; credentials: Credentials; fleet: Fleet; clock: Clock }> {
+export class TokenNews extends Part<{
+  database: GatewayDatabase;
+  credentials: Credentials;
+  fleet: Fleet;
+  clock: Clock;
+}> {
   /** The last change that each link is known to have, and the calls that are under way on it. */
   #links = new WeakMap<HostLink, Progress>();
   #known = { version: 0, changes: [] as Change[] };

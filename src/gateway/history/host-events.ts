@@ -50,8 +50,8 @@ export function hostEvents({ fleet, events, leases, clock }: Uses): Feed<EventsP
         return [...gap, ...page.events].map((event: HostEvent) => ({ host, event }));
       });
       const news = heard.filter(({ host, event }) => {
-        const holder = event.lease && fleet.hostOfLease(event.lease.id);
-        return !NOT_THE_HOSTS.test(event.type) && !isSingleTry(event) && (holder ?? host) === host;
+        const hostOfLease = event.lease && fleet.hostOfLease(event.lease.id);
+        return !NOT_THE_HOSTS.test(event.type) && !isSingleTry(event) && (hostOfLease ?? host) === host;
       });
       const told = news.flatMap(({ host, event: { type, lease } }) =>
         lease && type !== "lease.refused" ? { host, lease } : [],

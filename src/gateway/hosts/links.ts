@@ -27,7 +27,7 @@ export type LinksUses = {
   /** The CA of the replicas' own certificates, as PEM. */
   ca?: string;
   /** What a host must apply before it serves the fleet: the tokens that have ended, and the lanes that it has lost. */
-  fences: {
+  tokenNews: {
     forResume: (hostId: string, link: HostLink) => Promise<Omit<Missed, "givenUp">>;
     noteResumed: (hostId: string, link: HostLink) => Promise<void>;
     tell: (link: HostLink) => Promise<void>;
@@ -110,7 +110,7 @@ export class Links extends Part<LinksUses> {
     const [link, links] = [new SocketLink(socket, host.name), this.#open.get(hostId) ?? new Set<SocketLink>()];
     this.#open.set(hostId, links.add(link));
     this.#origins.set(link, origin);
-    for (const spare of [...links].filter((one) => one !== host.link).slice(0, 1 - LINKS_PER_HOST)) spare.drop();
+    for (const oldest of [...links].filter((one) => one !== host.link).slice(0, 1 - LINKS_PER_HOST)) oldest.drop();
     socket.once("close", () => links.delete(link) && links.size === 0 && this.#open.delete(hostId));
     this.#bringUp(host, link, links).catch((error: unknown) => {
       if (link.closed.aborted) return;
@@ -120,14 +120,14 @@ export class Links extends Part<LinksUses> {
   }
 
   async #bringUp(host: HostView, link: SocketLink, links: Set<SocketLink>): Promise<void> {
-    const { fleet, roster, fences, lanes } = this.uses;
+    const { fleet, roster, tokenNews, lanes } = this.uses;
     await roster.noteLink(host.id);
     const givenUp = await lanes.givenUpOn(host.id);
-    const answer = await link.call("resume", { givenUp, ...(await fences.forResume(host.id, link)) });
+    const answer = await link.call("resume", { givenUp, ...(await tokenNews.forResume(host.id, link)) });
     await lanes.noteResumed(host.id, givenUp, answer.highestClosedPlacement);
-    await fences.noteResumed(host.id, link);
+    await tokenNews.noteResumed(host.id, link);
     // A token that was revoked meanwhile has found the host without a link.
-    await fleet.attach(host, link, () => fences.tell(link));
+    await fleet.attach(host, link, () => tokenNews.tell(link));
     for (const older of [...links].slice(0, Math.max(0, [...links].indexOf(link)))) older.retire();
     await this.#introduce(link);
   }

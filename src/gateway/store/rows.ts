@@ -29,12 +29,12 @@ type Shared<T extends keyof Tables> = {
 export async function trimToShares<T extends keyof Tables>(db: Queries, shared: Shared<T>, max: number): Promise<void> {
   const [table, owner, age] = [sql.table(shared.table), sql.ref(shared.owner), sql.ref(shared.age)];
   const { among = sql`1 = 1` } = shared;
-  type Held = { name: string; held: number };
+  type Count = { name: string; total: number };
   const { rows } =
-    await sql<Held>`SELECT ${owner} AS name, count(*) AS held FROM ${table} WHERE ${among} GROUP BY 1`.execute(db);
-  const counts = rows.map(({ held }) => held);
+    await sql<Count>`SELECT ${owner} AS name, count(*) AS total FROM ${table} WHERE ${among} GROUP BY 1`.execute(db);
+  const counts = rows.map(({ total }) => total);
   const share = Math.max(1, fairShare(counts, max));
-  for (const { name } of rows.filter(({ held }) => held > share)) {
+  for (const { name } of rows.filter(({ total }) => total > share)) {
     const own = sql`FROM ${table} WHERE ${among} AND ${owner} = ${name}`;
     await sql`DELETE ${own} AND ${age} < (SELECT ${age} ${own} ORDER BY ${age} DESC LIMIT 1 OFFSET ${share - 1})`.execute(
       db,

@@ -16,7 +16,7 @@ import { succeeds } from "../../system/async/succeeds.ts";
 import { createLog, type Log } from "../../system/fs/log.ts";
 import { terminate } from "../../system/process/processes.ts";
 import { connectSupervisor } from "../client.ts";
-import { HeldPort } from "../processes/listening-port.ts";
+import { ListeningPort } from "../processes/listening-port.ts";
 import { CHILDREN, saveListenAddress } from "../processes/services.ts";
 import { clearStopMark, leaveStopMark } from "../processes/stop-mark.ts";
 import { MANAGER_CALL_MS, wakeService } from "../service/manager.ts";
@@ -89,7 +89,7 @@ export async function startDetached(home: Home, listen: string | undefined, out:
 }
 
 export async function stopUnsupervised(home: Home, release: boolean): Promise<StopReport> {
-  return createSupervisor(home, await takeOver(home), new HeldPort()).stopUnsupervised(release);
+  return createSupervisor(home, await takeOver(home), new ListeningPort()).stopUnsupervised(release);
 }
 
 /** Rolls back from a release that may no longer start. A rollback that is not refused leaves the host stopped. */

@@ -11,7 +11,7 @@ import { systemClock, withDeadline } from "../../system/async/clock.ts";
 import { succeeds } from "../../system/async/succeeds.ts";
 import type { Log } from "../../system/fs/log.ts";
 import { identify, terminate } from "../../system/process/processes.ts";
-import { HeldPort } from "../processes/listening-port.ts";
+import { ListeningPort } from "../processes/listening-port.ts";
 import { askToStop, keepSupervisor, STOP_SIGNALS } from "../service/keeper.ts";
 import { createSupervisor } from "../supervisor.ts";
 
@@ -35,7 +35,7 @@ async function trySuccessor(home: Home, root: string, port: Port | undefined): P
 
 /** Starts the host, and arranges for this process to end with it. A signal stops it as `simhost stop` does. */
 export async function supervise(home: Home, log: Log, listen?: string, foreground?: Foreground): Promise<Endpoint> {
-  const port = new HeldPort();
+  const port = new ListeningPort();
   let supervisor = createSupervisor(home, log, port);
   const starting = supervisor.start(listen);
   let stopWanted = false;

@@ -4,12 +4,12 @@ import net from "node:net";
 import { formatAddress, parseListenAddress } from "../../contract/config.ts";
 import { type Port, takeHandedPort } from "../../home/handed-port.ts";
 
-type Held = Port & { close: () => void };
+type Bound = Port & { close: () => void };
 type Handle = { fd: number; getsockname(into: { port?: number }): number; close(): void };
 /** Binds without accepting, which a `net.Server` cannot. The public `net.BoundSocket` needs Node 24.19. */
 type Binder = { _createServerHandle(address: string, port: number, family: number): Handle | number };
 
-async function bind(listen: string): Promise<Held | undefined> {
+async function bind(listen: string): Promise<Bound | undefined> {
   const { host = "", port = 0 } = parseListenAddress(listen) ?? {};
   const { address, family } = await lookup(host, { order: "ipv4first" });
   const handle = (net as unknown as Binder)._createServerHandle(address, port, family);
@@ -24,28 +24,28 @@ async function bind(listen: string): Promise<Held | undefined> {
  * The host's listening socket. The supervisor hands it to each front end, and accepts nothing itself. While there is
  * no front end, new connections wait in the kernel and are not refused.
  */
-export class HeldPort {
-  #held: Held | undefined;
+export class ListeningPort {
+  #bound: Bound | undefined;
 
   constructor() {
     const handed = takeHandedPort();
-    this.#held = handed && { ...handed, close: (): void => closeSync(handed.fd) };
+    this.#bound = handed && { ...handed, close: (): void => closeSync(handed.fd) };
   }
 
   get current(): Port | undefined {
-    return this.#held;
+    return this.#bound;
   }
 
   /** Undefined if the address cannot be bound. The front end then tries for itself, and reports the cause. */
   async hold(listen: string): Promise<Port | undefined> {
-    if (this.#held?.listen === listen) return this.#held;
+    if (this.#bound?.listen === listen) return this.#bound;
     this.letGo();
-    this.#held = await bind(listen).catch(() => undefined);
-    return this.#held;
+    this.#bound = await bind(listen).catch(() => undefined);
+    return this.#bound;
   }
 
   letGo(): void {
-    this.#held?.close();
-    this.#held = undefined;
+    this.#bound?.close();
+    this.#bound = undefined;
   }
 }

@@ -14,7 +14,7 @@ import { readManifest } from "../../home/release.ts";
 import { runningProcess } from "../../home/service-record.ts";
 import { readHostConfig, setSetting } from "../../home/settings.ts";
 import type { RpcClient } from "../../system/rpc/client.ts";
-import type { HeldPort } from "./listening-port.ts";
+import type { ListeningPort } from "./listening-port.ts";
 import { ownRoot } from "./own-release.ts";
 import { Supervised, type Supervision } from "./supervised.ts";
 
@@ -61,12 +61,12 @@ export class Services {
   readonly daemon: Clients["daemon"];
   readonly frontend: Clients["frontend"];
   readonly #home: Home;
-  readonly #port: HeldPort;
+  readonly #port: ListeningPort;
   readonly #each: Record<Child, Supervised>;
   /** Set while the three run another release than the supervisor does. */
   #root: string | undefined;
 
-  constructor({ port, ...uses }: Omit<Supervision, "root" | "startMs"> & { port: HeldPort }) {
+  constructor({ port, ...uses }: Omit<Supervision, "root" | "startMs"> & { port: ListeningPort }) {
     const { home } = uses;
     const supervision = { ...uses, startMs: START_MS, root: (): string => this.#root ?? ownRoot(home) };
     this.#home = home;

@@ -8,7 +8,7 @@ import { LINK_PING_MS } from "../../contract/link-wire.ts";
 const PIECE_BYTES = 2 ** 18;
 /** What one request may have under way. A user who stops reading holds up only their own. */
 const STREAM_WINDOW_BYTES = 2 ** 20;
-/** Counted in timer ticks, so that a process which was itself held up does not blame its peer. */
+/** Counted in timer ticks, so that a process which was itself delayed does not blame its peer. */
 const SILENT_TICKS = 3;
 
 export const LINK_SOCKET_OPTIONS = { maxPayload: PIECE_BYTES, perMessageDeflate: false } as const;

@@ -9,7 +9,7 @@ const SUCCESSES_BETWEEN_FAULTS = 4;
 export class Dealer {
   count = 0;
   /** The machines that are dealt no kill and no full disk for now. */
-  spared = new Set();
+  exempt = new Set();
   #lasting = new Set();
   #busy = new Set();
 
@@ -27,8 +27,8 @@ export class Dealer {
       const [verb, target] = kind.split(" ");
       const wanted = history.successes + SUCCESSES_BETWEEN_FAULTS;
       const machine = random.pick(machines);
-      const isSpared = this.spared.has(machine) && ["kill", "fill"].includes(verb) && !FLEET_FAULTS[kind];
-      if (isSpared || wouldStall(this, kind)) continue;
+      const isExempt = this.exempt.has(machine) && ["kill", "fill"].includes(verb) && !FLEET_FAULTS[kind];
+      if (isExempt || wouldStall(this, kind)) continue;
       await client.untilBusy(signal);
       if (signal.aborted) break;
       await (FAULTS[kind] ?? FAULTS[verb])(this, machine, target);

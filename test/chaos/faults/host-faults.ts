@@ -87,15 +87,15 @@ async function deploy({ release, history, over }, machine, kind, onBegun = () =>
   }
 }
 
-/** Any kill or full disk undoes a deploy, so most are spared those two. The other faults go on. */
+/** Any kill or full disk undoes a deploy, so most are exempt from those two. The other faults go on. */
 function deploying(dealer, machine, kind) {
-  const isSpared = dealer.random.chance(0.7);
+  const isExempt = dealer.random.chance(0.7);
   const onBegun = () => {
     dealer.note(`${kind} host`, { host: machine.name });
-    if (isSpared) dealer.spared.add(machine);
+    if (isExempt) dealer.exempt.add(machine);
   };
   dealer.alone(machine, () =>
-    deploy(dealer.world, machine, kind, onBegun).finally(() => dealer.spared.delete(machine)),
+    deploy(dealer.world, machine, kind, onBegun).finally(() => dealer.exempt.delete(machine)),
   );
 }
 

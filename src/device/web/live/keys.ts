@@ -27,14 +27,14 @@ function codeOf(key: string): string | undefined {
 }
 
 /** The parameters of `Input.dispatchKeyEvent`, for the key's way down and up. */
-export function keyEvents({ key, modifiers: held }: InputOf<"key">): Params[] {
-  const modifiers = held.reduce((bits, name) => bits | MODIFIER_BITS[name], 0);
-  const isShortcut = held.includes("Control") || held.includes("Meta");
+export function keyEvents({ key, modifiers: pressed }: InputOf<"key">): Params[] {
+  const modifiers = pressed.reduce((bits, name) => bits | MODIFIER_BITS[name], 0);
+  const isShortcut = pressed.includes("Control") || pressed.includes("Meta");
   const named = KEY_CODES[key];
   const code = named ? key : codeOf(key);
   const windowsVirtualKeyCode = named ?? (code ? key.toUpperCase().charCodeAt(0) : 0);
   const typed = named ? { Enter: "\r" }[key] : key;
-  const command = isShortcut ? SHORTCUTS[held.includes("Shift") ? key.toUpperCase() : key] : undefined;
+  const command = isShortcut ? SHORTCUTS[pressed.includes("Shift") ? key.toUpperCase() : key] : undefined;
   const both = { key, code, windowsVirtualKeyCode, modifiers };
   return [
     { type: "keyDown", ...both, text: isShortcut ? undefined : typed, commands: command && [command] },

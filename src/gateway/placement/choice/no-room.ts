@@ -56,11 +56,11 @@ function waitingFor(
 ): RefusedOutcome {
   const wanted = fit.shapes.map(({ platform }) => platform);
   const named = hosts.slice(0, MAX_NAMED_BLOCKERS);
-  const holders = named.map((host) =>
+  const inTheWay = named.map((host) =>
     (host.status?.leases ?? []).filter(({ shape }) => isInTheWay(host, shape.platform, wanted)),
   );
   // One of each host's first, so that a cut list still names every host that it can.
-  const leases = roundRobin(holders);
+  const leases = roundRobin(inTheWay);
   const external = named.flatMap(({ status }) => status?.external ?? []);
   const isCut = Math.max(hosts.length, leases.length, external.length) > MAX_NAMED_BLOCKERS;
   const why = whyFull(hosts, fit);

@@ -7,7 +7,7 @@ export type Barred = Record<string, number>;
 
 export type Demand = { hosts: HostView[]; shapes: ShapeRequest[]; barred?: Barred; isOverdue?: boolean };
 
-type Room = Record<Platform | "all", number> & { lent: string[]; isHeldBack: boolean };
+type Room = Record<Platform | "all", number> & { lent: string[]; isClosed: boolean };
 
 function shownRoom(host: HostView): Room {
   const capacity = takesWork(host) ? host.status?.capacity : undefined;
@@ -17,7 +17,7 @@ function shownRoom(host: HostView): Room {
     android: capacity?.platforms.android.free ?? 0,
     web: capacity?.platforms.web.free ?? 0,
     lent: [],
-    isHeldBack: !capacity,
+    isClosed: !capacity,
   };
 }
 
@@ -31,7 +31,7 @@ export class Paper {
   /** How many more such devices the host could run after these. Below 0, it has no room for them. */
   spareOn(host: HostView, { shapes, barred }: Pick<Demand, "shapes" | "barred">): number {
     const room = this.#rooms.get(host) ?? shownRoom(host);
-    if (room.isHeldBack) return -1;
+    if (room.isClosed) return -1;
     const lent = shapes[0]?.udid;
     if (lent !== undefined) {
       const isLeased = host.status?.leases.some(({ device }) => sameUdid(lent, device?.id));
@@ -64,11 +64,11 @@ export class Paper {
     this.#roomy.set(hosts, roomy);
     const [best] = (shapes[0]?.udid === undefined ? roomy : hosts)
       .map((host) => ({ host, spare: this.spareOn(host, demand), room: this.#roomOf(host) }))
-      .filter(({ room }) => !room.isHeldBack)
+      .filter(({ room }) => !room.isClosed)
       .sort((a, b) => b.spare - a.spare || b.room.all - a.room.all || a.host.id.localeCompare(b.host.id));
     if (!best) return false;
     this.take(best.host, shapes, barred?.[best.host.id]);
-    if (best.spare >= 0 && isOverdue) best.room.isHeldBack = true;
+    if (best.spare >= 0 && isOverdue) best.room.isClosed = true;
     return best.spare >= 0;
   }
 
