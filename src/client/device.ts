@@ -2,7 +2,7 @@ import { type AcquireRequest, type Lease, type RefusedOutcome, TETHER_MS } from 
 import { hasReason, SimhostError } from "../contract/errors.ts";
 import { type AcquireOptions, acquire } from "./acquire.ts";
 import type { HostApi } from "./host-api.ts";
-import { keepAlive } from "./keep-alive.ts";
+import { keepAlive, keptAliveDuring } from "./keep-alive.ts";
 
 export type TakeOptions = Omit<AcquireOptions, "throughBoot"> & {
   /** Called once for each warning about the lease, such as that maintenance is coming. */
@@ -115,7 +115,7 @@ export async function takeDevice(
     );
     if (outcome.outcome === "waiting" || outcome.outcome === "rejected") return outcome;
     lease = outcome.lease;
-    const { env, pageUrl, close } = await attach(lease);
+    const { env, pageUrl, close } = await keptAliveDuring(host, lease, attach(lease));
     if (options.signal?.aborted) close?.();
     options.signal?.throwIfAborted();
     const attachment = { env: { ...env, SIMHOST_LEASE_ID: lease.id }, pageUrl, close };

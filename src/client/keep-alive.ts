@@ -39,3 +39,10 @@ export async function keepAlive(
   }
   return undefined;
 }
+
+/** Keeps a lease that has no `Device` yet. If the lease is lost meanwhile, the device's first renewal learns why. */
+export function keptAliveDuring<T>(host: HostApi, lease: Lease, work: Promise<T>): Promise<T> {
+  const done = new AbortController();
+  void keepAlive(host, lease, done.signal, () => undefined);
+  return work.finally(() => done.abort());
+}

@@ -35,6 +35,7 @@ import { Connection, type ConnectOptions } from "./connection.ts";
 import { type Attachment, Device, type Taken, type TakeOptions, takeDevice } from "./device.ts";
 import { acquireGroup, type Devices, type TakenGroup, takeGroup } from "./group.ts";
 import { TRANSIENT } from "./host-api.ts";
+import { keptAliveDuring } from "./keep-alive.ts";
 import type { LocalHost } from "./local-host.ts";
 import type { Login } from "./logins.ts";
 import { narrowedTrustFile } from "./narrowed-trust.ts";
@@ -159,7 +160,8 @@ export class Simhost {
       const attaching = { ...tools, host, token: await tokenOf(lease), onNotice: options.onNotice };
       const login = await connection.httpsLogin();
       const refresh = (): Promise<unknown> => narrowedTrustFile(connection.home, login);
-      return new Device(host, lease, await attach(connection, lease, attaching), { ...options, refresh });
+      const attachment = await keptAliveDuring(host, lease, attach(connection, lease, attaching));
+      return new Device(host, lease, attachment, { ...options, refresh });
     };
     const taking = { request: withLane(asked, options.place), ownsLane: !lane && !attemptKey, deviceOf };
     return takeGroup(await connection.host(options), taking, options);

@@ -1,4 +1,5 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
+import { takeDevice } from "../../src/client/device.ts";
 import { keepAlive } from "../../src/client/keep-alive.ts";
 import { SimhostError } from "../../src/contract/errors.ts";
 
@@ -10,4 +11,18 @@ test("a renewal that meets a full disk is tried again, and only the lease's end 
     events: () => [{ lease }],
   };
   expect(await keepAlive(host, lease, new AbortController().signal, () => {})).toMatchObject({ reason: "released" });
+});
+
+test("a lease is renewed while its tools are still being connected", async () => {
+  const [lease, connected] = [{ id: "lease-1", ttlMs: 100, tethered: true }, Promise.withResolvers()];
+  const host = {
+    acquire: async () => ({ outcome: "acquired", lease }),
+    renew: vi.fn(async () => lease),
+    release: async () => lease,
+    events: () => [],
+  };
+  const taking = takeDevice(host, { request: { lane: "work" }, attach: () => connected.promise }, {});
+  await expect.poll(() => host.renew).toHaveBeenCalledWith(lease.id);
+  connected.resolve({ env: {} });
+  await (await taking).device.release();
 });
