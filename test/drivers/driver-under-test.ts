@@ -72,9 +72,7 @@ export class DriverUnderTest {
     this.tools.mend();
     try {
       for (const device of this.devices) await this.driver.remove(device, this.signal);
-      await expect
-        .poll(() => processesNaming(this.home.root).map(({ command }) => command.slice(0, 200)), { timeout: 10_000 })
-        .toEqual([]);
+      await expect.poll(() => processesNaming(this.home.root).map(({ command }) => command.slice(0, 200))).toEqual([]);
     } finally {
       vi.unstubAllEnvs();
       clearScratch(this.scratch);

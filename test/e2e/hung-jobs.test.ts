@@ -31,11 +31,15 @@ test("an ended lease is found by its label, with its command's exit code", async
 
 test("a lease shows its running command, then its last one, and renewals do not end its silence", async () => {
   const { lease } = await alice.acquire({ lane: "job" });
-  const waiting = alice.command("job", "wait", ["1500"]);
-  await expect
-    .poll(() => alice.lease(lease.id), { interval: 20 })
-    .toMatchObject({ lastCommand: { name: "wait", isRunning: true } });
-  await waiting;
+  const [hangUp, params] = [new AbortController(), { session: "job", command: "wait", positionals: ["120000"] }];
+  const waiting = alice.http("POST", "/rpc", { method: "agent_device.command", params }, { signal: hangUp.signal });
+  const shown = async () => (await alice.lease(lease.id)).lastCommand;
+  await expect.poll(shown).toMatchObject({ name: "wait", isRunning: true });
+  hangUp.abort();
+  await expect(waiting).rejects.toThrow();
+  await expect.poll(shown).toMatchObject({ isRunning: false });
+
+  await alice.command("job", "wait", ["1"]);
   const { lastActiveAt, lastCommand } = await alice.lease(lease.id);
   expect(lastCommand).toMatchObject({ name: "wait", isRunning: false });
   expect((await alice.http("POST", `/v1/leases/${lease.id}/renew`)).body).toMatchObject({ lastActiveAt, lastCommand });

@@ -1,6 +1,8 @@
 import { existsSync, globSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { afterAll, afterEach, expect, test } from "vitest";
+import { readLines } from "../../src/system/net/lines.ts";
 import { ProcessFamily } from "../../src/system/process/processes.ts";
 import { ROOT } from "../support/commands.ts";
 import { TestHost } from "../support/host.ts";
@@ -77,12 +79,9 @@ test("a recording that cannot be kept is in the notice of the released lease and
   const { notice } = await release(lease);
   expect(notice).toContain("lost.webm was lost when its lease ended");
 
-  let events = "";
-  for await (const chunk of await alice.open("GET", "/v1/events?after=0")) {
-    events += chunk;
-    if (events.split("\n").some((line) => line.includes('"lease.ended"') && line.includes(lease.id))) break;
-  }
-  expect(events.split("\n").findLast((line) => line.includes('"lease.ended"'))).toContain(notice);
+  const isItsEnd = (line) => line.includes('"lease.ended"') && line.includes(lease.id);
+  const lines = readLines(await alice.open("GET", "/v1/events?after=0"), 1e6);
+  expect(await Readable.from(lines).find(isItsEnd)).toContain(notice);
 });
 
 test("logs take no room from the quota, and reach the user even when none can be stored @slow", async () => {

@@ -243,8 +243,10 @@ describe.each([
       replicas,
       hosts: [one],
       database,
+      clock,
     } = await scriptedFleet(postgres);
-    const receiver = await startReceiver(() => (receiver.received.length === 1 ? 500 : 200));
+    // Each replica may send one of the two alerts, so either can arrive first.
+    const receiver = await startReceiver((alert) => (alert === receiver.ofType("host.unreachable")[0] ? 500 : 200));
     let silence = { ms: ALERT_AFTER_MS - 1, heard: 0 };
     const outboxes = replicas.map((replica) => new Outbox({ ...replica, newId: randomId, urls: () => [receiver.url] }));
     const watchers = replicas.map((replica, index) => {
@@ -262,11 +264,13 @@ describe.each([
     expect(await outboxes[0].recent()).toEqual([]);
     silence = { ms: ALERT_AFTER_MS, heard: 0 };
     for (let looks = 0; looks < 2; looks++) await look();
+    // The alerts are listed by their times, which must differ.
+    clock.skippedMs = 1;
     await database.query((db) => db.updateTable("hosts").set({ heard: 1 }).execute());
     for (let looks = 0; looks < 2; looks++) await look();
 
     await expect
-      .poll(() => outboxes[1].recent(), { timeout: 30_000 })
+      .poll(() => outboxes[1].recent())
       .toMatchObject([
         { state: "delivered", tries: 2 },
         { state: "delivered", tries: 1 },

@@ -126,13 +126,15 @@ describe.for(Object.keys(DATABASES))("on %s", (kind) => {
   });
 
   test("a token is made, used, rotated and revoked, and the audit tells of it", async () => {
-    const { tokens, credentials, audit } = partsOn(await (await DATABASES[kind]())());
+    const { tokens, credentials, audit, time } = partsOn(await (await DATABASES[kind]())());
     const first = await tokens.create("Alice", { role: "viewer", expiresAt: Date.now() + DAY_MS });
     const grant = { credentialId: first.credentialId, leaseId: "lease-1" };
     credentials.noteUse(first.credentialId);
     await expect(tokens.rotate(first.credentialId, AbortSignal.abort())).rejects.toThrow();
     expect(credentials.underTerms(credentials.authenticate(first.token))).toMatchObject({ role: "viewer" });
 
+    // Tokens are listed by their times, which must differ.
+    time.aheadMs = 1;
     const second = await tokens.rotate(first.credentialId, NEVER);
     expect([credentials.authenticate(first.token), credentials.principalOf(grant).userId]).toEqual([
       undefined,

@@ -55,7 +55,7 @@ function hostUpdatingTo(root) {
     await deploys.finishTakingOver();
     if (begins) deploys.update("9.0.0");
     deploys.start();
-    await expect.poll(() => hasDied || !deploys.active(), { interval: 1, timeout: 10_000 }).toBe(true);
+    await expect.poll(() => hasDied || !deploys.active(), { interval: 1 }).toBe(true);
     lifetime.abort();
     return deploys.recent().at(-1);
   }
