@@ -1,12 +1,12 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { freePort } from "../../src/drivers/android/ports.ts";
 import { makeApk } from "../support/apk.ts";
 import { droppableNetwork, flawsOf, focusOf, PHONE, sharedConsole, tabTo } from "../support/console.ts";
 import { TestHost } from "../support/host.ts";
 import { watch } from "../support/live.ts";
 import { browserOf, startPages } from "../support/pages.ts";
 import { leasePhone } from "../support/phones.ts";
+import { ownPort } from "../support/ports.ts";
 import { LOCAL_PAGES } from "../support/site.ts";
 import { writeApp } from "../support/xcode-files.ts";
 
@@ -229,7 +229,7 @@ describe("@slow", () => {
   });
 
   test("phones take a dropped app, and a recording outlives a reload", async () => {
-    const phones = await TestHost.withStandIns({ "android.adbPort": await freePort(0) }).start();
+    const phones = await TestHost.withStandIns({ "android.adbPort": await ownPort() }).start();
     const carol = await phones.user("carol");
     const drop = async (page, path) => {
       const [cdp, [x, y]] = [await page.context().newCDPSession(page), await spot(page, 0.5, 0.5)];

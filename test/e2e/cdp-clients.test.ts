@@ -12,12 +12,12 @@ import puppeteer from "puppeteer-core";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Simhost } from "../../src/client/index.ts";
 import { offerBrowser } from "../../src/client/relay/cdp.ts";
-import { freePort } from "../../src/drivers/android/ports.ts";
 import { splice } from "../../src/system/net/splice.ts";
 import { findOnPath } from "../../src/system/process/exec.ts";
 import { filesApp, REPORT, rawCdp } from "../support/cdp.ts";
 import { ROOT } from "../support/commands.ts";
 import { TestHost } from "../support/host.ts";
+import { ownPort } from "../support/ports.ts";
 import { sdkOf, serveLocally } from "../support/streams.ts";
 import { PIXEL, PIXEL_SHAPE } from "../support/user.ts";
 
@@ -130,9 +130,9 @@ describe("real clients @slow", () => {
   test("chromedriver attaches to --cdp-port, clicks and uploads", async ({ skip }) => {
     const chromedriver = findOnPath("chromedriver");
     skip(!chromedriver, "chromedriver is not installed");
-    const cdpPort = await freePort(0);
+    const cdpPort = await ownPort();
     const { note, folder } = await leased({ cdpPort });
-    const port = await freePort(0);
+    const port = await ownPort();
     const driver = spawn(chromedriver, [`--port=${port}`], { env: { HOME: folder, LANG: "C.UTF-8" }, stdio: "ignore" });
     onTestFinished(() => driver.kill() && once(driver, "exit").then(() => undefined));
     const send = async (path, body, method = body ? "POST" : "GET") => {
@@ -189,7 +189,7 @@ describe("real clients @slow", () => {
   });
 
   test("the relay wants its secret, and turns away web pages, also on --cdp-port", async () => {
-    const cdpPort = await freePort(0);
+    const cdpPort = await ownPort();
     const { url, device } = await leased({ cdpPort });
     const open = `ws://127.0.0.1:${cdpPort}/devtools/browser`;
     const statusOf = async (address, headers) =>
@@ -208,7 +208,7 @@ describe("real clients @slow", () => {
   });
 
   test("--cdp-port serves the owner too, whose own address has no filter, and refuses a taken port or a phone", async () => {
-    const cdpPort = await freePort(0);
+    const cdpPort = await ownPort();
     await using device = await new Simhost({ home: host.home }).acquire(PIXEL_SHAPE, { cdpPort });
     expect(await (await fetch(`http://127.0.0.1:${cdpPort}/json/list`)).json()).toContainEqual(
       expect.objectContaining({ type: "page", url: "about:blank" }),

@@ -8,10 +8,11 @@ import { HOST_ABI } from "../../src/drivers/android/sdk.ts";
 import { processesNaming } from "../support/commands.ts";
 import { TestHost } from "../support/host.ts";
 import { askToWatch, watch } from "../support/live.ts";
+import { ownPort } from "../support/ports.ts";
 
 const APP = "com.android.settings";
 // Its ports are clear of the range that a default adb server scans, and of ours.
-const [adbPort, consolePort] = [await freePort(0), 25_000 + 2 * (process.pid % 2000)];
+const [adbPort, consolePort] = [await ownPort(), 25_000 + 2 * (process.pid % 2000)];
 const serial = `emulator-${consolePort}`;
 
 // The file's one device is an emulator that was booted by hand, and that the host lends.

@@ -1,13 +1,13 @@
 import { expect, test } from "vitest";
-import { freePort } from "../../src/drivers/android/ports.ts";
 import { makeApk } from "../support/apk.ts";
 import { processesNaming } from "../support/commands.ts";
 import { TestHost } from "../support/host.ts";
 import { watch } from "../support/live.ts";
 import { leasePhone, phoneProcess } from "../support/phones.ts";
+import { ownPort } from "../support/ports.ts";
 
 async function viewOn(platform) {
-  const host = await TestHost.withStandIns({ "android.adbPort": await freePort(0) }).start();
+  const host = await TestHost.withStandIns({ "android.adbPort": await ownPort() }).start();
   const alice = await host.user("alice");
   const lease = await leasePhone(alice, platform);
   const view = await watch(alice, lease);

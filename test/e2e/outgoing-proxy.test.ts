@@ -5,17 +5,17 @@ import { promisify } from "node:util";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Connection } from "../../src/client/connection.ts";
 import { connectionOf } from "../../src/client/logins.ts";
-import { freePort } from "../../src/drivers/android/ports.ts";
 import { ROOT, succeeded } from "../support/commands.ts";
 import { expectWholeJobToWork, machineOf, officeCertificate } from "../support/far-user.ts";
 import { InstantHost, TestHost } from "../support/host.ts";
+import { ownPort } from "../support/ports.ts";
 import { PASSWORD, startProxy } from "../support/proxy.ts";
 import { startReceiver } from "../support/receiver.ts";
 import { PIXEL } from "../support/user.ts";
 
 /** Users know this host by a name that only the proxy can resolve, so whatever works has gone through the proxy. */
 async function hostBeyondProxy(Host, settings = {}, env = {}) {
-  const port = await freePort(0);
+  const port = await ownPort();
   const named = { listen: `127.0.0.1:${port}`, publicUrl: `https://devices.invalid:${port}`, ...settings };
   const host = await Host.start(named, { env, hasOwnAuthority: true });
   return { host, alice: await host.user("alice"), target: `devices.invalid:${port}` };

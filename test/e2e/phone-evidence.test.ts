@@ -1,14 +1,14 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { freePort } from "../../src/drivers/android/ports.ts";
 import { succeeded } from "../support/commands.ts";
 import { evidenceIn, pageIn, writeLines } from "../support/evidence.ts";
 import { TestHost } from "../support/host.ts";
 import { leasePhone } from "../support/phones.ts";
+import { ownPort } from "../support/ports.ts";
 import { writeApp } from "../support/xcode-files.ts";
 
-const host = new TestHost().useStandIns({ "android.adbPort": await freePort(0) });
+const host = new TestHost().useStandIns({ "android.adbPort": await ownPort() });
 host.disposeAfterFile();
 await host.start();
 const alice = await host.user("alice");

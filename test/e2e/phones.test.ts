@@ -6,13 +6,13 @@ import { promisify } from "node:util";
 import { afterAll, afterEach, expect, onTestFinished, test } from "vitest";
 import { Link } from "../../src/client/relay/link.ts";
 import { Emulator } from "../../src/device/phone/emulator.ts";
-import { freePort } from "../../src/drivers/android/ports.ts";
 import { succeeded } from "../support/commands.ts";
 import { TestHost } from "../support/host.ts";
 import { adbOn, fetchInEmulator, hostsAdbServer, leasePhone, phoneFolders, phoneProcess } from "../support/phones.ts";
+import { ownPort } from "../support/ports.ts";
 import { connected, pageSaying, serveLocally } from "../support/streams.ts";
 
-const host = new TestHost().useStandIns({ "android.adbPort": await freePort(0) });
+const host = new TestHost().useStandIns({ "android.adbPort": await ownPort() });
 afterAll(() => host.dispose());
 await host.start();
 const [alice, bob] = [await host.user("alice"), await host.user("bob")];
@@ -104,7 +104,7 @@ test("a phone's process ends by itself without a daemon, and a daemon clears awa
 
 test("on iOS a port goes to the first lease, serves only its simulator, and is never one of the host's @slow", async () => {
   const [hers, his] = await Promise.all([leasePhone(alice, "ios"), leasePhone(bob, "ios")]);
-  const [port, served] = [await freePort(0), await serveLocally(pageSaying("Alice"))];
+  const [port, served] = [await ownPort(), await serveLocally(pageSaying("Alice"))];
   await connected(alice, hers.id, "--reverse", `${port}:${served}`);
   const urls = [`http://127.0.0.1:${port}`, `http://[::1]:${port}`];
   expect(await inSimulator(hers, ...urls)).toEqual(["<h1>Alice</h1>", "<h1>Alice</h1>"]);

@@ -9,6 +9,7 @@ import { HOST_ABI } from "../../src/drivers/android/sdk.ts";
 import { Home } from "../../src/home/paths.ts";
 import { AGENT_DEVICE, launch, processesNaming } from "../support/commands.ts";
 import { TestHost } from "../support/host.ts";
+import { ownPort } from "../support/ports.ts";
 
 const ANDROID = ["--platform", "android", "--device", "Pixel 8"];
 const IPHONE = { platform: "ios", deviceType: "iPhone 16" };
@@ -175,7 +176,7 @@ test("a simulator booted by hand is counted and named, and lent only with leave,
 test("an emulator booted by hand is counted, and is not lent while an ordinary daemon has claimed it @slow", async () => {
   const host = TestHost.withStandIns({ "capacity.android.running": 1 });
   // Its ports are clear of the range that a default adb server scans, and of ours.
-  const [adbPort, consolePort] = [await freePort(0), 15_000 + 2 * (process.pid % 2000)];
+  const [adbPort, consolePort] = [await ownPort(), 15_000 + 2 * (process.pid % 2000)];
   const serial = `emulator-${consolePort}`;
   const env = { ...host.tools.env, ...privateServerEnvironment(adbPort), ANDROID_AVD_HOME: join(host.scratch, "avds") };
   mkdirSync(env.ANDROID_AVD_HOME);

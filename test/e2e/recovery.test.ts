@@ -5,6 +5,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { Home } from "../../src/home/paths.ts";
 import { processesNaming } from "../support/commands.ts";
 import { InstantHost, TestHost } from "../support/host.ts";
+import { ANY_PORT } from "../support/ports.ts";
 import { LOCAL_PAGES, saveName, startSite } from "../support/site.ts";
 import { PIXEL_SHAPE } from "../support/user.ts";
 
@@ -33,7 +34,7 @@ test("after kill -9 of each process, the same lease drives the same page, in a h
 });
 
 test("a second start is refused; a dead supervisor's children keep serving, and the next start adopts them @slow", async () => {
-  const { host, alice, lease } = await hostWithPage();
+  const { host, alice, lease } = await hostWithPage({ listen: ANY_PORT });
   const { supervisor, ...children } = (await host.json("status")).processes;
   for (const flags of [[], ["--detach", "--listen", "127.0.0.1:0"]]) {
     const second = await host.cli("start", ...flags);

@@ -4,20 +4,20 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { chromium } from "playwright-core";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { freePort } from "../../src/drivers/android/ports.ts";
 import { findBrowser } from "../../src/drivers/web/browser.ts";
 import { sha256 } from "../../src/system/ids.ts";
 import { succeeded } from "../support/commands.ts";
 import { expectWholeJobToWork, machineOf, officeCertificate } from "../support/far-user.ts";
 import { InstantHost, TestHost } from "../support/host.ts";
 import { NGINX, startNginx } from "../support/nginx.ts";
+import { ownPort } from "../support/ports.ts";
 import { TestUser } from "../support/user.ts";
 
 if (!NGINX) console.warn("nginx is not installed, so the tests of a reverse proxy are skipped.");
 
 /** `alice` knows only the proxy's address and the proxy's CA. */
 async function behindNginx(host, { namesCa = true } = {}) {
-  const [port, certificate] = [await freePort(0), officeCertificate(host.scratch)];
+  const [port, certificate] = [await ownPort(), officeCertificate(host.scratch)];
   const { caFile } = certificate;
   const url = `https://localhost:${port}`;
   const settings = { publicUrl: url, trustedProxies: ["127.0.0.1"], "tls.proxyCaFile": namesCa ? caFile : null };

@@ -8,7 +8,6 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { Simhost } from "../../src/client/simhost.ts";
 import { linkProtocol } from "../../src/contract/link-protocol.ts";
 import { decodeInvitation } from "../../src/contract/tokens.ts";
-import { freePort } from "../../src/drivers/android/ports.ts";
 import { readMembership } from "../../src/home/membership.ts";
 import { Home } from "../../src/home/paths.ts";
 import { dial } from "../../src/link/dial.ts";
@@ -17,6 +16,7 @@ import { launch, SIMHOST, succeeded } from "../support/commands.ts";
 import { machineOf, officeCertificate } from "../support/far-user.ts";
 import { TestGateway } from "../support/gateway.ts";
 import { CAN_BALANCE, NGINX, startBalancer, startNginx } from "../support/nginx.ts";
+import { ownPort } from "../support/ports.ts";
 import { startProxy } from "../support/proxy.ts";
 import { PIXEL, PIXEL_SHAPE } from "../support/user.ts";
 
@@ -167,7 +167,7 @@ describe("@slow", () => {
   });
 
   test("both sides notice a link that has gone silent, and the lease on it lives on", async () => {
-    const [gateway, port] = [TestGateway.forTest(), await freePort(0)];
+    const [gateway, port] = [TestGateway.forTest(), await ownPort()];
     const network = await startNetwork(port, () => Number(new URL(gateway.url).port));
     await gateway.startFleet({ settings: { publicUrl: `https://127.0.0.1:${port}` }, hosts: 1 });
     const [[host], alice] = [gateway.hosts, await gateway.user("alice")];
@@ -187,7 +187,7 @@ describe("@slow", () => {
   test.skipIf(!CAN_BALANCE)(
     "a host meets both replicas through one balancer, and either serves its lease",
     async () => {
-      const port = await freePort(0);
+      const port = await ownPort();
       const settings = { listen: "127.0.0.1:0", publicUrl: `https://localhost:${port}` };
       const gateway = await TestGateway.start({ replicas: 2, settings });
       await startBalancer(gateway, port);
@@ -213,7 +213,7 @@ describe("@slow", () => {
   );
 
   test("the link goes through HTTPS_PROXY", async () => {
-    const [proxy, port] = [await startProxy(), await freePort(0)];
+    const [proxy, port] = [await startProxy(), await ownPort()];
     const settings = { listen: `127.0.0.1:${port}`, publicUrl: `https://fleet.invalid:${port}` };
     const gateway = await TestGateway.start({ settings });
     const host = gateway.newHost();
@@ -223,7 +223,7 @@ describe("@slow", () => {
   });
 
   test.skipIf(!NGINX)("the link goes through nginx", async () => {
-    const [gateway, port] = [TestGateway.forTest(), await freePort(0)];
+    const [gateway, port] = [TestGateway.forTest(), await ownPort()];
     const [certificate, publicUrl] = [officeCertificate(gateway.scratch), `https://localhost:${port}`];
     const settings = { publicUrl, trustedProxies: ["127.0.0.1"], "tls.proxyCaFile": certificate.caFile };
     await gateway.startFleet({ settings });

@@ -1,7 +1,7 @@
 import { afterAll, expect, onTestFinished } from "vitest";
-import { freePort } from "../../src/drivers/android/ports.ts";
 import { clearScratch, scratchDir } from "./commands.ts";
 import { InstantHost } from "./host.ts";
+import { ownPort } from "./ports.ts";
 import { TestPostgres } from "./postgres.ts";
 import { TestReplica } from "./replica.ts";
 
@@ -57,7 +57,7 @@ export class TestGateway extends TestReplica {
     for (const replica of this.replicas) replica.configure(settings);
     // With no load balancer in front of them, hosts find several replicas only at their own addresses.
     for (const replica of replicas > 1 && !settings.listen ? this.replicas : []) {
-      const listen = `127.0.0.1:${await freePort(0)}`;
+      const listen = `127.0.0.1:${await ownPort()}`;
       replica.configure({ advertise: `https://${listen}`, ...settings, listen });
     }
     await Promise.all(this.replicas.map((replica) => replica.start()));

@@ -9,14 +9,13 @@ import { LocalHost } from "../../src/client/local-host.ts";
 import { FLEET_PREFIX } from "../../src/contract/fleet.ts";
 import { connectDaemon } from "../../src/daemon/client.ts";
 import { privateServerEnvironment } from "../../src/drivers/android/adb.ts";
-import { freePort } from "../../src/drivers/android/ports.ts";
 import { connectFrontend } from "../../src/frontend/client.ts";
 import { install } from "../../src/home/install.ts";
 import { Home } from "../../src/home/paths.ts";
 import { readPin } from "../../src/home/pin.ts";
 import { programPath } from "../../src/home/release.ts";
 import { runningProcess } from "../../src/home/service-record.ts";
-import { setSetting } from "../../src/home/settings.ts";
+import { hostSettings, setSetting, settingIn } from "../../src/home/settings.ts";
 import { connectSupervisor } from "../../src/supervisor/client.ts";
 import { sleep, systemClock } from "../../src/system/async/clock.ts";
 import { readIfPresent, writePrivateFile } from "../../src/system/fs/files.ts";
@@ -34,12 +33,13 @@ import {
 } from "./commands.ts";
 import { GatewayInFront } from "./gateway-in-front.ts";
 import { FAIL_BOOTS, STALL_BOOTS } from "./instant/web-driver.ts";
+import { ANY_PORT, ownPort } from "./ports.ts";
 import { StandIns } from "./stand-ins.ts";
 import { TestUser } from "./user.ts";
 
 /** The machine that runs the tests may itself be busy or nearly full. */
 const TEST_SETTINGS = {
-  listen: "127.0.0.1:0",
+  listen: ANY_PORT,
   "capacity.running": 3,
   "disk.floorBytes": 0,
   "pressure.maxLoadRatio": 1000,
@@ -172,7 +172,7 @@ export class TestHost {
 
   /** The stock CLI with an ordinary daemon of the host's own OS user, which can reach the host's adb server and device set. */
   async ordinaryDaemon(...args) {
-    const { port = await freePort(0) } = JSON.parse(
+    const { port = await ownPort() } = JSON.parse(
       readIfPresent(join(this.home, "allocator/devices/adb/server.json")) ?? "{}",
     );
     const env = { ...this.tools.env, ...privateServerEnvironment(port) };
@@ -185,6 +185,9 @@ export class TestHost {
   /** As `start --detach` does it, without the CLI's start-up time. */
   async start() {
     const home = new Home(this.home);
+    // A host keeps its first port, and while it is stopped the system could give one of its own choice to another test.
+    if (this.settings && !this.settings.listen && settingIn(hostSettings(home), "listen") === ANY_PORT)
+      setSetting(home, "listen", `127.0.0.1:${await ownPort()}`);
     if (!this.hasOwnAuthority && !existsSync(home.tls))
       for (const [name, text] of certificates ?? []) writePrivateFile(join(home.tls, name), text);
     const env = { ...BASE_ENV, ...this.env };
@@ -302,7 +305,7 @@ export class TestHost {
     this.#simulatorService?.kill();
     await this.beforeDispose?.();
     // A stand-in simulator's process takes a moment to notice its shutdown.
-    await vi.waitUntil(() => processesNaming(this.scratch).length === 0, 3000).catch(() => {});
+    await vi.waitUntil(() => processesNaming(this.scratch).length === 0, 30_000).catch(() => {});
     expect(clearScratch(this.scratch)).toEqual([]);
   }
 }

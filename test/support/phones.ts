@@ -3,8 +3,8 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, vi } from "vitest";
 import { privateServerEnvironment } from "../../src/drivers/android/adb.ts";
-import { freePort } from "../../src/drivers/android/ports.ts";
 import { BASE_ENV, launch, processesNaming, SIMHOST } from "./commands.ts";
+import { ownPort } from "./ports.ts";
 
 /** The real adb, as a client of the server on that port. Naming the address keeps it from starting a server. */
 export function adbOn(port, env = {}) {
@@ -24,7 +24,7 @@ export const hostsAdbServer = (host) =>
 
 /** A user's machine with an adb server of its own, which scans no ports. `launch` runs simhost there. */
 export async function withAdbServer(user) {
-  const port = await freePort(0);
+  const port = await ownPort();
   const { url, caFile, scratch } = user.host;
   const env = { ...privateServerEnvironment(port), HOME: scratch, ADB_SERVER_SOCKET: `tcp:127.0.0.1:${port}` };
   const server = spawn("adb", ["nodaemon", "server"], {

@@ -6,8 +6,8 @@ import { join } from "node:path";
 import pg from "pg";
 import { afterAll, onTestFinished } from "vitest";
 import { findPostgres } from "../../scripts/postgres.js";
-import { freePort } from "../../src/drivers/android/ports.ts";
 import { poll } from "../../src/system/async/clock.ts";
+import { ownPort } from "./ports.ts";
 
 export const PASSWORD = "pg-s3cret-for-tests";
 
@@ -57,7 +57,7 @@ export class TestPostgres {
       const flags = ["--no-sync", "--no-locale", "-E", "UTF8", "-U", "simhost", "-A", "password", "--wal-segsize=1"];
       execFileSync(join(bin, "initdb"), [...flags, `--pwfile=${passwordFile}`, data], { ...options, stdio: "pipe" });
     }
-    this.port ??= await freePort(0);
+    this.port ??= await ownPort();
     const settings = [...CHEAP, "listen_addresses=127.0.0.1", `port=${this.port}`].flatMap((one) => ["-c", one]);
     this.#server = spawn(join(bin, "postgres"), ["-D", data, ...settings], { ...options, stdio: "ignore" });
     this.#exited = once(this.#server, "exit");

@@ -7,10 +7,11 @@ import { connectGateway, gatewayHomeIn, gatewaySettings, installGateway } from "
 import { Home } from "../../src/home/paths.ts";
 import { programPath } from "../../src/home/release.ts";
 import { runningProcess } from "../../src/home/service-record.ts";
-import { setIn } from "../../src/home/settings.ts";
+import { setIn, settingIn } from "../../src/home/settings.ts";
 import { spawnDetached } from "../../src/system/process/exec.ts";
 import { signalIfAlive, waitForExit } from "../../src/system/process/processes.ts";
 import { BASE_ENV, launch, ROOT, SIMHOST } from "./commands.ts";
+import { ANY_PORT, ownPort } from "./ports.ts";
 import { TestUser } from "./user.ts";
 
 /** One real gateway process. To a `TestUser` it looks like a host. */
@@ -36,7 +37,7 @@ export class TestReplica {
 
   configure(settings = {}) {
     installGateway(this.ownHome);
-    for (const [key, value] of Object.entries({ listen: "127.0.0.1:0", ...settings }))
+    for (const [key, value] of Object.entries({ listen: ANY_PORT, ...settings }))
       setIn(gatewaySettings(this.ownHome), key, value);
     return this;
   }
@@ -51,7 +52,8 @@ export class TestReplica {
 
   /** As `gateway start --detach` does it. A second start has the port of the first. */
   async start() {
-    const { root } = this.ownHome;
+    const [{ root }, settings] = [this.ownHome, gatewaySettings(this.ownHome)];
+    if (settingIn(settings, "listen") === ANY_PORT) setIn(settings, "listen", `127.0.0.1:${await ownPort()}`);
     const child = spawnDetached(process.execPath, [programPath("gateway", this.release), root], {
       env: { ...BASE_ENV, ...this.env, SIMHOST_HOME: root },
       cwd: root,
