@@ -15,7 +15,7 @@ async function run(api: Api, lease: Lease, [command, ...positionals]: string[], 
   };
   const asked = { command, positionals, ...extras };
   return send(asked).catch(async (error: unknown) => {
-    if (!(error instanceof ApiError && error.reason === "SESSION_NOT_FOUND")) throw error;
+    if (!(error instanceof ApiError && error.stockCode === "SESSION_NOT_FOUND")) throw error;
     // This starts a session, and leaves the screen as it is.
     await send({ command: "open", positionals: [] });
     return send(asked);
@@ -38,7 +38,7 @@ export async function saveScreenshot(api: Api, lease: Lease): Promise<string> {
 export async function startRecording(api: Api, lease: Lease): Promise<void> {
   const flags = lease.shape.platform === "web" ? {} : { recordingScope: "device" };
   await run(api, lease, ["record", "start"], { flags }).catch((error: unknown) => {
-    if (!(error instanceof ApiError && error.message.startsWith("recording already in progress"))) throw error;
+    if (!(error instanceof ApiError && error.reason === "already_recording")) throw error;
   });
 }
 

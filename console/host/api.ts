@@ -20,13 +20,17 @@ export function describeProblem({ reason = "", message, hint }: Partial<Rejected
   return [message, ADVICE[reason] ?? hint].filter(Boolean).join("\n");
 }
 
+type Refusal = Partial<Rejected> & { stockCode?: string };
+
 /** The host answered with a refusal. Any other error means that no answer came. */
 export class ApiError extends Error {
   readonly reason: string | undefined;
+  readonly stockCode: string | undefined;
 
-  constructor(message: string, reason?: string) {
+  constructor(message: string, { reason, stockCode }: Refusal = {}) {
     super(message);
     this.reason = reason;
+    this.stockCode = stockCode;
   }
 }
 
@@ -50,11 +54,13 @@ export function tokenIn(pasted: string): string {
   }
 }
 
-type StockError = { message?: string; data?: { code?: string } };
+type StockError = { message?: string; data?: { code?: string; details?: { reason?: string } } };
 
-/** The stock client's routes refuse in a form of their own. Its code then stands for the reason. */
-function refusalIn({ error, ...rejected }: Partial<Rejected> & { error?: StockError }): Partial<Rejected> {
-  return error ? { reason: error.data?.code, message: error.message } : rejected;
+/** The stock client's routes refuse in a form of their own. */
+function refusalIn({ error, ...rejected }: Partial<Rejected> & { error?: StockError }): Refusal {
+  return error
+    ? { reason: error.data?.details?.reason, stockCode: error.data?.code, message: error.message }
+    : rejected;
 }
 
 function within(ms: number, signal?: AbortSignal): AbortSignal {
@@ -116,8 +122,8 @@ export class Api {
     if (response.ok) return response;
     const refusal = refusalIn(await response.json().catch(() => ({})));
     const message = refusal.message ?? `The host answered HTTP ${response.status}.`;
-    if (response.status !== 401) throw new ApiError(describeProblem({ ...refusal, message }), refusal.reason);
+    if (response.status !== 401) throw new ApiError(describeProblem({ ...refusal, message }), refusal);
     this.#onSignedOut();
-    throw new ApiError(message, refusal.reason);
+    throw new ApiError(message, refusal);
   }
 }

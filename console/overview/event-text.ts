@@ -1,5 +1,6 @@
 /** The host's events, as lines of the console's activity. */
 import type { Lease } from "../../src/contract/api.ts";
+import { isEnding } from "../../src/contract/endings.ts";
 import type { HostEvent } from "../../src/contract/status.ts";
 import { holderOf } from "../words.ts";
 
@@ -30,20 +31,26 @@ const OF_A_DEVICE: Record<string, string> = {
   "device.left_running": "was not shut down",
 };
 
+function inPlainWords(reason: string): string {
+  return IN_PLAIN_WORDS[reason] ?? reason.replaceAll("_", " ");
+}
+
 /** A request that never got its device ends with either event, depending on how far it came. */
 function describeUngranted(type: string, lease: Lease, reason: string, why: string): string {
   const [who, what] = [holderOf(lease), lease.shape.deviceType];
   if (reason === "cancelled") return `${who} cancelled a request for ${what}`;
   if (type === "lease.ended") return `${who}'s request for ${what} failed: ${why}`;
-  // The first request after a lease has ended against its user's will is refused with that lease's reason.
-  const isOfEarlierLease = lease.ended?.message.startsWith("Lease ") && !lease.ended.message.includes(lease.id);
-  return isOfEarlierLease ? `${who} was told that an earlier lease had ended` : `${who} was refused ${what}: ${why}`;
+  // The first request after a lease has ended against its user's will is refused with that lease's reason. So is a
+  // request that is itself ended before it has a slot.
+  return isEnding(reason)
+    ? `${who} was told that a lease had ended: ${inPlainWords(reason)}`
+    : `${who} was refused ${what}: ${why}`;
 }
 
 function describeEnd(type: string, lease: Lease, reason: string): string {
   const [who, what] = [holderOf(lease), lease.shape.deviceType];
   const expired = lease.tethered ? "the process that held it stopped renewing it" : "it was idle for too long";
-  const why = reason === "expired" ? expired : (IN_PLAIN_WORDS[reason] ?? reason.replaceAll("_", " "));
+  const why = reason === "expired" ? expired : inPlainWords(reason);
   if (!lease.device) return describeUngranted(type, lease, reason, why);
   return reason === "released" ? `${who} released ${what}` : `${who}'s lease of ${what} ended: ${why}`;
 }

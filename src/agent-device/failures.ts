@@ -54,6 +54,9 @@ export function correctFailure(error: Fields, request: Step): void {
   const message = nameCommand(messageOf(data.message ?? error.message), command);
   error.message = data.message = message;
   data.hint = RECORDING_HINTS.find(([cause]) => cause.test(message))?.[1] ?? data.hint;
+  // The engine gives this the code of any bad argument, so only its words tell the two apart.
+  if (message === "recording already in progress")
+    data.details = Object.assign(details, { reason: "already_recording" });
   if (isSafeToRepeat(request, details)) return;
 
   const hasRunSteps = SCRIPTS.includes(request.command) && Number(details.step) > 1;

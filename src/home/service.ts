@@ -86,7 +86,7 @@ export function contextOf(home: Home, service: Resident): ServiceContext {
   process.umask(0o077);
   const log = createLog(home.log(service));
   const fail = (error: unknown): never => {
-    log.error({ err: error }, `the ${service} is stopping: ${messageOf(error)}`);
+    log.error({ err: error, isFatal: true }, `the ${service} is stopping: ${messageOf(error)}`);
     return process.exit(1);
   };
   const serve: ServiceContext["serve"] = (protocol, handlers) => {

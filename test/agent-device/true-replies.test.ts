@@ -23,6 +23,12 @@ test("a step that times out is named, in place of the program that ran it", () =
   expect(error.data.message).toBe("`click` timed out after 30000ms");
 });
 
+test("a second recording is refused with a reason of its own", () => {
+  const error = { data: { code: "INVALID_ARGS", message: "recording already in progress" } };
+  correctFailure(error, { command: "record", positionals: ["start"], flags: {} });
+  expect(error.data).toMatchObject({ code: "INVALID_ARGS", details: { reason: "already_recording" } });
+});
+
 test("a flow's screenshot gets a step's name only if no other step could have taken it", () => {
   const planned = ["first", "maybe?", "perhaps?", "last"].map((path) => ({ path, isSure: !path.endsWith("?") }));
   const namesOf = (...args) => matchScreenshots(...args).map((step) => step?.path);

@@ -1,5 +1,7 @@
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
 import { readFileSync, statSync } from "node:fs";
+import { createServer } from "node:net";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { parse } from "plist";
@@ -123,4 +125,22 @@ test("systemd gets a unit of the gateway's own, which takes the place of a gatew
   expect(readFileSync(service.file, "utf8")).toContain(`"${launcher}"`);
   expect(readFileSync(service.file, "utf8")).toContain(`"SIMHOST_HOME=${root}"`);
   expect(processesNaming(launcher)).toHaveLength(1);
+});
+
+test("if the service cannot start the gateway, the install gives the cause from its log @slow", async () => {
+  const { gateway, tools } = withServiceTools();
+  const { launcher, root } = gateway.ownHome;
+  const taken = createServer().listen(0, "127.0.0.1");
+  onTestFinished(() => void taken.close());
+  await once(taken, "listening");
+  const listen = `127.0.0.1:${taken.address().port}`;
+  gateway.configure({ listen });
+  const start = `SIMHOST_HOME='${root}' '${process.execPath}' '${launcher}' </dev/null >/dev/null 2>&1`;
+  tools.script("systemctl", `if [ "$2" = start ]; then ${start}; fi; true`);
+  tools.script("loginctl", "");
+
+  expect(await gateway.json("gateway", "install", "--service")).toMatchObject({
+    reason: "start_failed",
+    message: expect.stringContaining(listen),
+  });
 });

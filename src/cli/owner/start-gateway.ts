@@ -74,7 +74,7 @@ async function adoptDatabase(home: Home): Promise<void> {
 
 /** The last reason that the log gives for a start that failed. */
 function failureIn(log: LogReader): string | undefined {
-  return log.readNew().findLast(({ message }) => message.startsWith("the gateway is stopping:"))?.message;
+  return log.readNew().findLast(({ fields }) => fields.isFatal === true)?.message;
 }
 
 /** For a service that has just been told to start. */

@@ -1,3 +1,4 @@
+import type { Ending } from "../../contract/endings.ts";
 import { CUT_OFF_GRACE_MS, isFleetUser } from "../../contract/fleet.ts";
 import { LINK_PING_MS } from "../../contract/link-wire.ts";
 import type { Clock } from "../../system/async/clock.ts";
@@ -6,7 +7,6 @@ import { type Audit, HOST, OWNER } from "../state/audit.ts";
 import type { LeaseRecord } from "../state/records.ts";
 import type { DaemonStore } from "../state/store.ts";
 import type { Activity } from "./activity.ts";
-import type { Ending } from "./endings.ts";
 
 /** A longer silence was a break, whatever the front end says. It may have died. */
 const BREAK_AFTER_MS = 2 * LINK_PING_MS;

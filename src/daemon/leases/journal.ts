@@ -1,5 +1,6 @@
 import { type Lease, type RefusedOutcome, TETHER_MS } from "../../contract/api.ts";
 import type { HostConfig } from "../../contract/config.ts";
+import { type Ending, endingOf, isVoluntary } from "../../contract/endings.ts";
 import { type Problem, SimhostError } from "../../contract/errors.ts";
 import { Limits } from "../../contract/limits.ts";
 import type { Refusal } from "../../contract/refusals.ts";
@@ -16,7 +17,6 @@ import type { Audit } from "../state/audit.ts";
 import type { LeaseRecord } from "../state/records.ts";
 import type { DaemonStore } from "../state/store.ts";
 import type { Activity } from "./activity.ts";
-import { type Ending, endingOf, isVoluntary } from "./endings.ts";
 import type { FleetContact } from "./fleet-contact.ts";
 import type { KindOf } from "./kind.ts";
 import type { Waits } from "./turns/waits.ts";

@@ -1,6 +1,7 @@
 import type { AllocatorCaller } from "../../contract/allocator-protocol.ts";
 import type { Lease, LeaseQuery, Principal } from "../../contract/api.ts";
 import type { HostConfig } from "../../contract/config.ts";
+import type { Ending } from "../../contract/endings.ts";
 import { emptyLane, SimhostError } from "../../contract/errors.ts";
 import { Limits } from "../../contract/limits.ts";
 import type { Clock } from "../../system/async/clock.ts";
@@ -10,7 +11,6 @@ import type { Audit } from "../state/audit.ts";
 import type { LeaseRecord } from "../state/records.ts";
 import type { DaemonStore } from "../state/store.ts";
 import type { Ownership } from "./admission/ownership.ts";
-import type { Ending } from "./endings.ts";
 import type { Journal } from "./journal.ts";
 import type { KindOf } from "./kind.ts";
 import type { Standings } from "./turns/standings.ts";

@@ -1,9 +1,9 @@
 import { hostSettingsSchema } from "../../contract/config.ts";
+import { endingOf } from "../../contract/endings.ts";
 import { isoTime } from "../../contract/text.ts";
 import { systemClock } from "../../system/async/clock.ts";
 import type { Database } from "../../system/db/database.ts";
 import type { Log } from "../../system/fs/log.ts";
-import { endingOf } from "../leases/endings.ts";
 import { Audit, OWNER } from "../state/audit.ts";
 import { DaemonStore } from "../state/store.ts";
 

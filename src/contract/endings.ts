@@ -1,5 +1,6 @@
-import type { Problem } from "../../contract/errors.ts";
-import type { LeaseRecord } from "../state/records.ts";
+/** Why a lease ends. */
+
+import type { Problem } from "./errors.ts";
 
 const WHY = {
   released: "its device was given back",
@@ -26,8 +27,12 @@ const WHY = {
 
 export type Ending = keyof typeof WHY;
 
+export function isEnding(reason: string): reason is Ending {
+  return Object.hasOwn(WHY, reason);
+}
+
 export function endingOf(
-  { id, ownersReason, ageRule = "leases.maxAgeSeconds" }: LeaseRecord,
+  { id, ownersReason, ageRule = "leases.maxAgeSeconds" }: { id: string; ownersReason?: string; ageRule?: string },
   reason: Ending,
   hint: string,
 ): Problem {
