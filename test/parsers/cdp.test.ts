@@ -184,7 +184,8 @@ test("a download stays in the tool's folder and is not hidden, whatever name the
   const dir = scratchDir();
   onTestFinished(() => clearScratch(dir));
   const [downloadPath, guid] = [join(dir, "a", "b", "c", "d", "downloads"), crypto.randomUUID()];
-  const link = { request: async () => ({ end: () => Readable.from(["content"]) }) };
+  const request = async () => ({ end: () => Readable.from(["content"]) });
+  const link = { request, ended: new AbortController().signal };
   const name = fc.array(
     fc.oneof(fc.constantFrom("../", "..", ".", "a/", "\\", "\0"), fc.stringMatching(/^[\w ]{1,3}$/)),
     {

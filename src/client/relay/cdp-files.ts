@@ -3,16 +3,18 @@
  * writes only into folders that the tool named, whatever the host says.
  */
 
-import { createReadStream, createWriteStream } from "node:fs";
-import { mkdir, rename, rm, stat } from "node:fs/promises";
-import { basename, join, resolve } from "node:path";
+import { createReadStream } from "node:fs";
+import { mkdir, stat } from "node:fs/promises";
+import { basename, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 import * as z from "zod";
 import type { CdpCommand, DownloadEvent } from "../../contract/cdp.ts";
 import { messageOf, SimhostError } from "../../contract/errors.ts";
 import { isRecord } from "../../contract/parse.ts";
+import { saveDownload } from "../../system/fs/download.ts";
 import { readBody } from "../../system/net/http.ts";
 import { Part } from "../../system/part.ts";
+import { downloadFrom } from "./download.ts";
 import type { Link } from "./link.ts";
 
 const pathsSchema = z.array(z.string());
@@ -78,16 +80,9 @@ export class ToolFiles extends Part<{ link: Link; notify: (notice: string) => vo
   async #save(guid: string, folder: string, { suggestedName }: Download): Promise<string> {
     if (!this.#folders.has(folder)) throw new Error("The host named a folder that the tool did not.");
     const path = resolve(folder, (this.#folders.get(folder) && safeName(suggestedName)) || guid);
-    const partial = join(folder, `${guid}.crdownload`);
     await mkdir(folder, { recursive: true });
-    try {
-      const stream = await this.uses.link.request(`/cdp-download/${guid}`);
-      await pipeline(stream.end(), createWriteStream(partial, { flags: "wx" }));
-      if (stream.rstCode) throw new Error("The connection to the device broke.");
-      await rename(partial, path);
-      return path;
-    } finally {
-      await rm(partial, { force: true });
-    }
+    // Scripts that watch the folder know an unfinished download by Chromium's ending.
+    await saveDownload(path, downloadFrom(this.uses.link, `/cdp-download/${guid}`), "crdownload");
+    return path;
   }
 }

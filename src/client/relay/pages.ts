@@ -1,13 +1,15 @@
 /** The user's side of `simhost web`: steps on a web device's pages, and the files that go to them and come from them. */
 
-import { createReadStream, createWriteStream } from "node:fs";
-import { rename, rm, stat } from "node:fs/promises";
+import { createReadStream } from "node:fs";
+import { stat } from "node:fs/promises";
 import { basename } from "node:path";
 import { json, text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import * as z from "zod";
 import { hasReason, SimhostError } from "../../contract/errors.ts";
 import type { Download, PageStep } from "../../contract/pages.ts";
+import { saveDownload } from "../../system/fs/download.ts";
+import { downloadFrom } from "./download.ts";
 import type { Link } from "./link.ts";
 
 /** A step travels in a request's path. */
@@ -38,16 +40,6 @@ export async function sendFile(link: Link, path: string): Promise<string> {
   return id;
 }
 
-/** Leaves no file under `path` unless it is whole. */
-export async function fetchFile(link: Link, { id }: Download, path: string): Promise<void> {
-  const draft = `${path}.${process.pid}.part`;
-  try {
-    const stream = await link.request(`/page-download/${id}`);
-    await pipeline(stream.end(), createWriteStream(draft));
-    link.ended.throwIfAborted();
-    if (stream.rstCode) throw new SimhostError("connection_lost", "The download was cut off.", "Try again.");
-    await rename(draft, path);
-  } finally {
-    await rm(draft, { force: true });
-  }
+export function fetchFile(link: Link, { id }: Download, path: string): Promise<void> {
+  return saveDownload(path, downloadFrom(link, `/page-download/${id}`));
 }

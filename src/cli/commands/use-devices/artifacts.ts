@@ -4,10 +4,11 @@ import { SimhostError } from "../../../contract/errors.ts";
 import { type Artifact, type ArtifactChoices, artifactQuerySchema } from "../../../contract/history.ts";
 import { parseInput } from "../../../contract/parse.ts";
 import { formatBytes, formatDuration } from "../../../contract/text.ts";
+import { saveDownload } from "../../../system/fs/download.ts";
 import { addCommand, type CommandBody, type Context } from "../../context.ts";
 import { parseTime } from "../../options/times.ts";
 import { EXIT, table, timeUntil } from "../../output/output.ts";
-import { ArtifactsFolder, saveArtifact } from "../../run/evidence/folder.ts";
+import { ArtifactsFolder } from "../../run/evidence/folder.ts";
 
 function keptFor({ pinned, expiresAt }: Artifact): string {
   return pinned ? "pinned" : timeUntil(expiresAt);
@@ -61,7 +62,7 @@ async function download(context: Context, id: string, { out }: { out?: string })
   if (!artifact) throw new SimhostError("not_found", `There is no artifact ${id}.`, "`simhost artifacts` lists them.");
   // Another user may have chosen the file name, so the id goes in front to keep it from replacing a local file.
   const path = resolve(out ?? `${id}-${basename(artifact.fileName)}`);
-  await saveArtifact(host, id, path);
+  await saveDownload(path, host.download(id));
   context.out.result({ ...artifact, path }, path);
 }
 

@@ -1,7 +1,6 @@
-import { accessSync, constants, createWriteStream, existsSync, mkdirSync } from "node:fs";
-import { readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { accessSync, constants, existsSync, mkdirSync } from "node:fs";
+import { readdir, readFile, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
-import { pipeline } from "node:stream/promises";
 import { fileNameOf } from "../../../agent-device/client-paths.ts";
 import { TRANSIENT } from "../../../client/host-api.ts";
 import type { RemoteHost } from "../../../client/remote-host.ts";
@@ -9,6 +8,7 @@ import { hasReason, messageOf, SimhostError } from "../../../contract/errors.ts"
 import { EVIDENCE_TYPES, evidenceSchema } from "../../../contract/evidence.ts";
 import type { Artifact } from "../../../contract/history.ts";
 import { tryParseJson } from "../../../contract/parse.ts";
+import { saveDownload } from "../../../system/fs/download.ts";
 import { type Picture, renderPage, type ShownDiff, type ShownFailure } from "./page.ts";
 
 const PAGE = "evidence.html";
@@ -19,17 +19,6 @@ const DIFF_NAME = /^((\d+)-\d+-(.*))\.diff\.png$/s;
 
 /** `path` is from the folder, with forward slashes. */
 type Saved = Artifact & { path: string };
-
-/** A download that fails leaves nothing under the real name. */
-export async function saveArtifact(host: RemoteHost, id: string, path: string): Promise<void> {
-  const draft = `${path}.${process.pid}.part`;
-  try {
-    await pipeline(host.download(id), createWriteStream(draft));
-    await rename(draft, path);
-  } finally {
-    await rm(draft, { force: true });
-  }
-}
 
 /** Leases' artifacts on the user's machine: a folder for each lease, and one page about them all. */
 export class ArtifactsFolder {
@@ -76,7 +65,7 @@ export class ArtifactsFolder {
         const error = await this.#try(artifact.id, `${artifact.fileName} (${artifact.id})`, async () => {
           const path = this.#freePath(artifact);
           mkdirSync(join(this.#dir, dirname(path)), { recursive: true });
-          await saveArtifact(host, artifact.id, join(this.#dir, path));
+          await saveDownload(join(this.#dir, path), host.download(artifact.id));
           this.#saved.set(artifact.id, { ...artifact, path });
         });
         // Each of the others would wait for the host too.
