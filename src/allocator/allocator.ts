@@ -161,6 +161,7 @@ export function createAllocator(outside: Outside): { start: () => void; handlers
       const warnings = [monitor, warmPool, failedSimulators, store.setAside].flatMap((part) => part.warnings());
       return {
         capacity,
+        reservedRoom: withOffers && forClass === undefined ? admission.reservedRoom() : undefined,
         devices: store.devices.live().map((device) => ({ ...device, bootedAt: monitor.bootedAt(device) })),
         external: monitor.bootedByHand(),
         maintenance: mode.activeEpoch() ?? null,

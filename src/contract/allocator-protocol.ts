@@ -22,6 +22,7 @@ import {
   type Protocol,
 } from "./protocol.ts";
 import { refusalSchema } from "./refusals.ts";
+import { reservedRoomSchema } from "./reserved-slots.ts";
 import { seatChoiceSchema, simulatorRequestSchema } from "./seats.ts";
 import { platformCatalogSchema, platformSchema, resolvedShapeSchema, shapeRequestSchema, udidSchema } from "./shape.ts";
 import { diagnosisSchema, preparationRequestSchema } from "./upkeep.ts";
@@ -87,6 +88,8 @@ export type Activation = z.infer<typeof activationSchema>;
 
 const allocatorStatusSchema = z.object({
   capacity: capacitySchema,
+  /** Set if the capacity has offers, and they count empty reserved slots as free. */
+  reservedRoom: reservedRoomSchema.optional(),
   devices: z.array(storedDeviceSchema.extend({ bootedAt: z.number().optional() })),
   external: z.array(externalDeviceSchema),
   maintenance: maintenanceSchema.nullable(),

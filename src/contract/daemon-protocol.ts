@@ -37,6 +37,7 @@ import {
   nothing,
   type Protocol,
 } from "./protocol.ts";
+import { reservedRoomSchema } from "./reserved-slots.ts";
 import { heavyCommandSchema, seatNameSchema, seatRefSchema, seatSchema, simulatorRequestSchema } from "./seats.ts";
 import { lineOfText, problemSchema, shapeRequestSchema, udidSchema } from "./shape.ts";
 import { hostEventSchema, statusQuerySchema, statusSchema } from "./status.ts";
@@ -85,7 +86,12 @@ export const daemonProtocol = {
   name: "daemon",
   versions: { min: 1, max: 1 },
   methods: {
-    status: method("client", asUser.extend(statusQuerySchema.shape), statusSchema),
+    /** Only a gateway, which asks for all of its users at once, gets `reservedRoom`. */
+    status: method(
+      "client",
+      asUser.extend(statusQuerySchema.shape),
+      statusSchema.extend({ reservedRoom: reservedRoomSchema.optional() }),
+    ),
     metrics: method("client", asUser, z.object({ text: z.string() })),
     usage: method("client", asUser, usageSchema),
     usageReport: method("client", asUser.extend(usageQuerySchema.shape), usageReportSchema),

@@ -4,6 +4,7 @@ import * as z from "zod";
 import { catalogReplySchema } from "./api.ts";
 import { daemonProtocol, placedLaneSchema } from "./daemon-protocol.ts";
 import { eventPageSchema, eventQuerySchema, method, nothing, type Protocol } from "./protocol.ts";
+import { reservedRoomSchema } from "./reserved-slots.ts";
 import { hostEventSchema, statusSchema } from "./status.ts";
 
 const ofDaemon = daemonProtocol.methods;
@@ -14,6 +15,7 @@ const spanSchema = z.number().min(0).max(Number.MAX_SAFE_INTEGER);
 const hostStatusSchema = statusSchema
   .pick({ capacity: true, leases: true, devices: true, external: true, maintenance: true, warnings: true })
   .extend({
+    reservedRoom: reservedRoomSchema.optional(),
     /** The idle limit of a lease that asks for none. */
     defaultTtlMs: spanSchema,
     /** The longest for which one command can suspend an idle limit. */

@@ -63,7 +63,7 @@ async function bootedShapes({ backend, names }: Uses, signal: AbortSignal): Prom
 
 async function read({ backend, admin, names }: Uses, booted: Booted, signal: AbortSignal): Promise<Reading> {
   const [asGateway, options] = [{ principal: names.principalOnHost(GATEWAY) }, { ...BOUNDED, signal }];
-  const { capacity, leases, devices, external, maintenance, warnings, eventsAfter } = await backend.call(
+  const { capacity, leases, devices, external, maintenance, warnings, eventsAfter, reservedRoom } = await backend.call(
     "status",
     asGateway,
     options,
@@ -73,7 +73,8 @@ async function read({ backend, admin, names }: Uses, booted: Booted, signal: Abo
     admin.call("timeLimits", {}, options),
   ]);
   const status = names.forFleet({ capacity, leases, devices, external, maintenance, warnings, booted, ...limits });
-  return { status, catalog: platforms, eventsAfter };
+  // A pattern such as `*` matches both the fleet's users and the host's own, so it cannot be renamed.
+  return { status: { ...status, reservedRoom }, catalog: platforms, eventsAfter };
 }
 
 export function daemonHost(uses: Uses): LinkedHost {

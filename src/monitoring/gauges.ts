@@ -21,7 +21,11 @@ export function gaugesIn(registry: Registry): AddGauge {
 export const SLOT_GAUGES: { name: string; help: string; read: (slots: Omit<Capacity, "platforms">) => number }[] = [
   { name: "slots_used", help: "Running devices, those booted by hand included.", read: ({ running }) => running.used },
   { name: "slots_limit", help: "How many devices may run.", read: ({ running }) => running.limit },
-  { name: "slots_free", help: "How many more devices can be leased now.", read: ({ free = 0 }) => free },
+  {
+    name: "slots_free",
+    help: "How many more devices all users together can lease now, reserved slots included.",
+    read: ({ free = 0 }) => free,
+  },
 ];
 
 export function slotsByPlatform(capacity: Capacity): [platform: string, slots: Omit<Capacity, "platforms">][] {

@@ -1,3 +1,4 @@
+import { text } from "node:stream/consumers";
 import { afterEach, describe, expect, test } from "vitest";
 import { TestGateway } from "../support/gateway.ts";
 import { PIXEL, PIXEL_SHAPE } from "../support/user.ts";
@@ -144,4 +145,14 @@ test("two replicas on PostgreSQL give one lane, one key and one limit no more th
   expect((await gateway.replicas[1].as(carol).status()).line).toHaveLength(3);
   await gateway.replicas[0].kill();
   expect((await release(gateway.replicas[1].as(carol), lease)).body.state).toBe("ended");
+});
+
+test("the fleet's status leaves out the slots that hosts reserve for others, and its metrics do not @slow", async () => {
+  const reserving = { ...TWO_SLOTS, "capacity.reserved": [{ users: "fleet:ci", count: 1 }] };
+  const gateway = await TestGateway.start({ hosts: [reserving] });
+  const [ann, ci] = [await gateway.user("ann"), await gateway.user("ci")];
+  const forAnn = { free: 1, reserved: 1 };
+  await expect.poll(() => ann.status()).toMatchObject({ capacity: forAnn, hosts: [{ capacity: forAnn }] });
+  expect((await ci.status()).capacity.free).toBe(2);
+  expect(await text(await ann.open("GET", "/metrics"))).toContain('simhost_slots_free{platform="all"} 2');
 });

@@ -2,8 +2,9 @@
 
 import type { Demand } from "../../contract/allocator-protocol.ts";
 import type { Refusal } from "../../contract/refusals.ts";
+import { openAmong, type ReservedRoom, type SlotCounts } from "../../contract/reserved-slots.ts";
 import { PLATFORMS, type Platform, sameUdid } from "../../contract/shape.ts";
-import { describeReservation, type Reservation } from "../../contract/sharing.ts";
+import { describeReservation, patternsIn, type Reservation } from "../../contract/sharing.ts";
 import {
   capacityRefusal,
   type Dimension,
@@ -43,15 +44,14 @@ function keptUnder({ setting }: Dimension, platform: Platform, empty: Reservatio
 }
 
 /** How many more devices a class could get, on each platform and in all, without the slots that are reserved for others. */
-export function slotsOpenTo(className: string, { occupancy, free, uses }: Room): Record<Platform | "all", number> {
+export function slotsOpenTo(className: string, { occupancy, free, uses }: Room): SlotCounts {
   const { reserved } = occupancy.limits;
   const before = emptySlots(reserved, uses);
   const emptyAfterFillingItsOwn = (platforms: readonly Platform[]): Reservation[] =>
     emptySlots(reserved, [...uses, ...platforms.flatMap((platform) => before.map(() => ({ className, platform })))]);
   const openUnder = (limit: Dimension, platform: Platform, after: Reservation[]): number => {
     const [slots, forOthers] = [free[limit.setting] ?? 0, keptUnder(limit, platform, after).length];
-    const itsOwn = keptUnder(limit, platform, before).length - forOthers;
-    return Math.max(slots - forOthers, Math.min(slots, itsOwn));
+    return openAmong(slots, { own: keptUnder(limit, platform, before).length - forOthers, forOthers });
   };
   const byPlatform = perPlatform((platform) => {
     const after = emptyAfterFillingItsOwn([platform]);
@@ -59,6 +59,24 @@ export function slotsOpenTo(className: string, { occupancy, free, uses }: Room):
   });
   const [, , wholeHost] = dimensionsOf(occupancy, "web");
   return { ...byPlatform, all: openUnder(wholeHost, "web", emptyAfterFillingItsOwn(PLATFORMS)) };
+}
+
+/** Undefined while no reserved slot is empty. */
+export function reservedRoomIn({ occupancy, free, uses }: Room): ReservedRoom | undefined {
+  const byEntry = Map.groupBy(emptySlots(occupancy.limits.reserved, uses), (entry) => entry);
+  if (byEntry.size === 0) return undefined;
+  const freeOn = (platform: Platform): number => {
+    const [running, managed] = dimensionsOf(occupancy, platform);
+    return Math.min(free[running.setting] ?? 0, free[managed.setting] ?? 0);
+  };
+  return {
+    free: { ...perPlatform(freeOn), all: free["capacity.running"] ?? 0 },
+    empty: [...byEntry].map(([{ users, platform }, slots]) => ({
+      users: patternsIn(users),
+      platform,
+      count: slots.length,
+    })),
+  };
 }
 
 function takeOne(room: Room, className: string, { platform, udid, isForSeat = false }: Wanted): Room | Shortage {

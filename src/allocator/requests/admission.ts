@@ -3,6 +3,7 @@ import type { Attempt } from "../../contract/allocator-records.ts";
 import type { Offer } from "../../contract/device.ts";
 import type { Refusal } from "../../contract/refusals.ts";
 import { refusalOf } from "../../contract/refusals.ts";
+import type { ReservedRoom, SlotCounts } from "../../contract/reserved-slots.ts";
 import { type Platform, type ResolvedShape, type ShapeRequest, sameResolvedShape } from "../../contract/shape.ts";
 import { type Borrowed, lookalikesOf } from "../../drivers/driver.ts";
 import type { Clock } from "../../system/async/clock.ts";
@@ -23,7 +24,15 @@ import {
 } from "../policy/capacity.ts";
 import { listingFailed, noOffer, pressureRefusal } from "../policy/refusals.ts";
 import { classOf } from "../policy/reservations.ts";
-import { dueIn, type Room, refusalForRoom, refusalForSize, roomIn, slotsOpenTo } from "../policy/room.ts";
+import {
+  dueIn,
+  type Room,
+  refusalForRoom,
+  refusalForSize,
+  reservedRoomIn,
+  roomIn,
+  slotsOpenTo,
+} from "../policy/room.ts";
 import type { Ledger } from "../state/ledger.ts";
 import type { Mode } from "../state/mode.ts";
 import type { AllocatorStore } from "../state/store.ts";
@@ -143,8 +152,12 @@ export class Admission extends Part<Uses> {
     return warm.length > 0 ? { free: Math.min(warm.length, ...slots) } : noOffer(cannotCreate);
   }
 
-  slotsOpenTo(className: string): Record<Platform | "all", number> {
+  slotsOpenTo(className: string): SlotCounts {
     return slotsOpenTo(className, this.#room());
+  }
+
+  reservedRoom(): ReservedRoom | undefined {
+    return reservedRoomIn(this.#room());
   }
 
   /** Adopting a simulator adds no load and takes no new slot, so only a limit of 0 refuses it. */

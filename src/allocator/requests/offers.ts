@@ -1,5 +1,6 @@
 import type { Capacity } from "../../contract/device.ts";
 import type { Problem } from "../../contract/errors.ts";
+import { limitedTo } from "../../contract/reserved-slots.ts";
 import { PLATFORMS, type PlatformCatalog } from "../../contract/shape.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import type { Monitor } from "../controllers/monitor.ts";
@@ -47,19 +48,8 @@ function offersToAnyone({ monitor, admission, clock }: Uses, known: PlatformCata
   return { running: counted.running, free: Math.min(ofPlatforms, obtainableSlots(wholeHost, clock.now())), platforms };
 }
 
-function withoutReservedForOthers({ admission }: Uses, offers: Capacity, className: string): Capacity {
-  const open = admission.slotsOpenTo(className);
-  const platforms = perPlatform((name) => {
-    const offer = offers.platforms[name];
-    return { ...offer, free: Math.min(offer.free ?? 0, open[name]) };
-  });
-  const ofPlatforms = PLATFORMS.reduce((sum, name) => sum + platforms[name].free, 0);
-  const free = Math.min(ofPlatforms, open.all);
-  return { ...offers, platforms, free, reserved: (offers.free ?? 0) - free || undefined };
-}
-
 /** The capacity, with what can really be leased: by one class, or else by all users together. */
 export async function capacityWithOffers(uses: Uses, forClass: string | undefined): Promise<Capacity> {
   const offers = offersToAnyone(uses, await lookForOffers(uses));
-  return forClass === undefined ? offers : withoutReservedForOthers(uses, offers, forClass);
+  return forClass === undefined ? offers : limitedTo(uses.admission.slotsOpenTo(forClass), offers);
 }

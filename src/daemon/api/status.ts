@@ -5,6 +5,7 @@ import type { Capacity, EpochFence, Maintenance } from "../../contract/device.ts
 import type { Problem } from "../../contract/errors.ts";
 import type { Fault } from "../../contract/faults.ts";
 import { withNewerFields } from "../../contract/protocol.ts";
+import type { ReservedRoom } from "../../contract/reserved-slots.ts";
 import { PLATFORMS } from "../../contract/shape.ts";
 import type { Status } from "../../contract/status.ts";
 import { isoTime } from "../../contract/text.ts";
@@ -66,11 +67,12 @@ export class HostStatus extends Part<Uses> {
   faultsAbove: Fault[] = [];
 
   /** With `forUser`, the slots that are reserved for others do not count as free. */
-  async read(forUser?: string): Promise<Status> {
+  async read(forUser?: string): Promise<Status & { reservedRoom?: ReservedRoom }> {
     const { store, closures, leases, standings, loops, scanner, allocator, settingWarnings } = this.uses;
     const eventsAfter = store.events.head();
     const {
       capacity,
+      reservedRoom,
       devices,
       external,
       maintenance,
@@ -83,6 +85,7 @@ export class HostStatus extends Part<Uses> {
     const ownFaults = [...loops.faults(), ...this.faultsAbove];
     return {
       capacity: capacityView(capacity, closures.whyClosed()),
+      reservedRoom,
       eventsAfter,
       maintenance: maintenanceView(closures.activeEpoch(), latestEpoch ?? maintenance),
       warnings: [

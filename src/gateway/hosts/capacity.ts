@@ -1,6 +1,8 @@
 import type { Capacity, Offer } from "../../contract/device.ts";
-import type { FleetHost } from "../../contract/fleet.ts";
+import { FLEET_PREFIX, type FleetHost } from "../../contract/fleet.ts";
+import { limitedTo, openAmong, type ReservedRoom, type SlotCounts } from "../../contract/reserved-slots.ts";
 import type { Platform } from "../../contract/shape.ts";
+import { isAmongUsers } from "../../contract/sharing.ts";
 import type { HostView } from "./fleet.ts";
 
 type Slots = Capacity["running"];
@@ -32,7 +34,8 @@ function withPlatforms(
 }
 
 function summed(all: Capacity[]): Capacity {
-  return withPlatforms({ running: sumOf(all.map(({ running }) => running)), ...offerOf(all) }, (platform) => {
+  const reserved = all.reduce((total, one) => total + (one.reserved ?? 0), 0) || undefined;
+  return withPlatforms({ running: sumOf(all.map(({ running }) => running)), ...offerOf(all), reserved }, (platform) => {
     const each = all.map(({ platforms }) => platforms[platform]);
     return {
       running: sumOf(each.map(({ running }) => running)),
@@ -42,10 +45,31 @@ function summed(all: Capacity[]): Capacity {
   });
 }
 
-/** As the host last reported it, but with nothing free while the fleet can place nothing there. */
-export function capacityOfHost(host: HostView): Capacity {
-  const [reported = summed([]), state] = [host.status?.capacity, stateOf(host)];
-  if (state === "online") return reported;
+/**
+ * A host may also make room by moving a lease between two entries that name its user. This does not see that, and then
+ * counts too few.
+ */
+function slotsOpenTo(userId: string, { free, empty }: ReservedRoom): SlotCounts {
+  type Entries = ReservedRoom["empty"];
+  const count = (entries: Entries): number => entries.reduce((total, entry) => total + entry.count, 0);
+  const named = empty.filter(({ users }) => isAmongUsers(users, FLEET_PREFIX + userId));
+  const open = (slots: number, kept: Entries, own: Entries): number =>
+    openAmong(slots, { own: count(own), forOthers: count(kept) - count(own) });
+  const on = (name: Platform): number => {
+    const only = (entries: Entries): Entries => entries.filter(({ platform }) => platform === name);
+    const usable = named.filter(({ platform = name }) => platform === name);
+    return Math.min(open(free[name], only(empty), only(named)), open(free.all, empty, usable));
+  };
+  return { ios: on("ios"), android: on("android"), web: on("web"), all: open(free.all, empty, named) };
+}
+
+/**
+ * As the host last reported it, but with nothing free while the fleet can place nothing there. With `forUser`, the slots
+ * that are reserved for others do not count as free.
+ */
+export function capacityOfHost(host: HostView, forUser?: string): Capacity {
+  const [reported = summed([]), room, state] = [host.status?.capacity, host.status?.reservedRoom, stateOf(host)];
+  if (state === "online") return room && forUser ? limitedTo(slotsOpenTo(forUser, room), reported) : reported;
   const unavailable =
     state === "draining"
       ? { reason: "service_restarting", message: `Host ${host.name} is draining, and takes no new leases.` }
@@ -57,6 +81,6 @@ export function capacityOfHost(host: HostView): Capacity {
 }
 
 /** That of the hosts which can be reached. */
-export function capacityOfFleet(hosts: readonly HostView[]): Capacity {
-  return summed(hosts.filter(({ link }) => link).map(capacityOfHost));
+export function capacityOfFleet(hosts: readonly HostView[], forUser?: string): Capacity {
+  return summed(hosts.filter(({ link }) => link).map((host) => capacityOfHost(host, forUser)));
 }

@@ -42,8 +42,14 @@ export function listLeases(
   return { leases: [...own, ...oldestFirst(fairly(those(false), most - own.length))], isCut };
 }
 
-function hostView(host: HostView, leases: number | undefined): FleetHost {
-  return { name: host.name, state: stateOf(host), capacity: capacityOfHost(host), leases, release: host.release };
+function hostView(host: HostView, leases: number | undefined, forUser?: string): FleetHost {
+  return {
+    name: host.name,
+    state: stateOf(host),
+    capacity: capacityOfHost(host, forUser),
+    leases,
+    release: host.release,
+  };
 }
 
 export function countHosts(hosts: readonly HostView[]): Record<FleetHost["state"], number> {
@@ -102,8 +108,8 @@ export function statusOf(all: HostView[], held: Held, userId: string): FleetStat
     leased.length + others.flat().length > devices.length ||
     external.flat().length > MOST.external;
   return {
-    capacity: capacityOfFleet(all),
-    hosts: hosts.slice(0, MOST.hosts).map((host) => hostView(host, held.get(host)?.length)),
+    capacity: capacityOfFleet(all, userId),
+    hosts: hosts.slice(0, MOST.hosts).map((host) => hostView(host, held.get(host)?.length, userId)),
     hostCounts: countHosts(all),
     leases,
     devices,

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { describeStatus } from "../../../src/cli/output/status.ts";
 import { SimhostError } from "../../../src/contract/errors.ts";
+import { capacityOfFleet } from "../../../src/gateway/hosts/capacity.ts";
 import { ALICE, PHONE, ScriptedDaemon } from "../../simulation/scripted-daemon.ts";
 
 /** What is free by the JSON, by the metrics and by the text, which must all agree. */
@@ -107,4 +108,30 @@ test("slots that are reserved for others are not free for the caller, and exactl
   await host.acquire({ lane: "third", attemptKey: "third", shape: { ...PHONE, platform: "web" } });
   expect(describeStatus(await statusFor("alice"))).toContain("Available: none, and 2 reserved for other users");
   expect(await freeFor("ci")).toEqual([2, 1, undefined]);
+});
+
+test("a gateway counts for each of its users what the host would, and the metrics count for all together", async () => {
+  const reserved = [
+    { users: ["ci", "fleet:ci"], count: 1, platform: "ios" },
+    { users: ["*ci", "*bob"], count: 1 },
+  ];
+  const host = await ScriptedDaemon.start({ capacity: { running: 4, ios: { running: 2, managed: 2 }, reserved } });
+  const statusFor = (userId) => host.request("status", { principal: { ...ALICE, userId } });
+  const requireAgreement = async () => {
+    const view = { link: {}, status: await statusFor("fleet:(gateway)") };
+    for (const userId of ["alice", "bob", "ci"]) {
+      const { capacity, reservedRoom } = await statusFor(userId);
+      const { free, reserved, platforms } = capacityOfFleet([view], userId);
+      expect({ free, reserved, platforms }, userId).toEqual({ ...capacity, running: undefined });
+      expect(reservedRoom).toBeUndefined();
+    }
+  };
+  await host.run(1000);
+  await requireAgreement();
+  await host.acquire({ lane: "first" });
+  await requireAgreement();
+  await host.acquire({ lane: "second", attemptKey: "second", shape: { ...PHONE, platform: "web" } });
+  await requireAgreement();
+  expect((await statusFor("alice")).capacity.free).toBe(0);
+  expect((await host.request("metrics", {})).text).toContain('simhost_slots_free{platform="all"} 2');
 });
