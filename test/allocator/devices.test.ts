@@ -28,6 +28,24 @@ describe("warm inventory", () => {
     expect(host.states()).toEqual(["leased"]);
   });
 
+  test("is granted while a listing is under way, but a cold request waits to hear who has booted by hand", async () => {
+    const host = await ScriptedHost.start({ capacity: { running: 3 }, warm: warmPhones(1) });
+    const isListing = () => host.machine.callsInFlight().some(({ operation }) => operation === "inspect");
+    await host.run(10_000);
+    await host.runUntil(() => !isListing(), 5000);
+    host.machine.script.inspect = 2900;
+    expect(await host.runUntil(isListing, 5000)).toBe(true);
+    const byHand = ["one", "two"].map((udid) => ({ udid, name: udid, holders: [] }));
+    host.machine.external.ios.push(...byHand);
+
+    expect((await host.acquire("warm")).state).toBe("granted");
+    expect([isListing(), (await host.ask("status")).external]).toEqual([true, []]);
+    expect((await host.acquire("cold", { deviceType: "Tablet" })).refusal).toMatchObject({
+      reason: "simulator_capacity",
+      external: byHand,
+    });
+  });
+
   test("one that fails its probe is replaced, not granted", async () => {
     const host = await ScriptedHost.start({ warm: warmPhones(1) });
     await host.run(10_000);

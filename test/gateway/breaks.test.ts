@@ -94,6 +94,29 @@ test("commands on a lease say that its host is away, and a run exits 75 once tha
   await host.start();
 });
 
+test("a run exits 75 once its host has been away for longer than its lease could last @slow", async () => {
+  const gateway = TestGateway.forTest();
+  const windTo = gateway.useWoundClock();
+  await gateway.startFleet({ hosts: 1 });
+  const [[host], alice] = [gateway.hosts, await gateway.user("alice")];
+  const run = alice.launch("run", ...PIXEL, "--", "sh", "-c", "echo began; sleep 600");
+  onTestFinished(() => void run.child.kill());
+  await expect.poll(() => run.stdout).toContain("began");
+
+  await host.cli("stop");
+  await expect.poll(async () => (await alice.status()).hosts).toMatchObject([{ state: "unreachable" }]);
+  // The gateway times a silence only from its next look at the hosts, so time must go on passing.
+  let hours = 0;
+  const leasesAnHourLater = () => {
+    windTo(++hours * 3_600_000);
+    return alice.leases();
+  };
+  await expect.poll(leasesAnHourLater, { timeout: 60_000, interval: 1000 }).toEqual([]);
+  expect(await run.finished).toMatchObject({ code: 75, stderr: expect.stringContaining("host_lost") });
+  // Only a running host can remove the devices.
+  await host.start();
+});
+
 test("a connection and a run outlive the replica that they began on @slow", async () => {
   const gateway = await TestGateway.start({ replicas: 2, hosts: 1, Host: TestHost });
   const balanced = { ...gateway, url: await startBalancer(gateway.replicas) };

@@ -1,5 +1,7 @@
+import { join } from "node:path";
 import { afterAll, expect, onTestFinished } from "vitest";
-import { clearScratch, scratchDir } from "./commands.ts";
+import { writePrivateFile } from "../../src/system/fs/files.ts";
+import { BASE_ENV, clearScratch, ROOT, scratchDir } from "./commands.ts";
 import { InstantHost } from "./host.ts";
 import { ownPort } from "./ports.ts";
 import { TestPostgres } from "./postgres.ts";
@@ -64,6 +66,17 @@ export class TestGateway extends TestReplica {
     const each = Array.isArray(hosts) ? hosts : Array.from({ length: hosts }, () => ({}));
     await Promise.all(each.map(async (own) => this.join(await this.newHost(own, Host).start())));
     return this;
+  }
+
+  /** Call it before `startFleet`. The function that it returns lets that much time pass for the first replica. */
+  useWoundClock() {
+    const [file, preload] = [join(this.scratch, "wound-ms"), join(this.scratch, "wound-clock.mjs")];
+    const from = JSON.stringify(join(ROOT, "test/support/wound-clock.js"));
+    const follow = `followClock(${JSON.stringify(file)}, { movesTimeOfDay: true });`;
+    writePrivateFile(preload, `import { followClock } from ${from};\n${follow}`);
+    writePrivateFile(file, "0");
+    this.env.NODE_OPTIONS = `${BASE_ENV.NODE_OPTIONS ?? ""} --import=${preload}`;
+    return (ms) => writePrivateFile(file, String(ms));
   }
 
   /** A host that the fleet disposes of. It is not running, and has not joined. */
