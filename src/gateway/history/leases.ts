@@ -90,10 +90,12 @@ export class Leases extends Part<Uses> {
         .execute();
     const rows = unheard.length === 0 ? [] : await this.uses.database.query(read).catch(() => []);
     const stored = Map.groupBy(rows, ({ hostId }) => hostId);
+    const givenUp = await this.#givenUpOn(hosts).catch(() => new Set<string>());
     return new Map(
       hosts.map((host) => [
         host,
-        host.status?.leases ?? (stored.get(host.id) ?? []).flatMap(({ lease }) => readStored(leaseSchema, lease) ?? []),
+        host.status?.leases.filter(({ id }) => !givenUp.has(id)) ??
+          (stored.get(host.id) ?? []).flatMap(({ lease }) => readStored(leaseSchema, lease) ?? []),
       ]),
     );
   }
@@ -182,6 +184,19 @@ export class Leases extends Part<Uses> {
     const { database, clock } = this.uses;
     const history = { table: "leases", owner: "hostId", age: "endedAt", among: sql`"endedAt" IS NOT NULL` } as const;
     await database.query((db) => prune(db, history, { before: clock.now() - HISTORY.keepMs, max: HISTORY.maxRecords }));
+  }
+
+  /** The last report of a host that is cut off still has the leases that a gateway has ended since. */
+  async #givenUpOn(hosts: readonly HostView[]): Promise<Set<string>> {
+    const reported = hosts.flatMap(({ link, status }) => (link ? [] : (status?.leases ?? []).map(({ id }) => id)));
+    const ended = new Set<string>();
+    for (const chunk of inChunks(reported)) {
+      const rows = await this.uses.database.query((db) =>
+        db.selectFrom("leases").select("id").where("id", "in", chunk).where("endedAt", "is not", null).execute(),
+      );
+      for (const { id } of rows) ended.add(id);
+    }
+    return ended;
   }
 
   #row(id: string): Promise<Pick<LeaseRow, "hostId" | "lease"> | undefined> {
