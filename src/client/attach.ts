@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { stockClientPath } from "../agent-device/stock-client.ts";
 import type { Lease } from "../contract/api.ts";
 import { SimhostError } from "../contract/errors.ts";
@@ -23,18 +24,19 @@ export async function attach(
     throw new SimhostError("version_skew", message, "Ask the host's owner to update it to simhost 0.5 or later.");
   }
   const isOnHost = host instanceof LocalHost;
-  const stockPath = stockClientPath(process.env.PATH);
-  const variables = async (): Promise<Record<string, string>> => ({
-    ...(await jobEnvironment(connection.home, login, token, lease.lane)),
-    ...stockPath,
-    ...(isOnHost ? await nativeEnvironment(host, lease.id, stockPath.PATH) : loginEnvironment(login, token)),
-    SIMHOST_LEASE_ID: lease.id,
-  });
-  const connecting = import("./relay/own-tools.ts").then(({ connectTools }) =>
-    connectTools({ ...asked, host: connectionOf({ ...login, token }), lease, isOnHost, onNotice }),
-  );
-  // Each waits for the host, so they go together. The trust file is for the job: the stream checks the host by itself.
-  const [env, tools] = await Promise.all([variables(), connecting]).catch(async (error: unknown) => {
+  const variables = async (): Promise<Record<string, string>> => {
+    const stockPath = stockClientPath(process.env.PATH);
+    return {
+      ...(await jobEnvironment(connection.home, login, token, lease.lane)),
+      ...stockPath,
+      ...(isOnHost ? await nativeEnvironment(host, lease.id, stockPath.PATH) : loginEnvironment(login, token)),
+      SIMHOST_LEASE_ID: lease.id,
+    };
+  };
+  const { connectTools } = await import("./relay/own-tools.ts");
+  const connecting = connectTools({ ...asked, host: connectionOf({ ...login, token }), lease, isOnHost, onNotice });
+  // The variables are worked out while the host opens the stream. That checks the host by itself, with no trust file.
+  const [env, tools] = await Promise.all([setImmediate().then(variables), connecting]).catch(async (error: unknown) => {
     (await connecting.catch(() => undefined))?.relay.close();
     throw error;
   });

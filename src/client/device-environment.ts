@@ -2,7 +2,7 @@
 
 import { delimiter, join } from "node:path";
 import { stockClientEnvironment, stockClientProxying } from "../agent-device/stock-client.ts";
-import { decodeInvitation } from "../contract/tokens.ts";
+import { invitationIn } from "../contract/tokens.ts";
 import type { Home } from "../home/paths.ts";
 import { RELEASE_ROOT } from "../home/release.ts";
 import { exceptingFromProxy, hostOf } from "../system/net/proxy-variables.ts";
@@ -30,7 +30,7 @@ export async function jobEnvironment(
 ): Promise<Record<string, string>> {
   const inherited = Object.entries(process.env).flatMap(([name, value = ""]) => {
     if (value.includes(login.token)) return [[name, value.replaceAll(login.token, token)]];
-    return tokenInInvitation(value) === login.token ? [[name, ""]] : [];
+    return invitationIn(value)?.token === login.token ? [[name, ""]] : [];
   });
   // The job's tools reach the device at addresses on loopback.
   const direct = exceptingFromProxy(login.isOwnHost ? [hostOf(new URL(login.url))] : [], process.env);
@@ -40,14 +40,6 @@ export async function jobEnvironment(
 /** Makes the job's own `simhost` commands use the lease's token too, and not a login that is saved on the machine. */
 export function loginEnvironment({ url, caFile = "" }: Login, token: string): Record<string, string> {
   return { SIMHOST_URL: url, SIMHOST_TOKEN: token, SIMHOST_CA: caFile };
-}
-
-function tokenInInvitation(text: string): string | undefined {
-  try {
-    return decodeInvitation(text).token;
-  } catch {
-    return undefined;
-  }
 }
 
 /** For tools on the host's machine that talk to the device themselves. */

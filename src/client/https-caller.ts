@@ -11,6 +11,7 @@ import { sendThrough } from "../system/net/proxy.ts";
 import { resuming } from "../system/net/resuming.ts";
 import { connectionProblem, isBrokenConnection, type RemoteConnection, reverseProxyProblem } from "./host-address.ts";
 import { patiently, refusalFrom } from "./host-api.ts";
+import { noteCertificate } from "./shown-certificates.ts";
 
 const CALL_TIMEOUT_MS = 25_000;
 /** A download that brings nothing for this long is cut, and asked for again from where it stands. */
@@ -115,6 +116,7 @@ export class HttpsCaller {
     triesLeft: number = BUSY_TRIES,
   ): Promise<T> {
     const response = await this.#send(method, `/v1/${path}`, signal, body);
+    noteCertificate(this.connection.url, response.socket);
     const value = tryParseJson(await readBody(response, MAX_REPLY_BYTES));
     if (
       triesLeft > 0 &&

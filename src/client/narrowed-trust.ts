@@ -14,6 +14,7 @@ import { type Chain, fetchVerifiedChain } from "./handshake.ts";
 import { patiently, TRANSIENT } from "./host-api.ts";
 import { RESTART_WAIT_MS } from "./local-host.ts";
 import { connectionOf, type Login } from "./logins.ts";
+import { shownFingerprint } from "./shown-certificates.ts";
 
 /** In our file, the user's own authorities come after this line. Node skips any text between certificates. */
 const USERS_OWN = "# Your own authorities\n";
@@ -60,6 +61,10 @@ function isAmong(authorities: readonly string[], { raw }: X509Certificate): bool
   return authorities.some((pem) => pem.replace(/\s/g, "").includes(encoded));
 }
 
+function headingOf(url: string, fingerprint: string): string {
+  return `# Made by simhost for ${url}, whose certificate is ${fingerprint}\n`;
+}
+
 async function authorityFor([leaf, ...issuers]: Chain, theirs: string[]): Promise<string> {
   const root = issuers.at(-1);
   // A self-signed certificate is accepted only if the trust store holds that very certificate.
@@ -72,9 +77,14 @@ async function authorityFor([leaf, ...issuers]: Chain, theirs: string[]): Promis
 
 /**
  * Returns the file's path, after bringing the file up to date with the host's certificate. The path stays the same when
- * the host's names change, so a shell or a job that already has it gets the new names too.
+ * the host's names change, so a shell or a job that already has it gets the new names too. With `asksAnew`, a
+ * certificate that this process has seen already does not count, since a connection outlasts a change of certificate.
  */
-export async function narrowedTrustFile(home: Home, login: Login): Promise<string | undefined> {
+export async function narrowedTrustFile(
+  home: Home,
+  login: Login,
+  { asksAnew = false } = {},
+): Promise<string | undefined> {
   const { url, caFile } = login;
   if (caFile === undefined) return undefined;
   const theirFile = process.env.NODE_EXTRA_CA_CERTS && resolve(process.env.NODE_EXTRA_CA_CERTS);
@@ -83,10 +93,12 @@ export async function narrowedTrustFile(home: Home, login: Login): Promise<strin
     folderIn(home),
     `${sha256([url, host.ca, theirFile === caFile, ...theirs].join("\n")).slice(0, 16)}.pem`,
   );
+  const shown = shownFingerprint(url);
+  if (shown && !asksAnew && readIfPresent(file)?.startsWith(headingOf(url, shown))) return file;
   try {
     const patience = { forMs: existsSync(file) ? 0 : RESTART_WAIT_MS, hostWasUp: true };
     const { chain, isByCa } = await patiently(() => fetchVerifiedChain(host), patience);
-    const heading = `# Made by simhost for ${url}, whose certificate is ${chain[0].fingerprint256}\n`;
+    const heading = headingOf(url, chain[0].fingerprint256);
     if (readIfPresent(file)?.startsWith(heading)) return file;
     // Release 0.4.0 also named the CA file itself, which may hold authorities that have nothing to do with the host.
     const kept = theirs.filter((pem) => theirFile !== caFile || !chain.some((link) => isAmong([pem], link)));

@@ -134,7 +134,7 @@ export class Simhost {
     let login: Login | undefined;
     const refresh = async (): Promise<unknown> => {
       login ??= await connection.httpsLogin();
-      return narrowedTrustFile(connection.home, login);
+      return narrowedTrustFile(connection.home, login, { asksAnew: true });
     };
     return takeDevice(host, { request, ownsLane: !lane && !attemptKey, attach: attachTo, refresh }, options);
   }
@@ -159,7 +159,7 @@ export class Simhost {
       const tools = index === 0 ? ofFirst : ofOthers;
       const attaching = { ...tools, host, token: await tokenOf(lease), onNotice: options.onNotice };
       const login = await connection.httpsLogin();
-      const refresh = (): Promise<unknown> => narrowedTrustFile(connection.home, login);
+      const refresh = (): Promise<unknown> => narrowedTrustFile(connection.home, login, { asksAnew: true });
       const attachment = await keptAliveDuring(host, lease, attach(connection, lease, attaching));
       return new Device(host, lease, attachment, { ...options, refresh });
     };

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import * as z from "zod";
 import { SimhostError } from "./errors.ts";
+import { tryParseJson } from "./parse.ts";
 
 /** A token carries its credential's id in the open, so that lists and logs can name it without the secret. */
 export function newToken(): string {
@@ -32,17 +33,18 @@ export function encodeInvitation(invitation: Invitation): string {
 }
 
 /** Chat tools and terminals wrap and quote what is pasted, so white space and the text around it are ignored. */
+export function invitationIn(pasted: string): Invitation | undefined {
+  const encoded = /^[\w-]+/.exec(pasted.replace(/[\s>]+/g, "").split(INVITATION_PREFIX)[1] ?? "")?.[0];
+  const json = encoded && FLAT_OBJECT.exec(Buffer.from(encoded, "base64url").toString())?.[0];
+  return json ? invitationSchema.safeParse(tryParseJson(json)).data : undefined;
+}
+
 export function decodeInvitation(pasted: string, madeBy = "simhost tokens create"): Invitation {
-  const encoded = /^[\w-]+/.exec(pasted.replace(/[\s>]+/g, "").split(INVITATION_PREFIX)[1] ?? "")?.[0] ?? "";
-  try {
-    return invitationSchema.parse(
-      JSON.parse(FLAT_OBJECT.exec(Buffer.from(encoded, "base64url").toString())?.[0] ?? ""),
-    );
-  } catch {
-    throw new SimhostError(
-      "invalid_request",
-      "That is not a whole invitation.",
-      `Copy all of the string that starts with ${INVITATION_PREFIX}, as \`${madeBy}\` printed it.`,
-    );
-  }
+  const invitation = invitationIn(pasted);
+  if (invitation) return invitation;
+  throw new SimhostError(
+    "invalid_request",
+    "That is not a whole invitation.",
+    `Copy all of the string that starts with ${INVITATION_PREFIX}, as \`${madeBy}\` printed it.`,
+  );
 }

@@ -12,7 +12,7 @@ export type DeviceKind = {
   live: LiveSource;
   handlers: Omit<Handlers<DeviceProtocol>, "admit" | "review" | "rehearse">;
   /** Does what a user's tools do first, and leaves no trace. */
-  rehearse?: (request: Request) => Promise<void>;
+  rehearse?: (request: Request, signal: AbortSignal) => Promise<void>;
   /** Goes into the process's record, for whoever started it. */
   facts?: object;
 };

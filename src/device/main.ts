@@ -16,4 +16,5 @@ const launch: Launch = JSON.parse(readFileSync(join(dir, DEVICE_PROCESS_FILES.la
 
 // Loading the rest takes a third as long as the browser's start, so that start comes first.
 const started = launch.platform === "web" ? { ...launch, chromium: await startChromium(launch) } : launch;
+await import("./uncompiled-schemas.ts");
 await (await import("./serve.ts")).serveDevice(started, dir);

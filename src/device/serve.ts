@@ -51,7 +51,7 @@ export async function serveDevice(
         liveView.noteCommands(input.commands);
         return streams.review(input);
       },
-      rehearse: () => done(asOwnRelay(streams, fileOf("streams"), async (request) => device.rehearse?.(request))),
+      rehearse: () => done(asOwnRelay(streams, fileOf("streams"), async (...stage) => device.rehearse?.(...stage))),
     },
     credentials: { admin: credential },
     log: { info: console.log, warn: console.warn, error: console.error },

@@ -20,7 +20,7 @@ export type Request = (path: string) => Promise<Duplex>;
 export async function asOwnRelay(
   streams: AdmittedStreams,
   socketFile: string,
-  work: (request: Request) => Promise<void>,
+  work: (request: Request, signal: AbortSignal) => Promise<void>,
 ): Promise<void> {
   const signal = AbortSignal.timeout(LASTS_MS);
   const { ticket } = streams.admit({ streamId: STREAM_ID, kind: "relay", isResume: false, forMs: LASTS_MS });
@@ -36,7 +36,7 @@ export async function asOwnRelay(
   };
   try {
     socket.once("open", () => bytes.attach(socket)).on("error", (error) => bytes.destroy(error));
-    await Promise.race([work(request), once(signal, "abort").then(() => signal.throwIfAborted())]);
+    await Promise.race([work(request, signal), once(signal, "abort").then(() => signal.throwIfAborted())]);
   } finally {
     streams.review({ extend: [], forMs: 0, drop: [{ streamId: STREAM_ID, why: OVER }] });
     bytes.destroy();

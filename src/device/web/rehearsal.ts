@@ -1,50 +1,88 @@
 /**
  * Much of the way to a first page is code that has never run, here and in the browser. So a warm device goes that way
- * once before it has a user. No page navigates, and nothing is stored.
+ * before it has a user, as a tool would. It does so in a context of its own, which takes all that it stored with it.
  */
 
-import { once } from "node:events";
+import { EventEmitter, once } from "node:events";
 import type { Duplex } from "node:stream";
 import { SimhostError } from "../../contract/errors.ts";
-import { isRecord } from "../../contract/parse.ts";
 import { STREAM_LIMITS } from "../../contract/streams.ts";
-import { readLines } from "../../system/net/lines.ts";
+import { forEachLine } from "../../system/net/lines.ts";
 import type { Request } from "../streams/own-relay.ts";
-import type { Browser } from "./cdp/browser.ts";
+import type { Params } from "./cdp/browser.ts";
 
-const ANSWER = "HTTP/1.1 200 OK\r\nconnection: close\r\ncache-control: no-store\r\ncontent-length: 0\r\n\r\n";
+const FORM = "<h1>A page</h1><input><button>Go</button>";
+const ANSWER = `HTTP/1.1 200 OK\r\nconnection: close\r\ncache-control: no-store\r\ncontent-type: text/html\r\n\r\n${FORM}`;
+/** Makes a renderer load its fonts and styles, and leaves its page as it was. */
+const LAY_OUT_FORM = `{
+  const form = document.body.appendChild(Object.assign(document.createElement("div"), { innerHTML: "${FORM}" }));
+  form.offsetWidth;
+  form.remove();
+}`;
 
-/** `port` is one that this process listens on, so even a fetch that outlasts the stream reaches no other program. */
-type Stage = { browser: Browser; pageId: string | undefined; port: number };
+/** `port` is one that this process listens on, so even a load that outlasts the stream reaches no other program. */
+type Stage = { pageId: string | undefined; port: number; signal: AbortSignal };
 
-async function firstLine(stream: Duplex): Promise<unknown> {
-  return (await readLines(stream, STREAM_LIMITS.messageBytes).next()).value;
-}
+/** A debugging client. It emits each event by its name, and each reply by its id. */
+class Tool extends EventEmitter {
+  readonly #connection: Duplex;
+  readonly #signal: AbortSignal;
+  #lastId = 0;
 
-async function answerOnce(request: Request, dials: Duplex): Promise<void> {
-  const connection = await request(`/reversed/${await firstLine(dials)}`);
-  await once(connection, "data");
-  connection.end(ANSWER);
-}
+  constructor(connection: Duplex, signal: AbortSignal) {
+    super();
+    [this.#connection, this.#signal] = [connection, signal];
+    forEachLine(connection, STREAM_LIMITS.messageBytes, async (line) => {
+      const message = JSON.parse(line);
+      this.emit(String(message.id ?? message.method), message);
+    }).catch(() => undefined);
+  }
 
-async function fetchOnce({ browser, pageId: targetId, port }: Stage): Promise<void> {
-  const cdp = await browser.connect();
-  try {
-    const { sessionId } = await cdp.call("Target.attachToTarget", { targetId, flatten: true });
-    const options = { disableCache: true, includeCredentials: false };
-    const params = { frameId: targetId, url: `http://localhost:${port}/`, options };
-    const { resource } = await cdp.call("Network.loadNetworkResource", params, String(sessionId));
-    if (!isRecord(resource) || !resource.success)
-      throw new SimhostError("browser_refused", `The browser did not fetch: ${JSON.stringify(resource)}`);
-  } finally {
-    cdp.close();
+  async next(name: string): Promise<{ result?: Params; error?: { message: string } }> {
+    return (await once(this, name, { signal: this.#signal }))[0];
+  }
+
+  async call(method: string, params: Params = {}, sessionId?: unknown): Promise<Params> {
+    this.#connection.write(`${JSON.stringify({ id: ++this.#lastId, method, params, sessionId })}\n`);
+    const { result = {}, error } = await this.next(String(this.#lastId));
+    const problem = error?.message ?? result.errorText;
+    if (problem) throw new SimhostError("browser_refused", `${method}: ${problem}`);
+    return result;
+  }
+
+  async attach(targetId: unknown): Promise<unknown> {
+    const { sessionId } = await this.call("Target.attachToTarget", { targetId, flatten: true });
+    const domains = ["Page", "Log", "Runtime", "Network"];
+    await Promise.all(domains.map((domain) => this.call(`${domain}.enable`, {}, sessionId)));
+    return sessionId;
   }
 }
 
-export async function rehearse(request: Request, stage: Stage): Promise<void> {
-  const tool = await request("/cdp");
-  tool.write(`${JSON.stringify({ id: 1, method: "Browser.getVersion" })}\n`);
-  await firstLine(tool);
-  const dials = await request(`/reverse/${stage.port}`);
-  await Promise.all([answerOnce(request, dials), fetchOnce(stage)]);
+async function serveForm(request: Request, port: number): Promise<void> {
+  const answer = async (dial: string): Promise<void> => {
+    const connection = await request(`/reversed/${dial}`);
+    connection.once("data", () => connection.end(ANSWER));
+  };
+  forEachLine(await request(`/reverse/${port}`), 100, answer).catch(() => undefined);
+}
+
+export async function rehearse(request: Request, { pageId, port, signal }: Stage): Promise<void> {
+  const [tool, url] = [new Tool(await request("/cdp"), signal), `http://localhost:${port}/`];
+  await serveForm(request, port);
+
+  const { browserContextId } = await tool.call("Target.createBrowserContext", { disposeOnDetach: true });
+  await tool.call("Browser.setDownloadBehavior", { behavior: "deny", browserContextId });
+  await tool.call("Target.setAutoAttach", { autoAttach: false, waitForDebuggerOnStart: false });
+  const { targetId } = await tool.call("Target.createTarget", { url: "about:blank", browserContextId });
+  const ownPage = await tool.attach(targetId);
+  // The first load has the code compiled, and the second teaches it the shapes of its data.
+  for (const path of ["first", "second"])
+    await Promise.all([tool.next("Page.loadEventFired"), tool.call("Page.navigate", { url: url + path }, ownPage)]);
+  await tool.call("Target.disposeBrowserContext", { browserContextId });
+
+  // The user's page has a renderer, and its context a cache and a cookie store, that the other's load did not touch.
+  const usersPage = await tool.attach(pageId);
+  await tool.call("Runtime.evaluate", { expression: LAY_OUT_FORM }, usersPage);
+  const options = { disableCache: false, includeCredentials: true };
+  await tool.call("Network.loadNetworkResource", { frameId: pageId, url, options }, usersPage);
 }

@@ -56,7 +56,7 @@ export async function startWebDevice(
     services: { ...reversed.services, ...pages.services, ...services },
     serveCdp,
     live: pages.live,
-    rehearse: async (request) => rehearse(request, { browser, pageId: (await tabs.ids())[0], port }),
+    rehearse: async (request, signal) => rehearse(request, { pageId: (await tabs.ids())[0], port, signal }),
     handlers: {
       prefer: (preferences) => done(emulation.prefer(preferences)),
       nextGesture: onlyOnPhones,

@@ -102,6 +102,8 @@ export function browserArguments({ model, version, profileDir, asRoot }: Launch)
     // The cache counts against the lease's quota, so ordinary browsing must not be able to fill that.
     `--disk-cache-size=${64 * 2 ** 20}`,
     `--disable-features=${DISABLED_FEATURES.join(",")}`,
+    // Chromium would open two connections ahead of each navigation, and each costs a look at which process made it.
+    "--enable-features=LoadingPredictorLimitPreconnectSocketCount",
     // No switch stops Chromium itself from asking Google for updates and who is signed in, so it asks where it cannot connect.
     `--gaia-url=${NOWHERE}`,
     `--component-updater=url-source=${NOWHERE}`,
@@ -122,6 +124,8 @@ const DISABLED_FEATURES = [
   "PreloadTopChromeWebUI",
   // A renderer that is started ahead of time serves only its own context, so a suite would start one in vain for each test.
   "SpareRendererForSitePerProcess",
+  // With this, each navigation builds a new frame and its compositor in the same process. No page can tell.
+  "RenderDocument",
   // On macOS, Chrome clones its whole app as it starts, and a Chrome that is killed leaves the clone on disk.
   "MacAppCodeSignClone",
   // These call Google in spite of --disable-background-networking, the first for every page that has a form.
