@@ -110,6 +110,12 @@ describe("the host's private CA", () => {
     expect((await cli("env", "--json")).json).toEqual(before);
     const sites = [siteOf(host, "mac.example"), ...(await sitesSignedBy(pairAt(join(host.home, "tls/ca")), ["dev"]))];
     expect((await launch("-e", [VISITOR, ...sites], { env: before }).finished).json).toEqual(["mac.example"]);
+
+    // A job goes by the certificate that its acquire was shown.
+    await host.cli("stop");
+    await host.set({ "tls.names": ["mini.example"] });
+    await host.start();
+    expect(await acceptedByJob(cli, [siteOf(host, "mini.example")])).toEqual(["mini.example"]);
   });
 
   test("the console gives a fingerprint to compare, and no CA to trust @slow", async () => {

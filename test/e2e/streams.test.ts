@@ -62,8 +62,19 @@ test("a warm browser's rehearsal works, and leaves its user nothing to see @slow
   const [page, ...others] = browser.contexts().flatMap((context) => context.pages());
   expect([page.url(), await page.evaluate("history.length"), others]).toEqual(["about:blank", 1, []]);
   expect(await page.evaluate('performance.getEntriesByType("resource")')).toEqual([]);
+  expect(await page.content()).toBe("<html><head></head><body></body></html>");
+  const session = await browser.newBrowserCDPSession();
+  expect((await session.send("Target.getBrowserContexts")).browserContextIds).toEqual([]);
   await page.goto(`http://localhost:${port}/`);
   expect(await page.textContent("h1")).toBe("Alice's app");
+  const { lane, id } = device.lease;
+  const network = JSON.stringify(
+    await alice.command(lane, "open").then(() => alice.command(lane, "network", ["dump"])),
+  );
+  expect(new Set(network.match(/localhost:\d+/g))).toEqual(new Set([`localhost:${port}`]));
+  await page.context().newPage();
+  const { tabs } = (await succeeded(alice.cli("web", "tabs", "--lease", id, "--json"))).json;
+  expect(tabs.map((tab) => tab.id)).toEqual([1, 2]);
   expect(readFileSync(new Home(warmHost.home).log("daemon"), "utf8")).not.toContain("rehearsal failed");
 });
 

@@ -72,7 +72,7 @@ export async function rehearse(request: Request, { pageId, port, signal }: Stage
 
   const { browserContextId } = await tool.call("Target.createBrowserContext", { disposeOnDetach: true });
   await tool.call("Browser.setDownloadBehavior", { behavior: "deny", browserContextId });
-  await tool.call("Target.setAutoAttach", { autoAttach: false, waitForDebuggerOnStart: false });
+  await tool.call("Target.setAutoAttach", { autoAttach: false, waitForDebuggerOnStart: false, flatten: true });
   const { targetId } = await tool.call("Target.createTarget", { url: "about:blank", browserContextId });
   const ownPage = await tool.attach(targetId);
   // The first load has the code compiled, and the second teaches it the shapes of its data.

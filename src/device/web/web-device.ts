@@ -56,7 +56,8 @@ export async function startWebDevice(
     services: { ...reversed.services, ...pages.services, ...services },
     serveCdp,
     live: pages.live,
-    rehearse: async (request, signal) => rehearse(request, { pageId: (await tabs.ids())[0], port, signal }),
+    rehearse: async (request, signal) =>
+      rehearse(request, { pageId: (await tabs.ids())[0], port, signal }).finally(pages.reuseTabIds),
     handlers: {
       prefer: (preferences) => done(emulation.prefer(preferences)),
       nextGesture: onlyOnPhones,

@@ -15,5 +15,5 @@ export function lastingPathOf(node: string): string {
 /** What the host starts its programs with. It may run for months, and `process.execPath` need not last that long. */
 export const NODE = lastingPathOf(process.execPath);
 
-/** V8 starts to speed a function up after about eight runs. Much of the way to a first page runs less often than that. */
-export const LEARN_EARLY = "--invocation-count-for-feedback-allocation=1";
+/** V8 begins to speed a function up only after about eight runs. Much of the way to a device runs less often than that. */
+export const LEARN_AT_ONCE = "--no-lazy-feedback-allocation";

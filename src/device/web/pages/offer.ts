@@ -32,6 +32,7 @@ const PREVIEW_MS = 10_000;
 type Offer = {
   services: Services;
   live: LiveSource;
+  reuseTabIds: () => void;
   handlers: Pick<Handlers<DeviceProtocol>, "screenshot" | "pageStep" | "pageNews" | "findings">;
 };
 
@@ -102,6 +103,7 @@ export async function offerPages({
       "page-download": asUse((connection) => transfers.send(connection)),
     },
     live: { platform: "web", camera: screencast, controls, ownCommands: () => usersSteps.entries },
+    reuseTabIds: () => tabs.reuseIds(),
     handlers: {
       screenshot: (_nothing, signal) =>
         withDeadline(systemClock, { ms: PREVIEW_MS, what: "The screenshot", signal }, preview),

@@ -35,6 +35,11 @@ export class OpenTabs extends Part<{ cdp: CdpClient; journal: Journal; changes: 
     await this.uses.cdp.call("Target.setAutoAttach", everyPage);
   }
 
+  /** For a browser that has no user yet, whose user will expect the second tab to be tab 2. */
+  reuseIds(): void {
+    this.#lastId = Math.max(0, ...this.#tabs.map(({ id }) => id));
+  }
+
   get inFront(): Tab | undefined {
     return this.#tabs.at(-1);
   }
