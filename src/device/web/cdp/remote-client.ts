@@ -12,8 +12,15 @@ import { type Files, filtered } from "./filter.ts";
 import type { View } from "./own-contexts.ts";
 
 const CATCH_UP_MS = 5;
-/** Chromium reports every chunk of a response, and nothing waits for that. So those reports travel together. */
-const [PROGRESS, PROGRESS_WAIT_MS] = ["Network.dataReceived", 20];
+/** No tool waits for these reports, the first of which comes for every chunk of a response. So they travel together. */
+const PROGRESS = new Set([
+  "Network.dataReceived",
+  "Network.policyUpdated",
+  "Page.frameStartedNavigating",
+  "Page.frameStartedLoading",
+  "Page.frameResized",
+]);
+const PROGRESS_WAIT_MS = 20;
 /** Tools send these by themselves whenever a page does something, so they are no sign of a user. */
 const REFLEXES = /^(Fetch\.(continue|fulfill|fail)|Page\.screencastFrameAck|Runtime\.(runIfWaiting|releaseObject))/;
 /** All that a privileged target takes: to go on loading, and to be left. */
@@ -92,7 +99,7 @@ export class RemoteClient extends Part<Uses> {
       this.#targets.set(params.sessionId, params.targetInfo.targetId);
     if (method === "Target.detachedFromTarget") this.#targets.delete(params.sessionId);
     if (method.endsWith(".downloadProgress")) this.#say({ ...event, params: this.uses.downloads.told(params) });
-    else if (method !== PROGRESS) this.#say(event);
+    else if (!PROGRESS.has(method)) this.#say(event);
     else if (this.#progress.push(event) === 1) setTimeout(() => this.#sayProgress(), PROGRESS_WAIT_MS);
   }
 
