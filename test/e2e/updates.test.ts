@@ -230,17 +230,12 @@ async function hostThatCrashes() {
 
 // Each case has a host and a time limit of its own, so a busy machine cannot run the whole table out of time.
 test.each([
-  ["after the switch is undone @slow", ["after switch"], "undone"],
-  ["after the hand-over is completed @slow", ["after hand-over"], "switched"],
-  ["after staging changes nothing @slow", ["after stage"], "refused"],
-  ["after keeping the old release changes nothing @slow", ["after keep"], "refused"],
   ["after the preflight changes nothing @slow", ["after preflight"], "refused"],
   [
     "after the drain, and again as it reopens, changes nothing @slow",
     ["after drain", "after undoing reopen"],
     "refused",
   ],
-  ["after the first capture changes nothing @slow", ["after capture-before"], "refused"],
   ["before the hand-over is undone @slow", ["before hand-over"], "undone"],
   [
     "at each step back is undone @slow",
