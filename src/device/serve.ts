@@ -51,7 +51,8 @@ export async function serveDevice(
         liveView.noteCommands(input.commands);
         return streams.review(input);
       },
-      rehearse: () => done(asOwnRelay(streams, fileOf("streams"), async (...stage) => device.rehearse?.(...stage))),
+      rehearse: (_nothing, signal) =>
+        done(device.rehearse?.((work) => asOwnRelay({ streams, socketFile: fileOf("streams"), signal }, work))),
     },
     credentials: { admin: credential },
     log: { info: console.log, warn: console.warn, error: console.error },

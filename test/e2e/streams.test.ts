@@ -9,6 +9,7 @@ import { createServer as createVite } from "vite";
 import { expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
 import { Link } from "../../src/client/relay/link.ts";
+import { findDeviceProcess } from "../../src/home/device-process.ts";
 import { Home } from "../../src/home/paths.ts";
 import { processesNaming, succeeded } from "../support/commands.ts";
 import { TestHost } from "../support/host.ts";
@@ -76,6 +77,39 @@ test("a warm browser's rehearsal works, and leaves its user nothing to see @slow
   const { tabs } = (await succeeded(alice.cli("web", "tabs", "--lease", id, "--json"))).json;
   expect(tabs.map((tab) => tab.id)).toEqual([1, 2]);
   expect(readFileSync(new Home(warmHost.home).log("daemon"), "utf8")).not.toContain("rehearsal failed");
+});
+
+test("a rehearsal ends when its daemon goes, and leaves no tab, tab id or request for the evidence @slow", async () => {
+  const alice = await host.user("alice");
+  await using device = await sdkOf(alice).acquire(PIXEL_SHAPE);
+  await using browser = await chromium.connectOverCDP(device.env.SIMHOST_CDP_URL);
+  const { command } = processesNaming(device.lease.device.id).find((row) => row.command.includes("--user-data-dir"));
+  const processDir = join(/--user-data-dir=(\S+)/.exec(command)[1], "../run");
+  const [first, next] = [findDeviceProcess(processDir).client, findDeviceProcess(processDir).client];
+  onTestFinished(() => next.close());
+
+  // While this client holds new pages before their start, the rehearsal cannot go on.
+  const holder = new WebSocket(device.env.SIMHOST_CDP_URL);
+  const heard = [];
+  await once(
+    holder.on("message", (message) => heard.push(JSON.parse(message))),
+    "open",
+  );
+  const params = { autoAttach: true, flatten: true, waitForDebuggerOnStart: true };
+  holder.send(JSON.stringify({ id: 1, method: "Target.setAutoAttach", params }));
+  await expect.poll(() => heard.some(({ id }) => id === 1)).toBe(true);
+  first.call("rehearse", {}).catch(() => undefined);
+  await expect.poll(() => heard.some((event) => event.params?.waitingForDebugger)).toBe(true);
+  first.close();
+  holder.close();
+
+  // The next daemon asks for a rehearsal of its own.
+  await once(holder, "close");
+  await next.call("rehearse", {});
+  expect((await next.call("findings", { since: 0 })).requests).toEqual([]);
+  await browser.contexts()[0].newPage();
+  const { tabs } = (await succeeded(alice.cli("web", "tabs", "--lease", device.lease.id, "--json"))).json;
+  expect(tabs.map((tab) => tab.id)).toEqual([1, 2]);
 });
 
 test("the browser has no debugging port that works without its secret", async () => {

@@ -56,8 +56,10 @@ export async function startWebDevice(
     services: { ...reversed.services, ...pages.services, ...services },
     serveCdp,
     live: pages.live,
-    rehearse: async (request, signal) =>
-      rehearse(request, { pageId: (await tabs.ids())[0], port, signal }).finally(pages.reuseTabIds),
+    rehearse: (onOwnStream) =>
+      onOwnStream(async (request, signal) =>
+        rehearse(request, { pageId: (await tabs.ids())[0], port, signal }),
+      ).finally(pages.forgetRehearsal),
     handlers: {
       prefer: (preferences) => done(emulation.prefer(preferences)),
       nextGesture: onlyOnPhones,

@@ -12,7 +12,7 @@ import { type Files, filtered } from "./filter.ts";
 import type { View } from "./own-contexts.ts";
 
 const CATCH_UP_MS = 5;
-/** No tool waits for these reports, the first of which comes for every chunk of a response. So they travel together. */
+/** No load or action waits for these reports, and the first comes for every chunk of a response. So they travel together. */
 const PROGRESS = new Set([
   "Network.dataReceived",
   "Network.policyUpdated",

@@ -50,6 +50,10 @@ export class Story implements Listener {
     return { log: pick(this.#log), requests: pick(this.#requests) };
   }
 
+  clear(): void {
+    for (const list of [this.#log, this.#requests]) list.length = 0;
+  }
+
   onCommand(command: CdpEvent): void {
     this.secrets.hearCommand(command);
   }

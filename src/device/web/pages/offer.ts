@@ -32,7 +32,8 @@ const PREVIEW_MS = 10_000;
 type Offer = {
   services: Services;
   live: LiveSource;
-  reuseTabIds: () => void;
+  /** Call it when the rehearsal's stream is gone, however the rehearsal went. */
+  forgetRehearsal: () => Promise<void>;
   handlers: Pick<Handlers<DeviceProtocol>, "screenshot" | "pageStep" | "pageNews" | "findings">;
 };
 
@@ -103,7 +104,11 @@ export async function offerPages({
       "page-download": asUse((connection) => transfers.send(connection)),
     },
     live: { platform: "web", camera: screencast, controls, ownCommands: () => usersSteps.entries },
-    reuseTabIds: () => tabs.reuseIds(),
+    forgetRehearsal: async (): Promise<void> => {
+      await tabs.reuseIds();
+      // A lease may have been made during the rehearsal, and its evidence goes back to then.
+      story.clear();
+    },
     handlers: {
       screenshot: (_nothing, signal) =>
         withDeadline(systemClock, { ms: PREVIEW_MS, what: "The screenshot", signal }, preview),

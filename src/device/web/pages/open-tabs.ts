@@ -35,8 +35,10 @@ export class OpenTabs extends Part<{ cdp: CdpClient; journal: Journal; changes: 
     await this.uses.cdp.call("Target.setAutoAttach", everyPage);
   }
 
-  /** For a browser that has no user yet, whose user will expect the second tab to be tab 2. */
-  reuseIds(): void {
+  /** For a browser that has no user yet, whose user will expect the second tab to be tab 2. Other contexts are closing. */
+  async reuseIds(): Promise<void> {
+    const closing = this.#tabs.filter((tab) => !tab.isWatched);
+    await this.uses.changes.until(() => closing.every((tab) => tab.isClosed), CLOSE_MS);
     this.#lastId = Math.max(0, ...this.#tabs.map(({ id }) => id));
   }
 
