@@ -82,6 +82,17 @@ describe("real clients @slow", () => {
     await browser.close();
   });
 
+  test("Playwright goes back and forward, in the device's own context and in a new one", async () => {
+    await using browser = await chromium.connectOverCDP((await leased()).url);
+    for (const context of [browser.contexts()[0], await browser.newContext()]) {
+      const page = await context.newPage();
+      for (const url of [APP, `${APP}other`]) await page.goto(url);
+      expect((await page.goBack()).url()).toBe(APP);
+      expect((await page.goForward()).url()).toBe(`${APP}other`);
+      expect(await page.textContent("h1")).toBe("Files");
+    }
+  });
+
   test("Playwright's MCP server navigates, and takes a snapshot and a screenshot", async () => {
     const { url, folder } = await leased();
     const client = new Client({ name: "test", version: "1" });

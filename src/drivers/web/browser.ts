@@ -97,6 +97,8 @@ export function browserArguments({ model, version, profileDir, asRoot }: Launch)
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
+    // A page that comes back from this cache fires no `load`, so Playwright's `goBack` would wait for one in vain.
+    "--disable-back-forward-cache",
     // A page that is granted the camera or the microphone must not get the host's.
     "--use-fake-device-for-media-stream",
     // The cache counts against the lease's quota, so ordinary browsing must not be able to fill that.
