@@ -8,7 +8,8 @@ import { runningProcess } from "../../src/home/service-record.ts";
 import { InstantHost } from "../support/host.ts";
 import { PIXEL, PIXEL_SHAPE, TestUser } from "../support/user.ts";
 
-const host = new InstantHost().configure({ "capacity.running": 8 });
+// A revocation waits for a frozen daemon for as long as the supervisor, by default, would let that daemon live.
+const host = new InstantHost().configure({ "capacity.running": 8, "supervisor.hangSeconds": 3600 });
 afterAll(() => host.dispose());
 await host.start();
 const [home, watcher] = [new Home(host.home), await host.user("watcher")];
