@@ -9,7 +9,7 @@ import { SimhostError } from "../../contract/errors.ts";
 import { STREAM_LIMITS } from "../../contract/streams.ts";
 import { forEachLine } from "../../system/net/lines.ts";
 import type { Request } from "../streams/own-relay.ts";
-import type { Params } from "./cdp/browser.ts";
+import type { CdpReply, Params } from "./cdp/browser.ts";
 
 const FORM = "<h1>A page</h1><input><button>Go</button>";
 const ANSWER = `HTTP/1.1 200 OK\r\nconnection: close\r\ncache-control: no-store\r\ncontent-type: text/html\r\n\r\n${FORM}`;
@@ -23,6 +23,8 @@ const LAY_OUT_FORM = `{
 /** `port` is one that this process listens on, so even a load that outlasts the stream reaches no other program. */
 type Stage = { pageId: string | undefined; port: number; signal: AbortSignal };
 
+type Message = CdpReply & { id?: number; method?: string };
+
 /** A debugging client. It emits each event by its name, and each reply by its id. */
 class Tool extends EventEmitter {
   readonly #connection: Duplex;
@@ -33,12 +35,12 @@ class Tool extends EventEmitter {
     super();
     [this.#connection, this.#signal] = [connection, signal];
     forEachLine(connection, STREAM_LIMITS.messageBytes, async (line) => {
-      const message = JSON.parse(line);
+      const message: Message = JSON.parse(line);
       this.emit(String(message.id ?? message.method), message);
     }).catch(() => undefined);
   }
 
-  async next(name: string): Promise<{ result?: Params; error?: { message: string } }> {
+  async next(name: string): Promise<Message> {
     return (await once(this, name, { signal: this.#signal }))[0];
   }
 
