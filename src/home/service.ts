@@ -12,7 +12,7 @@ import { type Database, isSqliteError, type Migration, SqliteDatabase } from "..
 import { logTail, makePrivateDir } from "../system/fs/files.ts";
 import { createLog, type Log } from "../system/fs/log.ts";
 import { spawnDetached } from "../system/process/exec.ts";
-import { LEARN_AT_ONCE, NODE } from "../system/process/node-path.ts";
+import { NODE } from "../system/process/node-path.ts";
 import { identify } from "../system/process/processes.ts";
 import { serveRpc } from "../system/rpc/server.ts";
 import { environmentFor, type Port } from "./handed-port.ts";
@@ -153,12 +153,7 @@ export function spawnService(
   const logFile = home.log(service);
   const { SIMHOST_TOKEN: _token, SIMHOST_DATABASE_URL, ...inherited } = process.env;
   const own = service === "gateway" && { SIMHOST_DATABASE_URL };
-  const flags =
-    service === "supervisor"
-      ? SUPERVISOR_FLAGS
-      : service === "gateway"
-        ? GATEWAY_FLAGS
-        : [...NODE_FLAGS, LEARN_AT_ONCE];
+  const flags = service === "supervisor" ? SUPERVISOR_FLAGS : service === "gateway" ? GATEWAY_FLAGS : NODE_FLAGS;
   // The home is an argument only so that `ps` shows which host a process belongs to.
   const child = spawnDetached(NODE, [...flags, mainModule, home.root, ...args], {
     env: { ...inherited, ...own, ...environmentFor(port), SIMHOST_HOME: home.root },

@@ -11,7 +11,7 @@ import { makePrivateDir, readIfPresent, readRecord, writeJsonFile } from "../../
 import type { OwnedRoot } from "../../system/fs/owned-root.ts";
 import { removeShortDir, shortDir } from "../../system/fs/short-path.ts";
 import { hasExited, spawnDetached } from "../../system/process/exec.ts";
-import { LEARN_AT_ONCE, NODE } from "../../system/process/node-path.ts";
+import { NODE } from "../../system/process/node-path.ts";
 import { ProcessFamily } from "../../system/process/processes.ts";
 import { BootFailed } from "../driver.ts";
 import { browserArguments, runsAsRoot } from "./browser.ts";
@@ -73,7 +73,7 @@ export class BrowserProcess {
     writeJsonFile(join(processDir, DEVICE_PROCESS_FILES.launch), launch);
     signal.throwIfAborted();
     const options = { env, cwd: this.#dir, logFile, ipc: endsWithUs };
-    const child = spawnDetached(NODE, [LEARN_AT_ONCE, programPath("device"), processDir], options);
+    const child = spawnDetached(NODE, [programPath("device"), processDir], options);
     return poll(signal, 5, async () => {
       if (hasExited(child)) throw didNotStart(readIfPresent(logFile) ?? "");
       return readRecord(join(processDir, DEVICE_PROCESS_FILES.record), webProcessRecordSchema);

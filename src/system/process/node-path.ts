@@ -14,6 +14,3 @@ export function lastingPathOf(node: string): string {
 
 /** What the host starts its programs with. It may run for months, and `process.execPath` need not last that long. */
 export const NODE = lastingPathOf(process.execPath);
-
-/** V8 begins to speed a function up only after about eight runs. Much of the way to a device runs less often than that. */
-export const LEARN_AT_ONCE = "--no-lazy-feedback-allocation";
