@@ -125,6 +125,8 @@ async function useAsTeam(owner: Owner, address: Address) {
   await call(token, "DELETE", `/v1/leases/${released}`);
   await until("the released device was removed", isEmpty);
   const revoked = await acquire(bob, { shape: SHAPE, lane: "nightly", attemptKey: "nightly-key" });
+  // Usage is reported in whole seconds, so a shorter lease would show as none.
+  await sleep(1000);
   await owner("tokens", "revoke", bob.credentialId);
   await until("the revoked token's device was removed", isEmpty);
 
