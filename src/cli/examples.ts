@@ -18,7 +18,7 @@ const EXAMPLES: Record<string, string[]> = {
   acquire: ['simhost acquire --platform ios --device "iPhone 16" --os 26 --lane checkout --wait 300'],
   web: ["simhost web upload ./photo.png", "simhost web download --out report.pdf", "simhost web --lease LEASE_ID tabs"],
   plan: ['simhost plan --platform android --device "Pixel 8" --os ">=14"'],
-  usage: ["simhost usage --since 30d --by shape", "simhost usage --since 2027-01-01 --by day --csv > usage.csv"],
+  usage: ["simhost usage --since 30d --by shape", "simhost usage --since 2026-01-01 --by day --csv > usage.csv"],
   heavy: ["simhost heavy -- xcodebuild build -scheme App"],
   start: ["simhost start --detach --listen 0.0.0.0:7410"],
   tokens: [

@@ -2,7 +2,7 @@
 
 import { hasReason, messageOf, SimhostError } from "../contract/errors.ts";
 import { errorCode } from "../system/fs/files.ts";
-import { isTlsFailure } from "../system/net/certificates.ts";
+import { isTlsFailure, withoutNodeAdvice } from "../system/net/certificates.ts";
 import type { HttpProxy } from "../system/net/proxy.ts";
 
 /** Without `ca`, the system's certificate authorities are trusted. */
@@ -31,8 +31,9 @@ export function connectionProblem(address: HostAddress, error: unknown): Simhost
   if (error instanceof SimhostError) return error;
   const cause = messageOf(error) || errorCode(error);
   if (isTlsFailure(error)) {
-    const hint = `Run \`simhost login\` with a new invitation, or set SIMHOST_CA to the host's CA file.${inspectionHint(address)}`;
-    return new SimhostError("untrusted_host", `The certificate of ${url} cannot be trusted: ${cause}.`, hint);
+    const hint = `Run \`simhost login\` with a new invitation, or set SIMHOST_CA to the CA file of the host, or of its reverse proxy.${inspectionHint(address)}`;
+    const message = `The certificate of ${url} cannot be trusted: ${withoutNodeAdvice(messageOf(error))}.`;
+    return new SimhostError("untrusted_host", message, hint);
   }
   if (isBrokenConnection(error)) {
     return new SimhostError("connection_lost", `The connection to ${url} broke.`, "Try again.");

@@ -7,7 +7,7 @@ import { FLEET_ROUTES, fromHeader, type Hello, LINK_HEADERS, toHeader, welcomeSc
 import { tryParseJson } from "../contract/parse.ts";
 import { problemSchema } from "../contract/shape.ts";
 import { errorCode } from "../system/fs/files.ts";
-import { isTlsFailure } from "../system/net/certificates.ts";
+import { isTlsFailure, withoutNodeAdvice } from "../system/net/certificates.ts";
 import { readBody } from "../system/net/http.ts";
 import { LINK_SOCKET_OPTIONS } from "../system/net/link-socket.ts";
 import { openSocket } from "../system/net/open-socket.ts";
@@ -24,7 +24,8 @@ function connectionProblem(url: string, error: unknown): SimhostError {
   const cause = messageOf(error) || errorCode(error);
   if (isTlsFailure(error)) {
     const hint = "If the gateway has a new CA, run `simhost leave` and join with a new invitation.";
-    return new SimhostError("untrusted_host", `The certificate of ${url} cannot be trusted: ${cause}.`, hint);
+    const message = `The certificate of ${url} cannot be trusted: ${withoutNodeAdvice(messageOf(error))}.`;
+    return new SimhostError("untrusted_host", message, hint);
   }
   const hint = "Check that the gateway is running, and that this machine can reach that address.";
   return new SimhostError("gateway_unreachable", `No simhost gateway answers at ${url}: ${cause}.`, hint);

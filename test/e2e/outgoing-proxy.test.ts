@@ -45,6 +45,8 @@ test("login, calls and the stock client go through the proxy, and a proxy that f
   const wrong = { HTTPS_PROXY: proxy.url.replace(PASSWORD, "hush") };
   await expectFailure(cli(["acquire", ...PIXEL, "--wait", "60", "--json"], { env: wrong }), "proxy_refused", "407");
   expect(proxy.asked).toHaveLength(1);
+  proxy.refuseWith = 401;
+  expect((await cli(["status", "--json"])).json.hint).toContain("password");
   proxy.refuseWith = 503;
   await expectFailure(cli(["status", "--json"]), "host_unreachable", "503");
   proxy.stop();

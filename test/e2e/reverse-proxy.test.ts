@@ -1,4 +1,4 @@
-import { randomBytes } from "node:crypto";
+import { randomBytes, X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -27,7 +27,7 @@ async function behindNginx(host, { namesCa = true } = {}) {
     { url, caFile, scratch: host.scratch },
     { ...(await host.user("alice")), userId: "alice" },
   );
-  return { host, url, caFile, alice, machine: machineOf(alice) };
+  return { host, url, caFile, certificate, alice, machine: machineOf(alice) };
 }
 
 describe.skipIf(!NGINX)("behind nginx", () => {
@@ -57,6 +57,28 @@ describe.skipIf(!NGINX)("behind nginx", () => {
     const { machine, caFile } = await behindNginx(InstantHost.forTest(), { namesCa: false });
     expect((await machine.login()).json).toMatchObject({ reason: "untrusted_host" });
     expect((await machine.login({ NODE_EXTRA_CA_CERTS: caFile })).json).toMatchObject({ userId: "alice" });
+  });
+
+  test("the owner is told the proxy's address, and the fingerprint that a browser sees there @slow", async () => {
+    const { host, url, certificate } = await behindNginx(InstantHost.forTest());
+    const { fingerprint256 } = new X509Certificate(certificate.cert);
+    expect(await host.json("console")).toMatchObject({ url: `${url}/`, fingerprint: fingerprint256 });
+
+    const elsewhere = `https://localhost:${await ownPort()}`;
+    await succeeded(host.cli("config", "set", "publicUrl", elsewhere));
+    await succeeded(host.cli("stop"));
+    expect((await succeeded(host.cli("start", "--detach"))).stdout).toContain(`users connect to ${elsewhere}`);
+    const { stdout, stderr } = await succeeded(host.cli("console"));
+    expect([stdout.includes(elsewhere), stdout.includes("fingerprint")]).toEqual([true, false]);
+    expect(stderr).toContain("ECONNREFUSED");
+  });
+
+  test("a job that trusts the host's own CA is pointed to the proxy's @slow", async () => {
+    const { host, url, alice, machine } = await behindNginx(InstantHost.forTest());
+    const env = { SIMHOST_URL: url, SIMHOST_TOKEN: alice.token, SIMHOST_CA: host.caFile };
+    const { json, text } = await machine.cli(["status", "--json"], { env });
+    expect(json).toMatchObject({ reason: "untrusted_host", hint: expect.stringContaining("reverse proxy") });
+    expect(text).not.toContain("--use-system-ca");
   });
 
   test("a job drives, streams and installs, and the console follows it live @slow", async () => {

@@ -165,3 +165,13 @@ test("systemd accepts the user unit", async ({ skip }) => {
     false,
   ]);
 });
+
+test("where systemd does not run, no unit is left, and the owner is told what to run instead @slow", async () => {
+  const host = hostWithTools();
+  host.tools.script("systemctl", "echo 'Failed to connect to bus: No medium found' >&2; exit 1");
+
+  const refusal = await host.json("install", "--service");
+
+  expect(refusal).toMatchObject({ reason: "service_failed", hint: expect.stringContaining("`simhost start`") });
+  expect((await host.json("uninstall")).removed).toBeNull();
+});

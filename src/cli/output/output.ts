@@ -81,6 +81,11 @@ export function describeWarnings(warnings: string[]): string {
   return lines(warnings.map((warning) => `Warning: ${warning}`));
 }
 
+/** `url` works on this machine. Alone, it would make a server that listens on the network look as if it did not. */
+export function servingAt({ url, publicUrl = url }: { url: string; publicUrl?: string }): string {
+  return publicUrl === url ? `Serving at ${url}` : `Serving at ${url} (users connect to ${publicUrl})`;
+}
+
 export function timeUntil(time: string): string {
   return formatDuration(Date.parse(time) - Date.now());
 }

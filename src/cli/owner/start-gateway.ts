@@ -120,7 +120,9 @@ export async function startGateway(home: Home, addresses: Addresses, isDetached:
   }
 }
 
-export async function installGatewayService(home: Home): Promise<InstalledService & { url: string; caFile: string }> {
+export async function installGatewayService(
+  home: Home,
+): Promise<InstalledService & Pick<Endpoint, "url" | "publicUrl" | "caFile">> {
   requireManager(home, GATEWAY_SERVICE);
   databaseUrlFromEnvironment();
   // Nothing would restart a gateway that was started by hand, so the service takes its place.
@@ -133,6 +135,6 @@ export async function installGatewayService(home: Home): Promise<InstalledServic
       if (wasRunning) await succeeds(startInBackground(home));
       throw error;
     });
-  const { url, caFile } = await awaitService(home);
-  return { ...service, url, caFile };
+  const { url, publicUrl, caFile } = await awaitService(home);
+  return { ...service, url, publicUrl, caFile };
 }

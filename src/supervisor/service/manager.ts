@@ -106,13 +106,13 @@ export function lingerFix(): string {
   return `Run \`sudo loginctl enable-linger ${userInfo().username}\`.`;
 }
 
-function systemd({ name, unit }: ServiceKind, suffix: string): Manager {
+function systemd({ name, command, unit }: ServiceKind, suffix: string): Manager {
   const label = `${unit}${suffix}.service`;
   const systemctl = (...args: string[]): Promise<void> =>
     call(
       "systemctl",
       ["--user", ...args],
-      "This user needs a systemd session: log in directly, and not through su or sudo.",
+      `This user needs a systemd session: log in directly, and not through su or sudo. If systemd does not run here, as in a container, have your own service manager run \`${command} start\`.`,
     );
   const manager: Manager = {
     manager: "systemd",

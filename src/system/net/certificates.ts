@@ -20,6 +20,11 @@ export function namesIn({ subjectAltName = "", subject = "" }: X509Certificate):
   return { hostNames: listed.length > 0 ? listed : common, addresses: valuesOf(alternatives, "IP Address:") };
 }
 
+/** Node advises a flag of its own, which does nothing for a connection that names its CA. */
+export function withoutNodeAdvice(tlsFailure: string): string {
+  return tlsFailure.replace(/; if the root CA .*/s, "");
+}
+
 export function isTlsFailure(error: unknown): boolean {
   return /CERT|SIGNATURE|SSL|TLS|EPROTO/.test(errorCode(error) ?? "");
 }

@@ -116,8 +116,9 @@ export class HttpProxy {
       const hint = `Check that the server is running. ${howToBypass(target)}`;
       return new ProxyError("host_unreachable", `The ${this.name} could not reach ${target}: ${answer}.`, hint);
     }
+    // tinyproxy answers a wrong password with 401.
     const hint =
-      status === 407
+      status === 407 || status === 401
         ? `Check the user name and password in ${this.#variable}, as in http://USER:PASSWORD@HOST:PORT.`
         : `Ask the proxy's administrator to allow ${target}. ${howToBypass(target)}`;
     return new ProxyError("proxy_refused", `The ${this.name} refused a connection to ${target}: ${answer}.`, hint);

@@ -4,7 +4,7 @@ import { databaseUrlFromEnvironment, gatewaySettings, readGatewayConfig } from "
 import { runningProcess } from "../../../home/service-record.ts";
 import { GATEWAY_SERVICE, uninstallService } from "../../../supervisor/service/manager.ts";
 import { addCommand, type Context } from "../../context.ts";
-import { describeWarnings, lines } from "../../output/output.ts";
+import { describeWarnings, lines, servingAt } from "../../output/output.ts";
 import { type Addresses, installGatewayService, startGateway, stopGateway } from "../../owner/start-gateway.ts";
 import { addLogsCommand } from "../look-after-a-host/logs.ts";
 import { addWebhookCommands } from "../look-after-a-host/webhooks.ts";
@@ -14,11 +14,11 @@ import { addTokenCommands } from "../run-a-host/tokens.ts";
 import { addFleetHostCommands } from "./hosts.ts";
 
 async function start(context: Context, { detach, ...addresses }: Addresses & { detach?: boolean }): Promise<undefined> {
-  const { url, caFile } = await startGateway(context.installedGatewayHome(), addresses, Boolean(detach));
+  const { url, publicUrl, caFile } = await startGateway(context.installedGatewayHome(), addresses, Boolean(detach));
   const howToStop = detach ? "`simhost gateway stop`" : "Ctrl-C";
   const next =
     "Add a host with `simhost gateway hosts invite NAME`, and a user with `simhost gateway tokens create USER`";
-  context.out.result({ url, caFile }, `Serving at ${url}. ${next}; stop with ${howToStop}.`);
+  context.out.result({ url, caFile }, `${servingAt({ url, publicUrl })}. ${next}; stop with ${howToStop}.`);
   // The gateway ends this process when it has stopped.
   if (!detach) await new Promise(() => undefined);
 }
@@ -35,9 +35,10 @@ async function install(context: Context, options: { service?: boolean }): Promis
     const readable = `Installed in ${home.root}. Start the gateway with \`simhost gateway start --detach\`.`;
     return void context.out.result({ home: home.root }, readable);
   }
-  const { caFile, ...service } = await installGatewayService(home);
-  const serving = `Serving at ${service.url}, as the ${service.manager} service ${service.label} (${service.file}).`;
-  context.out.result({ home: home.root, caFile, service }, lines([serving, describeWarnings(service.warnings)]));
+  const { url, publicUrl, caFile, ...service } = await installGatewayService(home);
+  const serving = `${servingAt({ url, publicUrl })}, as the ${service.manager} service ${service.label} (${service.file}).`;
+  const result = { home: home.root, caFile, service: { ...service, url } };
+  context.out.result(result, lines([serving, describeWarnings(service.warnings)]));
 }
 
 async function uninstall(context: Context): Promise<undefined> {
@@ -59,7 +60,7 @@ async function move(context: Context): Promise<undefined> {
   const moved = rows > 0 ? `Moved ${rows} rows to PostgreSQL.` : "The gateway has been moved already.";
   context.out.result(
     { rows, kept },
-    `${moved} Run \`simhost gateway start\`. It no longer reads its SQLite file, which is now ${kept}.`,
+    `${moved} Run \`simhost gateway start --detach\`. It no longer reads its SQLite file, which is now ${kept}.`,
   );
 }
 

@@ -12,7 +12,7 @@ import { startDetached, startInThisProcess } from "../../../supervisor/launch/la
 import { type InstalledService, installService, uninstallService } from "../../../supervisor/service/manager.ts";
 import { checkUnattendedMac } from "../../../supervisor/service/unattended-mac.ts";
 import { addCommand, type Context } from "../../context.ts";
-import { describeWarnings, EXIT, lines } from "../../output/output.ts";
+import { describeWarnings, EXIT, lines, servingAt } from "../../output/output.ts";
 import { describeStop, stopHost, stopUnleasedHost } from "../../owner/stop.ts";
 
 const SERVICE_START_MS = 90_000;
@@ -20,14 +20,14 @@ const SERVICE_START_MS = 90_000;
 async function start(context: Context, options: { listen?: string; detach?: boolean }): Promise<undefined> {
   const home = context.ownerHome();
   if (options.listen !== undefined) parseInput(hostSettingsSchema, { listen: options.listen }, "address");
-  const { url, caFile } = options.detach
+  const { url, publicUrl, caFile } = options.detach
     ? await startDetached(home, options.listen, context.out)
     : await startInThisProcess(home, options.listen, { onStopped: (report) => context.out.note(describeStop(report)) });
 
   const howToStop = options.detach ? "`simhost stop`" : "Ctrl-C";
   context.out.result(
     { url, caFile },
-    `Serving at ${url}. Invite someone with \`simhost tokens create USER\`; stop with ${howToStop}.`,
+    `${servingAt({ url, publicUrl })}. Invite someone with \`simhost tokens create USER\`; stop with ${howToStop}.`,
   );
   // The supervisor ends this process when the host has stopped.
   if (!options.detach) await new Promise(() => undefined);
@@ -77,7 +77,7 @@ async function installHost(context: Context, options: { service?: boolean }): Pr
     fix ? [`${name}: ${detail}. ${fix}`] : [],
   );
   const warnings = [...service.warnings, ...ofMac];
-  const serving = `Serving at ${service.url}, as the ${service.manager} service ${service.label} (${service.file}).`;
+  const serving = `${servingAt(await context.httpsLogin())}, as the ${service.manager} service ${service.label} (${service.file}).`;
   const result = { home: home.root, caFile, service: { ...service, warnings } };
   return void context.out.result(result, lines([serving, describeWarnings(warnings)]));
 }
