@@ -56,7 +56,7 @@ export const FRONT_DOOR = {
   // Suites, evidence and the Playwright fixture
   "test/e2e/suites.test.ts": { only: ["each script starts clean", "with no device to be had", "a host that closes"] },
   "test/e2e/evidence.test.ts": { only: ["a failed script's evidence", "only a lease's user"] },
-  "test/e2e/playwright-fixture.test.ts": { only: ["each worker leases"] },
+  "test/playwright/fixture.test.ts": { only: ["each worker leases"] },
 
   // The console
   "test/e2e/console.test.ts": { only: ["a user signs in"] },

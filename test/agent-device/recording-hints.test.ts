@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { correctFailure } from "../../../src/agent-device/failures.ts";
+import { correctFailure } from "../../src/agent-device/failures.ts";
 
 test.each([
   ["Recording encoder fell more than 500 ms behind capture", "too busy"],

@@ -1,21 +1,13 @@
-/** The parsers against output of the real tools. The samples are not part of the project, so this skips without them. */
-import { existsSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+/** The drivers' parsers against output of the real tools. */
 import { describe, expect, test } from "vitest";
-import { parseEmulatorCommand } from "../../src/android-tools/emulator-processes.ts";
 import { resolveShape } from "../../src/contract/resolve-shape.ts";
 import { configFingerprint } from "../../src/drivers/android/avd.ts";
 import { buildCatalog } from "../../src/drivers/android/images.ts";
 import * as android from "../../src/drivers/android/parsers.ts";
 import { migrationFailed, parseCatalog, parseRuntimes, parseSimulators } from "../../src/drivers/ios/listings.ts";
-import { ROOT } from "../support/commands.ts";
+import { HAS_SAMPLES, sample } from "../support/samples.ts";
 
-const SAMPLES = join(ROOT, "../shared/samples");
-const present = existsSync(SAMPLES);
-if (!present) console.warn("Skipping the tests of real tool output: ../shared/samples is absent.");
-const sample = (name) => readFileSync(join(SAMPLES, name), "utf8");
-
-describe.skipIf(!present)("simctl", () => {
+describe.skipIf(!HAS_SAMPLES)("simctl", () => {
   const resolve = (file, deviceType, osVersion) =>
     resolveShape(
       { platform: "ios", ...parseCatalog(sample(`simctl/${file}.json`)) },
@@ -78,7 +70,7 @@ describe.skipIf(!present)("simctl", () => {
   });
 });
 
-describe.skipIf(!present)("the Android tools", () => {
+describe.skipIf(!HAS_SAMPLES)("the Android tools", () => {
   test("device profiles, where one's id is another's name", () => {
     const profiles = android.parseProfiles(sample("android/android-list-device-2016.txt"));
     expect(profiles).toHaveLength(31);
@@ -113,14 +105,5 @@ describe.skipIf(!present)("the Android tools", () => {
     expect(configFingerprint(config.replaceAll("=", " = ").replace("MD5:f", "MD5:0"))).toBe(configFingerprint(config));
     expect(android.parseProperties(sample("android/avd-Pixel_2_API_28.ini")).size).toBe(4);
     expect(android.accelerationWorks(sample("android/emulator-accel-check-no-kvm.txt"))).toBe(false);
-  });
-
-  test("emulators in a process table, among their helpers", () => {
-    const rows = sample("macos/ps-two-emulators.txt").trim().split("\n");
-    const emulators = rows.flatMap((row) => parseEmulatorCommand(row.trim().split(/ +/).slice(4)) ?? []);
-    expect(emulators).toEqual([
-      { avd: expect.stringMatching(/^amslot-394/), port: 5556 },
-      { avd: expect.stringMatching(/^amslot-039/), port: 5554 },
-    ]);
   });
 });

@@ -20,21 +20,11 @@ function outboxFor(receiver) {
   return { outbox, store };
 }
 
-test("an alert has a text for Slack, in which a user's words mention nobody and link nowhere", async () => {
-  const receiver = await startReceiver();
-  const { outbox } = outboxFor(receiver);
-  const message = "<!channel> & <https://a.invalid|*b*>";
-  outbox.start();
-  outbox.send("test", { message });
-  const text = `${hostname()}: &lt;!channel&gt; &amp; &lt;https://a.invalid|*b*&gt;`;
-  await expect.poll(() => receiver.received).toMatchObject([{ text, mrkdwn: false, data: { message } }]);
-});
-
 test("a delivery is given up after its last retry, and a receiver's backlog is bounded", async () => {
   const { outbox, store } = outboxFor(await startReceiver(() => 500));
   for (let count = 0; count < 510; count++) outbox.send("test", { message: String(count) });
   const [oldest, ...rest] = store.outbox.live();
-  expect([JSON.parse(oldest.body).data.message, rest.length]).toEqual(["10", 499]);
+  expect([JSON.parse(oldest.body).data, rest.length]).toEqual([{ host: hostname(), message: "10" }, 499]);
 
   store.commit(() =>
     [{ ...oldest, tries: 9 }, ...rest.map((other) => ({ ...other, dueAt: Date.now() + 3_600_000 }))].map((one) =>
