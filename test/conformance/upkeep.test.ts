@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
 import { readManifest } from "../../src/home/release.ts";
-import { planOf } from "../../src/supervisor/maintenance/steps.ts";
 import { processesNaming, succeeded } from "../support/commands.ts";
 import { Crashes } from "../support/crashes.ts";
 import { TestHost } from "../support/host.ts";
@@ -39,50 +38,41 @@ test("paired-version rollback @slow", async () => {
   expect((await fired.http("GET", "/v1/me")).status).toBe(401);
 });
 
+// supervisor/maintenance-crashes.test.ts has the supervisor die at every step.
 test("maintenance death/restart @slow", async () => {
   const host = TestHost.withStandIns();
   const crashes = new Crashes(host);
   const { alice, allocator } = await withUsers(host);
   const leases = await acquireAll(alice);
-  const steps = ["drain", "sweep", "restart", "doctor"];
   await host.set({
     "maintenance.graceSeconds": 0,
-    "maintenance.steps": steps,
+    "maintenance.steps": ["drain", "sweep", "restart", "doctor"],
     warm: [{ ...subjects[1].shape, count: 1 }],
   });
-  const points = planOf(steps).flatMap((step) => [`before ${step}`, `after ${step}`]);
-  crashes.arm(points);
-  const since = (point, first, end) =>
-    points.indexOf(point) >= points.indexOf(first) && points.indexOf(point) < points.indexOf(end);
+  const expectClosed = async () =>
+    expect(await alice.http("POST", "/v1/leases", { shape: PIXEL_SHAPE })).toMatchObject({
+      status: 503,
+      body: { reason: "service_restarting", retryAfterMs: expect.any(Number) },
+    });
+  crashes.arm(["after drain-commands", "after restart"]);
 
-  const running = host.launch("maintenance", "run");
-  for (const [index, point] of points.entries()) {
-    await crashes.at(point);
-    if (index === 0) expect((await running.finished).code).toBe(1);
+  expect((await host.cli("maintenance", "run")).code).toBe(1);
+  await crashes.at("after drain-commands");
+  await expectClosed();
+  expect([(await allocator.call("status", {})).maintenance, (await alice.leases()).length]).toEqual([null, 3]);
+  expect((await alice.command("web", "snapshot")).error.data).toMatchObject({
+    retriable: true,
+    details: { reason: "service_restarting" },
+  });
+  expect((await alice.http("POST", `/v1/leases/${leases[0].id}/renew`)).status).toBe(503);
 
-    if (since(point, "after fence", "after reopen")) {
-      const { status, body } = await alice.http("POST", "/v1/leases", { shape: PIXEL_SHAPE });
-      expect([status, body], point).toMatchObject([
-        503,
-        { reason: "service_restarting", retryAfterMs: expect.any(Number) },
-      ]);
-    }
-    const { maintenance, devices } = await allocator.call("status", {});
-    if (since(point, "before fence", "after end-leases"))
-      expect([maintenance, (await alice.leases()).length], point).toEqual([null, 3]);
-    if (since(point, "after drain-commands", "after end-leases")) {
-      expect((await alice.command("web", "snapshot")).error.data, point).toMatchObject({
-        retriable: true,
-        details: { reason: "service_restarting" },
-      });
-      expect((await alice.http("POST", `/v1/leases/${leases[0].id}/renew`)).status).toBe(503);
-    }
-    if (since(point, "after drain-allocator", "after resume-allocator")) {
-      expect([maintenance, devices, host.remains()], point).toEqual([{ epoch: 1, phase: "drained" }, [], []]);
-    }
-    await (index % 8 === 3 ? void host.cli("maintenance", "resume") : crashes.restart());
-  }
+  void host.cli("maintenance", "resume");
+  await crashes.at("after restart");
+  await expectClosed();
+  const { maintenance, devices } = await allocator.call("status", {});
+  expect([maintenance, devices, host.remains()]).toEqual([{ epoch: 1, phase: "drained" }, [], []]);
 
+  await crashes.restart();
   await expect
     .poll(async () => (await host.json("maintenance", "status")).latest)
     .toMatchObject({ epoch: 1, todo: [], report: { problems: [] } });
