@@ -15,7 +15,7 @@ import { FleetBackend } from "./api/backend.ts";
 import { readHandlers } from "./api/reads.ts";
 import { withTokenWarnings } from "./api/token-warnings.ts";
 import { Files } from "./files/files.ts";
-import { History } from "./history/history.ts";
+import { createHistory } from "./history/history.ts";
 import { Fleet } from "./hosts/fleet.ts";
 import { type Hosts, startHosts } from "./hosts/hosts.ts";
 import { Silences } from "./hosts/silences.ts";
@@ -45,11 +45,18 @@ export async function createGateway({ database, clock, newId, log, fleetId, ca, 
 
   const own = { id: newId("replica"), advertise: config().advertise?.replace(/\/+$/, "") };
   const line = (): Promise<Wait[]> => placement.line();
-  const history = new History({ database, fleet, loops, clock, line });
+  const history = createHistory({ database, fleet, loops, clock, line });
   const files = new Files({ database, fleet, loops, clock, leases: history.leases });
   const { events, leases, usage } = history;
   const placement = createPlacement({
-    ...{ database, fleet, events, leases, usage, loops, clock, newId },
+    database,
+    fleet,
+    events,
+    leases,
+    usage,
+    loops,
+    clock,
+    newId,
     silenceOf: (hostId) => silences.of(hostId),
     audit: { record: (...entry) => access.audit.record(...entry) },
     settings: config,

@@ -3,7 +3,7 @@ import { SimhostError } from "../../src/contract/errors.ts";
 import { linkProtocol } from "../../src/contract/link-protocol.ts";
 import { readHandlers } from "../../src/gateway/api/reads.ts";
 import { Files } from "../../src/gateway/files/files.ts";
-import { History } from "../../src/gateway/history/history.ts";
+import { createHistory } from "../../src/gateway/history/history.ts";
 import { Fleet } from "../../src/gateway/hosts/fleet.ts";
 import { openPostgres } from "../../src/gateway/store/postgres.ts";
 import { openSqlite } from "../../src/gateway/store/sqlite.ts";
@@ -111,7 +111,7 @@ export async function scriptedFleet(postgres, hostNames = ["one", "two"]) {
     const onError = (error, about) => errors.push(`${about}: ${error.message}`);
     const [loops, fleet] = [new Loops({ clock, onError }), new Fleet({ clock, onError })];
     const uses = { database, fleet, loops, clock, line: async () => [] };
-    const history = new History(uses);
+    const history = createHistory(uses);
     const files = new Files({ ...uses, leases: history.leases });
     const credentials = { isUsable: () => true, underTerms: (principal) => principal, onChange() {} };
     const reads = readHandlers({ ...uses, history, files, credentials });
@@ -123,7 +123,7 @@ export async function scriptedFleet(postgres, hostNames = ["one", "two"]) {
   });
   for (const { fleet, history } of replicas) {
     for (const host of hosts) await fleet.attach(fleet.get(host.id), host.link(stop.signal));
-    await Promise.all([history.catchUp(fleet.all()), history.usage.report({}, fleet.all())]);
+    await Promise.all([history.feed.catchUp(fleet.all()), history.usage.report({}, fleet.all())]);
   }
   return { replicas, hosts, clock, errors, database: first };
 }

@@ -34,7 +34,14 @@ export class FleetBackend extends Part<Uses> implements Backend {
     ...leaseHandlers(this.uses.placement),
     noteSignIn: ({ principal }) => done(this.uses.audit.record(principal, SIGN_IN_ACTION, principal.credentialId)),
   };
-  readonly #stock = new StockCalls({ ...this.uses, ...this.uses.placement });
+  readonly #stock: StockCalls;
+
+  constructor(uses: Uses) {
+    super(uses);
+    const { fleet, files, placement } = uses;
+    const { survey, acquisitions, holdings } = placement;
+    this.#stock = new StockCalls({ fleet, files, survey, acquisitions, holdings });
+  }
 
   async call<M extends MethodName<DaemonProtocol>>(
     method: M,

@@ -86,7 +86,7 @@ export function readHandlers({ fleet, history, files, loops, credentials, line }
     catalog: () => ({ platforms: PLATFORMS.map((platform) => unitedCatalog(fleet.all(), { platform })) }),
     leases: async ({ principal: { userId }, ...query }) => {
       const refreshed = fleet.refreshChanged();
-      if (query.ended) await history.catchUp(await leases.hostsOf(userId));
+      if (query.ended) await history.feed.catchUp(await leases.hostsOf(userId));
       await refreshed;
       if (query.ended) return { leases: await leases.granted(query) };
       return listLeases(await leases.live(fleet.all()), userId, { label: query.label, most: MOST_LEASES });
@@ -103,7 +103,7 @@ export function readHandlers({ fleet, history, files, loops, credentials, line }
     },
     usage: () => usage.lastDay(),
     usageReport: async ({ principal, ...query }) => {
-      const lately = [...(await leases.hostsOf(principal.userId)), ...history.liveliest()];
+      const lately = [...(await leases.hostsOf(principal.userId)), ...history.feed.liveliest()];
       return usage.report(query, lately);
     },
     screen: async (input, signal) => {

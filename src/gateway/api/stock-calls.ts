@@ -59,7 +59,7 @@ function isGone(error: unknown): boolean {
  * for such a call: the gateway asks for that first, as for any other, and then sends the call after it.
  */
 export class StockCalls extends Part<Uses> {
-  readonly #listings = new StockListings(this.uses);
+  readonly #listings = new StockListings({ fleet: this.uses.fleet, holdings: this.uses.holdings });
 
   async relay({ principal, body }: StockRequest, signal: AbortSignal): Promise<Reply> {
     const envelope = parseInput(

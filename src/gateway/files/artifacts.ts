@@ -10,7 +10,7 @@ import { ASKED_AT_ONCE } from "../hosts/fleet.ts";
 import type { HostLink, StockReply } from "../hosts/host-link.ts";
 import { linkTo } from "../hosts/reaching.ts";
 import { joinedHostIds, PRUNE_EVERY_MS, trimToShares } from "../store/rows.ts";
-import { ARTIFACT_FEED } from "./artifact-feed.ts";
+import { type ArtifactsPage } from "./artifact-feed.ts";
 import { listArtifacts, visibleTo } from "./artifact-index.ts";
 import { hostOfLeaseToken, hostsInUse } from "./whereabouts.ts";
 
@@ -49,13 +49,12 @@ async function fromFirstOf(
   }
 }
 
-/** Hosts keep the files, and decide who may read and change them. The gateway keeps an index, so that a list asks no more than a few. */
-export class Artifacts extends Part<FeedUses & { leases: Leases }> {
-  readonly #feed = new HostFeed({ ...this.uses, feed: ARTIFACT_FEED });
+type Uses = Omit<FeedUses, "clock"> & { leases: Leases; feed: Pick<HostFeed<ArtifactsPage>, "catchUp"> };
 
+/** Hosts keep the files, and decide who may read and change them. The gateway keeps an index, so that a list asks no more than a few. */
+export class Artifacts extends Part<Uses> {
   start(): void {
     const { database, loops } = this.uses;
-    this.#feed.start();
     loops.every(PRUNE_EVERY_MS, "pruning the index of artifacts", () =>
       database.query(async (db) => {
         await db.deleteFrom("artifacts").where("hostId", "not in", joinedHostIds(db)).execute();
@@ -69,7 +68,8 @@ export class Artifacts extends Part<FeedUses & { leases: Leases }> {
     if (principal.leaseId)
       return linkTo(await hostOfLeaseToken(leases, principal.leaseId)).call("artifacts", { principal, ...query });
     const ofLease = query.leaseId ? await leases.hostOf(query.leaseId.trim()) : undefined;
-    if (query.before === undefined) await this.#feed.catchUp(ofLease ? [ofLease] : await this.#likelyHosts(principal));
+    if (query.before === undefined)
+      await this.uses.feed.catchUp(ofLease ? [ofLease] : await this.#likelyHosts(principal));
     return database.query((db) => listArtifacts(db, principal, query));
   }
 
@@ -82,7 +82,7 @@ export class Artifacts extends Part<FeedUses & { leases: Leases }> {
     const host = await this.#hostOf(principal, artifactId);
     if (!host) throw noSuchArtifact();
     const changed = await work(linkTo(host));
-    await this.#feed.catchUp([host]);
+    await this.uses.feed.catchUp([host]);
     return changed;
   }
 
@@ -119,7 +119,7 @@ export class Artifacts extends Part<FeedUses & { leases: Leases }> {
     const look = (): Promise<{ hostId: string } | undefined> =>
       database.query((db) => visibleTo(db, principal).select("hostId").where("id", "=", artifactId).executeTakeFirst());
     // It may have been made a moment ago.
-    const row = (await look()) ?? (await this.#feed.catchUp(await this.#likelyHosts(principal)).then(look));
+    const row = (await look()) ?? (await this.uses.feed.catchUp(await this.#likelyHosts(principal)).then(look));
     return row && fleet.get(row.hostId);
   }
 }

@@ -1,22 +1,28 @@
 import type { StockRequest } from "../../api/http/backend.ts";
 import type { Principal } from "../../contract/api.ts";
 import { SimhostError } from "../../contract/errors.ts";
-import { Part } from "../../system/part.ts";
-import type { FeedUses } from "../history/host-feed.ts";
+import { type FeedUses, HostFeed } from "../history/host-feed.ts";
 import type { Leases } from "../history/leases.ts";
 import type { HostView } from "../hosts/fleet.ts";
 import type { StockReply } from "../hosts/host-link.ts";
+import { ARTIFACT_FEED, type ArtifactsPage } from "./artifact-feed.ts";
 import { Artifacts } from "./artifacts.ts";
 import { Uploads } from "./uploads.ts";
 
 /** The fleet's files. All are on hosts, and pass through the gateway as streams. */
-export class Files extends Part<FeedUses & { leases: Leases }> {
-  readonly artifacts = new Artifacts(this.uses);
-  readonly #uploads = new Uploads(this.uses);
+export class Files {
+  readonly artifacts: Artifacts;
+  readonly #feed: HostFeed<ArtifactsPage>;
+  readonly #uploads: Uploads;
+
+  constructor({ database, fleet, leases, loops, clock }: FeedUses & { leases: Leases }) {
+    this.#feed = new HostFeed({ database, fleet, loops, clock, feed: ARTIFACT_FEED });
+    this.artifacts = new Artifacts({ database, fleet, leases, feed: this.#feed, loops });
+    this.#uploads = new Uploads({ database, fleet, leases, loops, clock });
+  }
 
   start(): void {
-    this.artifacts.start();
-    this.#uploads.start();
+    for (const part of [this.#feed, this.artifacts, this.#uploads]) part.start();
   }
 
   /** Serves every route of the stock client but `/rpc`. */

@@ -9,102 +9,42 @@ import {
   bucketOf,
   entriesOf,
   KEEP_USAGE_MS,
-  MINUTE_MS,
   QUARTER_MS,
   type Span,
   SUMMED,
-  summed,
-  type UsageEntry,
 } from "../../contract/usage-sums.ts";
+import { type Clock } from "../../system/async/clock.ts";
+import { type Loops } from "../../system/async/loops.ts";
 import { Part } from "../../system/part.ts";
 import type { HostView } from "../hosts/fleet.ts";
-import type { Queries, Transaction } from "../store/database.ts";
-import { inChunks, trimToShares } from "../store/rows.ts";
-import { type FeedUses, HostFeed, type Page } from "./host-feed.ts";
-
-/** The sources of rows. Any other is the id of a host, whose latest minutes are replaced each time that it is asked. */
-const [SETTLED, OWN] = ["hosts", "gateway"];
-const USAGE_LOCK = "usage";
+import type { GatewayDatabase, Queries, Transaction } from "../store/database.ts";
+import { trimToShares } from "../store/rows.ts";
+import { type HostFeed } from "./host-feed.ts";
+import { type UsagePage } from "./usage-feed.ts";
+import { ADDING, addUsage, SOURCES, USAGE_LOCK } from "./usage-rows.ts";
 export const FULL_TIMES_SINCE = "fullTimesSince";
-const MAX_ENTRIES_OF_PAGE = 5000;
 const MAX_ROWS = 1_000_000;
 const FRESH_MS = 4000;
 
 const SUMS = sql.raw(`${SUMMED.map((name) => `coalesce(sum("${name}"), 0) AS "${name}"`).join(", ")},
   coalesce(max("longestWaitMs"), 0) AS "longestWaitMs"`);
-const ADDING = sql.raw(`ON CONFLICT (source, at, "user", platform, shape) DO UPDATE SET
-  ${SUMMED.map((name) => `"${name}" = usage."${name}" + excluded."${name}"`).join(", ")},
-  "longestWaitMs" = CASE WHEN excluded."longestWaitMs" > usage."longestWaitMs"
-    THEN excluded."longestWaitMs" ELSE usage."longestWaitMs" END`);
 
 const startOf = (widthMs: number): RawBuilder<number> => sql.raw(`at - at % ${widthMs}`);
 
-async function add(db: Queries, source: string, entries: UsageEntry[]): Promise<void> {
-  // One statement may not change a row twice.
-  const alike = Map.groupBy(entries, ({ at, user, platform, shape }) => JSON.stringify([at, user, platform, shape]));
-  const rows = [...alike.values()].flatMap((same) => {
-    const sums = summed((name) => same.reduce((sum, entry) => sum + entry[name], 0));
-    const longestWaitMs = Math.max(...same.map((entry) => entry.longestWaitMs));
-    return same.slice(0, 1).map((first) => ({ ...first, ...sums, longestWaitMs, source }));
-  });
-  for (const chunk of inChunks(rows)) await db.insertInto("usage").values(chunk).modifyEnd(ADDING).execute();
-}
-
-type UsagePage = Page & { entries: UsageEntry[] };
+type Uses = { database: GatewayDatabase; feed: Pick<HostFeed<UsagePage>, "catchUp">; loops: Loops; clock: Clock };
 
 /** Hosts count the time that devices are held. The gateway counts refusals and waits, since a host sees only single tries. */
-export class Usage extends Part<FeedUses> {
+export class Usage extends Part<Uses> {
   #lastDay: { at: number; reading: Promise<LastDay> } | undefined;
-  readonly #feed = new HostFeed<UsagePage>({
-    ...this.uses,
-    feed: {
-      name: USAGE_LOCK,
-      everyMs: MINUTE_MS,
-      ask: async (link, cursor, { timeoutMs }): Promise<UsagePage | undefined> => {
-        // What a host did before it joined is not the fleet's. Its own clock says when that was.
-        const from = cursor === undefined ? Number.MAX_SAFE_INTEGER : Number(cursor);
-        const { entries, settledBefore } = await link.call("followUsage", { from }, { timeoutMs });
-        if (cursor === undefined) return { entries: [], size: 0, cursor: String(settledBefore + MINUTE_MS) };
-        const news = entries
-          .filter(({ at, leases, heldMs }) => at >= from && leases + heldMs > 0)
-          .slice(0, MAX_ENTRIES_OF_PAGE);
-        if (news.length === 0) return undefined;
-        const held = news.map((entry) => ({ ...entry, waitMs: 0, refusals: 0, longestWaitMs: 0 }));
-        return { entries: held, size: held.length, cursor: String(Math.max(from, settledBefore)) };
-      },
-      merge: async ({ db }, pages): Promise<void> => {
-        await db
-          .deleteFrom("usage")
-          .where(
-            "source",
-            "in",
-            pages.map(({ host }) => host.id),
-          )
-          .execute();
-        await add(
-          db,
-          SETTLED,
-          pages.flatMap(({ page }) => page.entries.filter(({ at }) => at < Number(page.cursor))),
-        );
-        for (const { host, page } of pages)
-          await add(
-            db,
-            host.id,
-            page.entries.filter(({ at }) => at >= Number(page.cursor)),
-          );
-      },
-    },
-  });
 
   start(): void {
-    this.#feed.start();
     this.uses.loops.every(3_600_000, "pruning usage", () => this.prune());
   }
 
   /** A group is one request, and so are all the tries of one wait. `accountFor` makes the account. */
   async noteRefusal({ db }: Pick<Transaction, "db">, account: Account, { outcome }: RefusedOutcome): Promise<void> {
     const now = this.uses.clock.now();
-    await add(db, OWN, entriesOf(account, { from: now, until: now }, { refusals: 1 }, now));
+    await addUsage(db, SOURCES.own, entriesOf(account, { from: now, until: now }, { refusals: 1 }, now));
     if (outcome !== "waiting") return;
     // The next look at the slots may come only in the next minute, or after one is free again.
     await db
@@ -117,7 +57,7 @@ export class Usage extends Part<FeedUses> {
   /** `span` is the time from one try to the next, of a wait that began at `since`. */
   async noteWait({ db }: Pick<Transaction, "db">, account: Account, span: Span, since: number): Promise<void> {
     const amounts = { waitMs: span.until - span.from, longestWaitMs: span.until - since };
-    if (amounts.waitMs > 0) await add(db, OWN, entriesOf(account, span, amounts, this.uses.clock.now()));
+    if (amounts.waitMs > 0) await addUsage(db, SOURCES.own, entriesOf(account, span, amounts, this.uses.clock.now()));
   }
 
   /** However many consoles are open, they share one reading. */
@@ -129,7 +69,7 @@ export class Usage extends Part<FeedUses> {
       const held = await sql<{ from: number; until: number | null }>`SELECT "grantedAt" AS "from", "endedAt" AS "until"
         FROM leases WHERE "grantedAt" IS NOT NULL AND ("endedAt" IS NULL OR "endedAt" >= ${first})`.execute(db);
       const refused = await sql<{ at: number; count: number }>`SELECT at, sum(refusals) AS count FROM usage
-        WHERE source = ${OWN} AND at >= ${first} GROUP BY at`.execute(db);
+        WHERE source = ${SOURCES.own} AND at >= ${first} GROUP BY at`.execute(db);
       return lastDayOf(held.rows, refused.rows, now);
     };
     const at = clock.monotonic();
@@ -139,7 +79,7 @@ export class Usage extends Part<FeedUses> {
 
   /** It is up to the moment for these hosts, and up to a minute behind for the others. */
   async report(query: UsageQuery, hosts: readonly HostView[]): Promise<UsageReport> {
-    await this.#feed.catchUp(hosts);
+    await this.uses.feed.catchUp(hosts);
     const now = this.uses.clock.now();
     const [from, { by = "user" }, quarter] = [periodStart(query, now), query, startOf(QUARTER_MS)];
     const [key, order] = by === "day" ? [quarter, sql`1`] : [sql.ref(by), sql`"heldMs" DESC, 1`];

@@ -11,9 +11,11 @@ export type Hosts = { members: Members; links: Links };
 
 /** Wires the fleet's membership and links. It returns once this replica knows every host. */
 export async function startHosts(uses: Uses): Promise<Hosts> {
-  const roster = new Roster(uses);
-  const members = new Members({ ...uses, roster });
-  const links = new Links({ ...uses, roster, members });
+  const { database, fleet, silences, replicaId, replicas, ca, tokenNews, lanes } = uses;
+  const { onRemoved, record, loops, clock, newId, onError } = uses;
+  const roster = new Roster({ database, fleet, silences, loops, clock });
+  const members = new Members({ database, roster, onRemoved, record, clock, newId });
+  const links = new Links({ fleet, members, roster, replicaId, replicas, ca, tokenNews, lanes, loops, onError });
   await roster.refresh();
   roster.start();
   links.start();

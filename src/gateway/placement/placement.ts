@@ -52,18 +52,34 @@ export type Placement = {
 };
 
 export function createPlacement(outside: Outside): Placement {
-  const survey = new Survey(outside);
-  const untoldEnds = new UntoldEnds(outside);
-  const vacancies = new Vacancies({ ...outside, untoldEnds });
-  const line = new Line({ ...outside, survey });
-  const waits = new Waits({ ...outside, line });
-  const parts = { ...outside, survey, untoldEnds, vacancies, line, waits };
-  const attendance = new Attendance(parts);
-  const sweeper = new Sweeper(parts);
-  const holdings = new Holdings(parts);
-  const refusals = new Refusals(parts);
-  const decisions = new Decisions({ ...parts, refusals });
-  const acquisitions = new Acquisitions({ ...parts, refusals, decisions, holdings });
+  const { database, fleet, silenceOf, events, leases, usage, audit, settings, loops, clock, newId, random } = outside;
+  const survey = new Survey({ fleet, clock, random });
+  const untoldEnds = new UntoldEnds({ database, fleet, clock });
+  const vacancies = new Vacancies({ database, fleet, untoldEnds });
+  const line = new Line({ survey, settings });
+  const waits = new Waits({ line, events, usage, clock, newId });
+  const attendance = new Attendance({ database, fleet, events, survey, line, waits, loops, clock });
+  const sweeper = new Sweeper({ database, fleet, silenceOf, leases, survey, vacancies, untoldEnds, loops, clock });
+  const holdings = new Holdings({ database, fleet, leases, vacancies, untoldEnds, waits, newId });
+  const refusals = new Refusals({ survey, waits, events, usage, audit, clock, newId });
+  const decisions = new Decisions({ fleet, survey, line, waits, vacancies, untoldEnds, refusals, settings, clock });
+  const acquisitions = new Acquisitions({
+    database,
+    fleet,
+    events,
+    leases,
+    survey,
+    decisions,
+    vacancies,
+    untoldEnds,
+    refusals,
+    waits,
+    holdings,
+    settings,
+    clock,
+    newId,
+    random,
+  });
 
   function start(): void {
     survey.start();
@@ -71,6 +87,6 @@ export function createPlacement(outside: Outside): Placement {
     sweeper.start();
   }
 
-  const readLine = async (): Promise<Wait[]> => (await outside.database.query((db) => line.read(db))).view();
+  const readLine = async (): Promise<Wait[]> => (await database.query((db) => line.read(db))).view();
   return { start, survey, acquisitions, holdings, attendance, untoldEnds, sweeper, line: readLine };
 }

@@ -63,7 +63,7 @@ type Uses = {
 };
 
 export function releaseSteps(uses: Uses): Record<string, DeployStep> {
-  const { home, services, config, handOver, signal } = uses;
+  const { home, services, config, copyState, handOver, signal } = uses;
   const releases = new Releases(home);
   const steps: Record<string, DeployStep> = {
     stage: async (deploy) => {
@@ -72,7 +72,7 @@ export function releaseSteps(uses: Uses): Record<string, DeployStep> {
     },
 
     preflight: async (deploy) => ({
-      note: await preflight(uses, deploy.kept ?? deploy.from, targetOf(deploy)),
+      note: await preflight({ home, copyState, signal }, deploy.kept ?? deploy.from, targetOf(deploy)),
     }),
 
     trial: async (deploy) => {
