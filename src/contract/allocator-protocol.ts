@@ -93,9 +93,10 @@ const allocatorStatusSchema = z.object({
   devices: z.array(storedDeviceSchema.extend({ bootedAt: z.number().optional() })),
   external: z.array(externalDeviceSchema),
   maintenance: maintenanceSchema.nullable(),
-  /** Like `maintenance`, but still set once the epoch is complete. */
+  /** Like `maintenance`, but still set once the epoch is complete. Absent until the host's first epoch. */
   latestEpoch: maintenanceSchema.optional(),
   warnings: z.array(z.string()),
+  /** Absent from an allocator of release 0.4.0. */
   faults: z.array(faultSchema).optional(),
 });
 

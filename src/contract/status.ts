@@ -28,6 +28,7 @@ export const statusQuerySchema = z.object({
     .describe("Through a gateway: lists only the hosts that have this in their name, with their leases and devices."),
 });
 
+/** A host of release 0.4.0 sends no `line`, `faults` or `expiringTokens`, and today's clients must read its status. */
 export const statusSchema = z.object({
   capacity: capacitySchema,
   leases: z.array(leaseSchema),

@@ -34,8 +34,8 @@ type Uses = {
 };
 
 /** The host's fence goes up before the allocator hears of the epoch, and stands until after it is complete. */
-function maintenanceView(fence: EpochFence | undefined, allocator: Maintenance | null): Status["maintenance"] {
-  if (!fence) return allocator?.phase === "complete" ? null : allocator;
+function maintenanceView(fence: EpochFence | undefined, allocator: Maintenance | undefined): Status["maintenance"] {
+  if (!fence) return allocator && allocator.phase !== "complete" ? allocator : null;
   const { epoch, graceEndsAt, pauseReason } = fence;
   // A pause that ends while leases remain never reaches the allocator, and drains nothing.
   const beforeAllocator = isResumed(fence) && fence.closedTo === "allocation" ? "resuming" : "draining";
@@ -75,7 +75,6 @@ export class HostStatus extends Part<Uses> {
       reservedRoom,
       devices,
       external,
-      maintenance,
       latestEpoch,
       warnings,
       faults = [],
@@ -87,7 +86,7 @@ export class HostStatus extends Part<Uses> {
       capacity: capacityView(capacity, closures.whyClosed()),
       reservedRoom,
       eventsAfter,
-      maintenance: maintenanceView(closures.activeEpoch(), latestEpoch ?? maintenance),
+      maintenance: maintenanceView(closures.activeEpoch(), latestEpoch),
       warnings: [
         ...warnings,
         ...ownFaults.map(({ message }) => message),
