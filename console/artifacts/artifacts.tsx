@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useEffect, useId, useRef, useState } from "preact/hooks";
-import type { Artifact, ArtifactList } from "../../src/contract/history.ts";
+import type { Artifact, ArtifactList } from "../../src/contract/artifacts.ts";
 import { useAnswer, useHost } from "../host/use-host.tsx";
 import { Problem } from "../parts/prose.tsx";
 import { type Filter, Filters, NO_FILTER, queryOf } from "./filters.tsx";

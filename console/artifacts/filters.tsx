@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { kindName } from "../../src/contract/artifact-kinds.ts";
-import type { ArtifactChoices } from "../../src/contract/history.ts";
+import type { ArtifactChoices } from "../../src/contract/artifacts.ts";
 import { isoTime, parseDuration } from "../../src/contract/text.ts";
 import { hostNow } from "../host/clock.ts";
 

@@ -1,4 +1,4 @@
-import type { Artifact } from "../../src/contract/history.ts";
+import type { Artifact } from "../../src/contract/artifacts.ts";
 
 const MAX_PREVIEW_BYTES = 64 * 2 ** 20;
 const VIDEOS = ["screen-recording", "screen-recording-chunk"];

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { kindName } from "../../src/contract/artifact-kinds.ts";
-import type { Artifact } from "../../src/contract/history.ts";
+import type { Artifact } from "../../src/contract/artifacts.ts";
 import { useFileUrl } from "../host/use-file.ts";
 import { dayAndClock } from "../words.ts";
 import { MEDIA_TYPES, mediumOf, previewPath } from "./media.ts";

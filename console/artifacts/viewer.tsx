@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { kindName } from "../../src/contract/artifact-kinds.ts";
-import type { Artifact } from "../../src/contract/history.ts";
+import type { Artifact } from "../../src/contract/artifacts.ts";
 import { formatBytes } from "../../src/contract/text.ts";
 import { useAction } from "../host/use-action.ts";
 import { saveFile, useFileUrl } from "../host/use-file.ts";

@@ -19,7 +19,6 @@ import {
   principalSchema,
   signInCodeSchema,
 } from "../contract/api.ts";
-import { type Failure, type KeptEvidence, keptEvidenceSchema } from "../contract/evidence.ts";
 import {
   type Artifact,
   type ArtifactList,
@@ -27,7 +26,8 @@ import {
   artifactFilter,
   artifactListSchema,
   artifactSchema,
-} from "../contract/history.ts";
+} from "../contract/artifacts.ts";
+import { type Failure, type KeptEvidence, keptEvidenceSchema } from "../contract/evidence.ts";
 import { nothing } from "../contract/protocol.ts";
 import type { ShapeRequest } from "../contract/shape.ts";
 import { type Status, statusSchema } from "../contract/status.ts";

@@ -268,3 +268,6 @@ export const leaseQuerySchema = z.object({
 export type LeaseQuery = z.infer<typeof leaseQuerySchema>;
 
 export const leaseListSchema = z.object({ leases: z.array(leaseSchema), isCut: isCutSchema });
+
+/** The most entries in one page of a list. */
+export const MAX_PAGE = 10_000;

@@ -1,6 +1,5 @@
-/** What outlives a lease: its artifacts, and the audit. */
 import * as z from "zod";
-import { replyShapeSchema } from "./api.ts";
+import { MAX_PAGE, replyShapeSchema } from "./api.ts";
 import { isKind } from "./artifact-kinds.ts";
 import { SimhostError } from "./errors.ts";
 import { normalizeName } from "./text.ts";
@@ -24,9 +23,6 @@ export type Artifact = z.infer<typeof artifactSchema>;
 export function noSuchArtifact(): SimhostError {
   return new SimhostError("not_found", "There is no such artifact.", "`simhost artifacts` lists those that are kept.");
 }
-
-/** The most entries in one page of a list. */
-export const MAX_PAGE = 10_000;
 
 export const artifactQuerySchema = z.object({
   limit: z.coerce.number().int().min(1).max(MAX_PAGE).optional().describe("How many of the newest to list."),
@@ -83,22 +79,3 @@ export const artifactChangesSchema = z.object({
   hasMore: z.boolean(),
 });
 export type ArtifactChanges = z.infer<typeof artifactChangesSchema>;
-
-export const auditEntrySchema = z.object({
-  at: z.string(),
-  userId: z.string(),
-  actedByCredentialId: z.string().nullable(),
-  action: z.string(),
-  /** The id of a lease, a token or an artifact, or the name of a setting. */
-  subject: z.string(),
-});
-export type AuditEntry = z.infer<typeof auditEntrySchema>;
-
-export const auditQuerySchema = z.object({
-  userId: z.string().optional(),
-  subject: z.string().optional(),
-  since: z.iso.datetime().optional(),
-  until: z.iso.datetime().optional(),
-  limit: z.number().int().min(1).max(MAX_PAGE),
-});
-export type AuditQuery = z.infer<typeof auditQuerySchema>;

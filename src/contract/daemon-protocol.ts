@@ -15,19 +15,18 @@ import {
   ticketSchema,
   ttlSchema,
 } from "./api.ts";
-import { captureSchema } from "./continuity.ts";
-import { deviceAccessSchema, epochFenceSchema, maintenanceSchema } from "./device.ts";
-import { failureSchema, keptEvidenceSchema } from "./evidence.ts";
-import { faultSchema } from "./faults.ts";
 import {
   artifactChangesSchema,
   artifactCursorSchema,
   artifactListSchema,
   artifactQuerySchema,
   artifactSchema,
-  auditEntrySchema,
-  auditQuerySchema,
-} from "./history.ts";
+} from "./artifacts.ts";
+import { auditEntrySchema, auditQuerySchema } from "./audit.ts";
+import { captureSchema } from "./continuity.ts";
+import { deviceAccessSchema, epochFenceSchema, maintenanceSchema } from "./device.ts";
+import { failureSchema, keptEvidenceSchema } from "./evidence.ts";
+import { faultSchema } from "./faults.ts";
 import {
   checkHistory,
   copyState,

@@ -2,6 +2,7 @@
 
 import type { Backend } from "../api/http/backend.ts";
 import type { Wait } from "../contract/api.ts";
+import { OWNER } from "../contract/audit.ts";
 import type { GatewayConfig } from "../contract/config.ts";
 import { tokenAlert } from "../monitoring/webhooks.ts";
 import type { Clock } from "../system/async/clock.ts";
@@ -9,7 +10,6 @@ import { Loops } from "../system/async/loops.ts";
 import type { Log } from "../system/fs/log.ts";
 import type { NewId } from "../system/ids.ts";
 import { type Access, startAccess } from "./access/access.ts";
-import { OWNER } from "./access/audit.ts";
 import type { Announce } from "./access/expiries.ts";
 import { FleetBackend } from "./api/backend.ts";
 import { readHandlers } from "./api/reads.ts";

@@ -20,9 +20,9 @@ import {
   ticketSchema,
   ttlSchema,
 } from "../../contract/api.ts";
+import { artifactListSchema, artifactQuerySchema, artifactSchema } from "../../contract/artifacts.ts";
 import { httpStatusOf } from "../../contract/errors.ts";
 import { failureSchema, keptEvidenceSchema } from "../../contract/evidence.ts";
-import { artifactListSchema, artifactQuerySchema, artifactSchema } from "../../contract/history.ts";
 import { statusQuerySchema, statusSchema } from "../../contract/status.ts";
 import { usageQuerySchema, usageReportSchema, usageSchema } from "../../contract/usage.ts";
 import { randomId } from "../../system/ids.ts";

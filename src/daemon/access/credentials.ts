@@ -1,11 +1,12 @@
 import type { Principal } from "../../contract/api.ts";
+import { OWNER } from "../../contract/audit.ts";
 import { beyondRole, SimhostError } from "../../contract/errors.ts";
 import type { ExpiringToken } from "../../contract/status.ts";
 import { isoTime } from "../../contract/text.ts";
 import { firstWarningAt, tokenRotated } from "../../contract/token-terms.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
-import { type Audit, HOST, OWNER } from "../state/audit.ts";
+import { type Audit, HOST } from "../state/audit.ts";
 import type { CredentialRecord, Expiry } from "../state/records.ts";
 import type { DaemonStore } from "../state/store.ts";
 

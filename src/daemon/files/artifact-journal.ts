@@ -1,5 +1,5 @@
+import { ARTIFACT_CHANGES_AT_ONCE, type ArtifactChanges, type ArtifactCursor } from "../../contract/artifacts.ts";
 import { isFleetUser } from "../../contract/fleet.ts";
-import { ARTIFACT_CHANGES_AT_ONCE, type ArtifactChanges, type ArtifactCursor } from "../../contract/history.ts";
 import type { NewId } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
 import type { ArtifactRecord } from "../state/records.ts";

@@ -4,9 +4,7 @@ import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type { AllocatorCaller } from "../../contract/allocator-protocol.ts";
-import { OWNER_USER_ID, type Principal } from "../../contract/api.ts";
-import type { HostConfig } from "../../contract/config.ts";
-import { SimhostError } from "../../contract/errors.ts";
+import { MAX_PAGE, OWNER_USER_ID, type Principal } from "../../contract/api.ts";
 import {
   type Artifact,
   type ArtifactChoices,
@@ -14,9 +12,10 @@ import {
   type ArtifactQuery,
   artifactFilter,
   LEASE_CHOICES,
-  MAX_PAGE,
   noSuchArtifact,
-} from "../../contract/history.ts";
+} from "../../contract/artifacts.ts";
+import type { HostConfig } from "../../contract/config.ts";
+import { SimhostError } from "../../contract/errors.ts";
 import { actsFor } from "../../contract/roles.ts";
 import { publicShape } from "../../contract/shape.ts";
 import { formatBytes, isoTime } from "../../contract/text.ts";

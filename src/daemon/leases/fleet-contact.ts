@@ -1,9 +1,10 @@
+import { OWNER } from "../../contract/audit.ts";
 import type { Ending } from "../../contract/endings.ts";
 import { CUT_OFF_GRACE_MS, isFleetUser } from "../../contract/fleet.ts";
 import { LINK_PING_MS } from "../../contract/link-wire.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
-import { type Audit, HOST, OWNER } from "../state/audit.ts";
+import { type Audit, HOST } from "../state/audit.ts";
 import type { LeaseRecord } from "../state/records.ts";
 import type { DaemonStore } from "../state/store.ts";
 import type { Activity } from "./activity.ts";

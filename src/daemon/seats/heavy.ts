@@ -1,5 +1,6 @@
 import { availableParallelism, totalmem } from "node:os";
 import { isDeepStrictEqual } from "node:util";
+import { OWNER } from "../../contract/audit.ts";
 import type { HostConfig } from "../../contract/config.ts";
 import type { DaemonProtocol } from "../../contract/daemon-protocol.ts";
 import { type Problem, SimhostError } from "../../contract/errors.ts";
@@ -9,7 +10,7 @@ import type { Clock } from "../../system/async/clock.ts";
 import type { Loops } from "../../system/async/loops.ts";
 import type { NewId } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
-import { type Audit, OWNER } from "../state/audit.ts";
+import { type Audit } from "../state/audit.ts";
 import type { HeavyTicket } from "../state/records.ts";
 import type { DaemonStore } from "../state/store.ts";
 import type { LocalProcesses } from "./local-processes.ts";

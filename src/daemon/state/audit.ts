@@ -1,7 +1,12 @@
-import { OWNER_USER_ID, type Principal } from "../../contract/api.ts";
+import {
+  type Actor,
+  type AuditEntry,
+  type AuditQuery,
+  auditEntrySchema,
+  MAX_SUBJECT_LENGTH,
+} from "../../contract/audit.ts";
 import type { HostConfig } from "../../contract/config.ts";
 import { SIGN_IN_ACTION } from "../../contract/console.ts";
-import { type AuditEntry, type AuditQuery, auditEntrySchema } from "../../contract/history.ts";
 import { isoTime } from "../../contract/text.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import type { Database } from "../../system/db/database.ts";
@@ -20,14 +25,7 @@ const IS_ROUTINE = `(action LIKE 'command %' OR action LIKE 'stream %' OR action
    '${SIGN_IN_ACTION}'))`;
 /** On a disk that stays full, commands go on and their oldest entries are lost. */
 const MAX_UNSAVED = 10_000;
-/** A subject may be whatever a user sent as an id. */
-const MAX_SUBJECT_LENGTH = 200;
 const HOUR_MS = 3_600_000;
-
-/** The owner acts on credentials over the local socket, with no credential of the registry. */
-export type Actor = Pick<Principal, "userId"> & Partial<Principal>;
-
-export const OWNER: Actor = { userId: OWNER_USER_ID };
 /** For what the host does by itself. No user can have this name. */
 export const HOST: Actor = { userId: "(host)" };
 

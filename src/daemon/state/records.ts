@@ -2,8 +2,8 @@
 
 import * as z from "zod";
 import { refusedOutcomeSchema } from "../../contract/api.ts";
+import { artifactSchema } from "../../contract/artifacts.ts";
 import { deviceAccessSchema, epochFenceSchema } from "../../contract/device.ts";
-import { artifactSchema } from "../../contract/history.ts";
 import { seatChoiceSchema } from "../../contract/seats.ts";
 import { problemSchema, resolvedShapeSchema, storedShapeRequestSchema } from "../../contract/shape.ts";
 import { hostEventSchema } from "../../contract/status.ts";

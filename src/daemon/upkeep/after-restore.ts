@@ -1,10 +1,11 @@
+import { OWNER } from "../../contract/audit.ts";
 import { hostSettingsSchema } from "../../contract/config.ts";
 import { endingOf } from "../../contract/endings.ts";
 import { isoTime } from "../../contract/text.ts";
 import { systemClock } from "../../system/async/clock.ts";
 import type { Database } from "../../system/db/database.ts";
 import type { Log } from "../../system/fs/log.ts";
-import { Audit, OWNER } from "../state/audit.ts";
+import { Audit } from "../state/audit.ts";
 import { DaemonStore } from "../state/store.ts";
 
 const FACTS_OF_THE_OLD_MACHINE = ["allocatorCursor", "epoch", "fleet", "heldForDeploy", "runCommands", "toldLeads"];

@@ -1,5 +1,5 @@
-import { OWNER_USER_ID, type Principal } from "../../contract/api.ts";
-import type { AuditEntry, AuditQuery } from "../../contract/history.ts";
+import type { AuditEntry, AuditQuery } from "../../contract/audit.ts";
+import { type Actor, MAX_SUBJECT_LENGTH } from "../../contract/audit.ts";
 import { isoTime } from "../../contract/text.ts";
 import { DAY_MS } from "../../contract/usage-sums.ts";
 import type { Clock } from "../../system/async/clock.ts";
@@ -8,12 +8,7 @@ import type { GatewayDatabase, Queries } from "../store/database.ts";
 import { prune } from "../store/rows.ts";
 
 const MAX_ENTRIES = 1_000_000;
-const MAX_SUBJECT_LENGTH = 200;
 
-export type Actor = Pick<Principal, "userId"> & Partial<Principal>;
-
-/** Whoever runs an admin command on a replica's machine. */
-export const OWNER: Actor = { userId: OWNER_USER_ID };
 /** For what the gateway does by itself. No user can have this name. */
 export const GATEWAY: Actor = { userId: "(gateway)" };
 

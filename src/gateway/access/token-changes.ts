@@ -1,6 +1,7 @@
 import type { Terms } from "../../api/tokens/registry.ts";
 import type { NewToken } from "../../api/tokens/token-admin.ts";
 import { OWNER_USER_ID } from "../../contract/api.ts";
+import { OWNER } from "../../contract/audit.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import type { Credential } from "../../contract/frontend-protocol.ts";
 import type { Unreached } from "../../contract/gateway-protocol.ts";
@@ -12,7 +13,7 @@ import { sha256 } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
 import type { GatewayDatabase, Queries, Transaction } from "../store/database.ts";
 import type { CredentialRow } from "../store/tables.ts";
-import { type Audit, OWNER } from "./audit.ts";
+import { type Audit } from "./audit.ts";
 import { type Credentials, describeCredential } from "./credentials.ts";
 import type { Replicas } from "./replicas.ts";
 import type { TokenNews } from "./token-news.ts";

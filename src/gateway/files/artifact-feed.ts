@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { type ArtifactChanges, artifactCursorSchema } from "../../contract/history.ts";
+import { type ArtifactChanges, artifactCursorSchema } from "../../contract/artifacts.ts";
 import { normalizeName } from "../../contract/text.ts";
 import { readStored } from "../../system/db/stored-json.ts";
 import type { Feed, Page } from "../history/host-feed.ts";

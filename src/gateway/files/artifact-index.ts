@@ -1,15 +1,15 @@
 import type { SelectQueryBuilder } from "kysely";
 import type { Principal } from "../../contract/api.ts";
+import { MAX_PAGE } from "../../contract/api.ts";
 import { isKind } from "../../contract/artifact-kinds.ts";
-import { SimhostError } from "../../contract/errors.ts";
 import {
   type ArtifactChoices,
   type ArtifactList,
   type ArtifactQuery,
   artifactSchema,
   LEASE_CHOICES,
-  MAX_PAGE,
-} from "../../contract/history.ts";
+} from "../../contract/artifacts.ts";
+import { SimhostError } from "../../contract/errors.ts";
 import { normalizeName } from "../../contract/text.ts";
 import { readStored } from "../../system/db/stored-json.ts";
 import type { Queries } from "../store/database.ts";

@@ -1,7 +1,7 @@
 import type { StockRequest } from "../../api/http/backend.ts";
 import type { Principal } from "../../contract/api.ts";
+import { type Artifact, type ArtifactList, type ArtifactQuery, noSuchArtifact } from "../../contract/artifacts.ts";
 import { hasReason } from "../../contract/errors.ts";
-import { type Artifact, type ArtifactList, type ArtifactQuery, noSuchArtifact } from "../../contract/history.ts";
 import { Part } from "../../system/part.ts";
 import { type FeedUses, HostFeed } from "../history/host-feed.ts";
 import type { Leases } from "../history/leases.ts";

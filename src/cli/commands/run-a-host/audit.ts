@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { auditQuerySchema } from "../../../contract/history.ts";
+import { auditQuerySchema } from "../../../contract/audit.ts";
 import { parseInput } from "../../../contract/parse.ts";
 import { spelledAsKnown } from "../../../contract/text.ts";
 import type { Issuer } from "../../../contract/token-terms.ts";

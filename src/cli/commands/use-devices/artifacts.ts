@@ -1,7 +1,7 @@
 import { basename, resolve } from "node:path";
 import type { Command } from "commander";
+import { type Artifact, type ArtifactChoices, artifactQuerySchema } from "../../../contract/artifacts.ts";
 import { SimhostError } from "../../../contract/errors.ts";
-import { type Artifact, type ArtifactChoices, artifactQuerySchema } from "../../../contract/history.ts";
 import { parseInput } from "../../../contract/parse.ts";
 import { formatBytes, formatDuration } from "../../../contract/text.ts";
 import { saveDownload } from "../../../system/fs/download.ts";

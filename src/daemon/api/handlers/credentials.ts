@@ -1,10 +1,11 @@
+import { OWNER } from "../../../contract/audit.ts";
 import { SIGN_IN_ACTION } from "../../../contract/console.ts";
 import type { DaemonProtocol } from "../../../contract/daemon-protocol.ts";
 import { done, type Handlers } from "../../../contract/protocol.ts";
 import type { Credentials } from "../../access/credentials.ts";
 import type { Journal } from "../../leases/journal.ts";
 import type { Streams } from "../../leases/streams.ts";
-import { type Audit, HOST, OWNER } from "../../state/audit.ts";
+import { type Audit, HOST } from "../../state/audit.ts";
 import type { DaemonStore } from "../../state/store.ts";
 
 type Uses = {
