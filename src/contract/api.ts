@@ -3,9 +3,10 @@
 import * as z from "zod";
 import { externalDeviceSchema, pressureSchema } from "./device.ts";
 import { hostNameSchema } from "./fleet.ts";
+import { lineOfText, problemSchema } from "./parse.ts";
 import { RESTRICTED_ROLES } from "./roles.ts";
 import { heavyCommandSchema, leaseSeatSchema, seatChoiceSchema } from "./seats.ts";
-import { lineOfText, platformCatalogSchema, platformSchema, problemSchema, shapeRequestSchema } from "./shape.ts";
+import { platformCatalogSchema, platformSchema, shapeRequestSchema } from "./shape.ts";
 import { userLimitSchema } from "./sharing.ts";
 import { webPreferencesSchema } from "./web-preferences.ts";
 

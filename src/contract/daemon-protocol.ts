@@ -27,6 +27,7 @@ import { captureSchema } from "./continuity.ts";
 import { deviceAccessSchema, epochFenceSchema, maintenanceSchema } from "./device.ts";
 import { failureSchema, keptEvidenceSchema } from "./evidence.ts";
 import { faultSchema } from "./faults.ts";
+import { lineOfText, problemSchema } from "./parse.ts";
 import {
   checkHistory,
   copyState,
@@ -38,7 +39,7 @@ import {
 } from "./protocol.ts";
 import { reservedRoomSchema } from "./reserved-slots.ts";
 import { heavyCommandSchema, seatNameSchema, seatRefSchema, seatSchema, simulatorRequestSchema } from "./seats.ts";
-import { lineOfText, problemSchema, shapeRequestSchema, udidSchema } from "./shape.ts";
+import { shapeRequestSchema, udidSchema } from "./shape.ts";
 import { hostEventSchema, statusQuerySchema, statusSchema } from "./status.ts";
 import { admissionSchema, streamRequestSchema } from "./streams.ts";
 import { checkSchema } from "./upkeep.ts";

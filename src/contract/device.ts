@@ -1,6 +1,6 @@
 import * as z from "zod";
+import { problemSchema } from "./parse.ts";
 import { processHolderSchema } from "./seats.ts";
-import { problemSchema } from "./shape.ts";
 
 /** How programs on the host reach a device. Remote users see only `id`. */
 export const deviceAccessSchema = z.discriminatedUnion("platform", [

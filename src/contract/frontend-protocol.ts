@@ -1,9 +1,9 @@
 import * as z from "zod";
 import { userIdSchema } from "./api.ts";
 import { faultSchema } from "./faults.ts";
+import { problemSchema } from "./parse.ts";
 import { copyState, method, nothing, type Protocol } from "./protocol.ts";
 import { ROLES } from "./roles.ts";
-import { problemSchema } from "./shape.ts";
 
 const endpointSchema = z.object({
   /** The address that was bound, with its real port. */

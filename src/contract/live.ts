@@ -14,7 +14,8 @@
  */
 
 import * as z from "zod";
-import { platformSchema, problemSchema } from "./shape.ts";
+import { problemSchema } from "./parse.ts";
+import { platformSchema } from "./shape.ts";
 
 export const LIVE_ROUTE = "/v1/leases/:id/live";
 

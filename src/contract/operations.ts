@@ -5,7 +5,7 @@
 
 import * as z from "zod";
 import { captureSchema, evidenceRecordSchema } from "./continuity.ts";
-import { problemSchema } from "./shape.ts";
+import { problemSchema } from "./parse.ts";
 import { checkSchema } from "./upkeep.ts";
 
 // Stored lists are rewritten whole, so each entry carries its own unknown fields.

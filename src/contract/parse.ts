@@ -42,3 +42,15 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 export function textOf(value: unknown): string {
   return typeof value === "object" && value !== null ? "" : String(value);
 }
+
+/** One line of a user's own text. Control characters could rewrite a colleague's terminal. */
+export function lineOfText(maxLength: number): z.ZodString {
+  return z
+    .string()
+    .trim()
+    .min(1, "must not be empty")
+    .max(maxLength, `must be at most ${maxLength} characters`)
+    .refine((text) => !/\p{Cc}/u.test(text), "must not contain control characters");
+}
+
+export const problemSchema = z.object({ reason: z.string(), message: z.string(), hint: z.string().optional() });

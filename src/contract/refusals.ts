@@ -5,8 +5,9 @@ import type { Lease, RefusedOutcome, Rejected, Waiting } from "./api.ts";
 import { replyShapeSchema } from "./api.ts";
 import { externalDeviceSchema, pressureSchema } from "./device.ts";
 import type { Problem } from "./errors.ts";
+import { problemSchema } from "./parse.ts";
 import { describeExternal, describeHeavy } from "./seats.ts";
-import { describeShape, problemSchema } from "./shape.ts";
+import { describeShape } from "./shape.ts";
 import { formatDuration } from "./text.ts";
 
 /** The allocator stores these, so the schema has no rules beyond types. */

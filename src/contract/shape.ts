@@ -1,20 +1,11 @@
 import * as z from "zod";
+import { lineOfText, problemSchema } from "./parse.ts";
 import { normalizeName } from "./text.ts";
 import { isVersionQuery, matchesVersion } from "./versions.ts";
 
 export const PLATFORMS = ["ios", "android", "web"] as const;
 export const platformSchema = z.enum(PLATFORMS);
 export type Platform = z.infer<typeof platformSchema>;
-
-/** One line of a user's own text. Control characters could rewrite a colleague's terminal. */
-export function lineOfText(maxLength: number): z.ZodString {
-  return z
-    .string()
-    .trim()
-    .min(1, "must not be empty")
-    .max(maxLength, `must be at most ${maxLength} characters`)
-    .refine((text) => !/\p{Cc}/u.test(text), "must not contain control characters");
-}
 
 export const shapeSchema = z.object({
   platform: platformSchema,
@@ -62,8 +53,6 @@ export const catalogSchema = z.object({
   runtimes: z.array(runtimeSchema),
 });
 export type Catalog = z.infer<typeof catalogSchema>;
-
-export const problemSchema = z.object({ reason: z.string(), message: z.string(), hint: z.string().optional() });
 
 export const platformCatalogSchema = catalogSchema.extend({
   platform: platformSchema,

@@ -5,8 +5,8 @@ import { findingsSchema } from "./evidence.ts";
 import { askedGestureSchema } from "./gestures.ts";
 import { LIVE_ROUTE, liveCommandSchema } from "./live.ts";
 import { pageNewsSchema, pageStepSchema } from "./pages.ts";
+import { problemSchema } from "./parse.ts";
 import { method, nothing, type Protocol } from "./protocol.ts";
-import { problemSchema } from "./shape.ts";
 import { knownPreferencesSchema } from "./web-preferences.ts";
 
 export const STREAM_ROUTES = ["/v1/leases/:id/stream", "/v1/leases/:id/cdp", LIVE_ROUTE] as const;

@@ -1,9 +1,9 @@
 import * as z from "zod";
 import { leaseSchema } from "./api.ts";
 import { deliveryViewSchema, deploySchema, epochSchema, releaseSchema } from "./operations.ts";
+import { lineOfText } from "./parse.ts";
 import type { Protocol } from "./protocol.ts";
 import { checkHistory, method, nothing } from "./protocol.ts";
-import { lineOfText } from "./shape.ts";
 import { checkSchema } from "./upkeep.ts";
 
 const stopReportSchema = z.object({

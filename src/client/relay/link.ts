@@ -3,8 +3,7 @@ import { type ClientHttp2Session, type ClientHttp2Stream, connect, type Outgoing
 import { type Agent, globalAgent } from "node:https";
 import type { WebSocket } from "ws";
 import { hasReason, SimhostError } from "../../contract/errors.ts";
-import { tryParseJson } from "../../contract/parse.ts";
-import { problemSchema } from "../../contract/shape.ts";
+import { problemSchema, tryParseJson } from "../../contract/parse.ts";
 import { LONGEST_BREAK_MS } from "../../contract/streams.ts";
 import { randomId } from "../../system/ids.ts";
 import { readBody } from "../../system/net/http.ts";

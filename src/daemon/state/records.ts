@@ -4,8 +4,9 @@ import * as z from "zod";
 import { refusedOutcomeSchema } from "../../contract/api.ts";
 import { artifactSchema } from "../../contract/artifacts.ts";
 import { deviceAccessSchema, epochFenceSchema } from "../../contract/device.ts";
+import { problemSchema } from "../../contract/parse.ts";
 import { seatChoiceSchema } from "../../contract/seats.ts";
-import { problemSchema, resolvedShapeSchema, storedShapeRequestSchema } from "../../contract/shape.ts";
+import { resolvedShapeSchema, storedShapeRequestSchema } from "../../contract/shape.ts";
 import { hostEventSchema } from "../../contract/status.ts";
 import { knownPreferencesSchema } from "../../contract/web-preferences.ts";
 

@@ -8,9 +8,8 @@ import { hasReason, type Problem, SimhostError, toProblem } from "../../contract
 import { hostUnreachable } from "../../contract/fleet.ts";
 import { type LinkProtocol, linkProtocol } from "../../contract/link-protocol.ts";
 import { LINK_HEADERS, LINK_PATHS, toHeader } from "../../contract/link-wire.ts";
-import { tryParseJson } from "../../contract/parse.ts";
+import { problemSchema, tryParseJson } from "../../contract/parse.ts";
 import type { CallOptions, Input, MethodName, Output } from "../../contract/protocol.ts";
-import { problemSchema } from "../../contract/shape.ts";
 import { systemClock, withDeadline } from "../../system/async/clock.ts";
 import type { Body, Reply } from "../../system/net/dispatch.ts";
 import { LINK_SESSION_OPTIONS, LinkSocket } from "../../system/net/link-socket.ts";

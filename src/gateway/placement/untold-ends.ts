@@ -1,5 +1,5 @@
 import type { Problem } from "../../contract/errors.ts";
-import { problemSchema } from "../../contract/shape.ts";
+import { problemSchema } from "../../contract/parse.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import { readStored } from "../../system/db/stored-json.ts";
 import { Part } from "../../system/part.ts";

@@ -2,7 +2,7 @@
 
 import * as z from "zod";
 import { messageOf, SimhostError, toProblem } from "../../contract/errors.ts";
-import { problemSchema } from "../../contract/shape.ts";
+import { problemSchema } from "../../contract/parse.ts";
 import type { Home } from "../../home/paths.ts";
 import { readRecord, writeJsonFile } from "../../system/fs/files.ts";
 

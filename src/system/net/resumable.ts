@@ -2,8 +2,7 @@ import { Duplex } from "node:stream";
 import type { RawData, WebSocket } from "ws";
 import * as z from "zod";
 import { type Problem, SimhostError } from "../../contract/errors.ts";
-import { tryParseJson } from "../../contract/parse.ts";
-import { problemSchema } from "../../contract/shape.ts";
+import { problemSchema, tryParseJson } from "../../contract/parse.ts";
 import { noteCarried } from "./spent-buffers.ts";
 
 /** Neither end ever keeps more than about this much for the other. */

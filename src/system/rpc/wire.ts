@@ -2,7 +2,7 @@
 
 import * as z from "zod";
 import { SimhostError } from "../../contract/errors.ts";
-import { problemSchema } from "../../contract/shape.ts";
+import { problemSchema } from "../../contract/parse.ts";
 import { formatBytes } from "../../contract/text.ts";
 
 export const MAX_MESSAGE_LENGTH = 16 * 2 ** 20;
