@@ -24,6 +24,10 @@ export function noSuchArtifact(): SimhostError {
   return new SimhostError("not_found", "There is no such artifact.", "`simhost artifacts` lists those that are kept.");
 }
 
+export function noPageBefore(before: string): SimhostError {
+  return new SimhostError("not_found", `There is no page before ${before}.`, "Start again from the first page.");
+}
+
 export const artifactQuerySchema = z.object({
   limit: z.coerce.number().int().min(1).max(MAX_PAGE).optional().describe("How many of the newest to list."),
   before: z.string().max(200).optional().describe("The `next` of the page before."),

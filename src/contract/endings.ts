@@ -45,3 +45,9 @@ export function endingOf(
 export function isVoluntary(reason: string): boolean {
   return ["released", "cancelled", "seat_exited", "host_left", "host_removed"].includes(reason);
 }
+
+/** For a lease on a lane whose last lease was taken from it. `past` says why. */
+export function withLanesPast<T extends { notice?: string }>(lease: T, past: Problem): T {
+  const notice = [`This lane's last device is gone. ${past.message}`, lease.notice].filter(Boolean).join(" ");
+  return { ...lease, notice };
+}

@@ -11,6 +11,11 @@ export function isFleetUser(userId: string): boolean {
   return userId.startsWith(FLEET_PREFIX);
 }
 
+/** A gateway knows a host's own user as `HOST:NAME`, and no name of the fleet's has a colon. */
+export function isHostsOwnUser(nameAtGateway: string): boolean {
+  return nameAtGateway.includes(":");
+}
+
 /** For how long the idle limits of a fleet's leases stand still while their host is cut off. Clients wait as long. */
 export const CUT_OFF_GRACE_MS = 120_000;
 

@@ -50,6 +50,8 @@ export const ONLY_FOR_WEB: Refusal = {
   hint: "Leave them out. On a phone, use `agent-device settings`.",
 };
 
+export const EMPTY_GROUP: Refusal = { reason: "invalid_request", message: "A group needs at least one shape." };
+
 export const WAIT_CANCELLED: Refusal = { reason: "cancelled", message: "The wait was cancelled.", hint: "Ask again." };
 
 export function rejection(refusal: Refusal): Rejected {

@@ -1,6 +1,7 @@
 /** The rules of the line, which a host's daemon and a gateway both keep. */
 
 import { type RefusedOutcome, TURN_KEEP_ALIVE_MS, type Wait } from "./api.ts";
+import { type Problem } from "./errors.ts";
 import { publicShape, type ShapeRequest } from "./shape.ts";
 import { firstSentence, isoTime } from "./text.ts";
 
@@ -67,6 +68,11 @@ export function withTurn(refused: RefusedOutcome, turn: { ticket: string; ahead:
   const pacedMs =
     refused.reason === "simulator_capacity" ? RETRY_MS_PER_PLACE * (turn.ahead + 1) : refused.retryAfterMs;
   return { ...refused, retryAfterMs: Math.min(TURN_KEEP_ALIVE_MS, pacedMs ?? TURN_KEEP_ALIVE_MS), turn };
+}
+
+/** How `cancel` ends a lane that was only waiting. */
+export function leftTheLine(lane: string): Problem {
+  return { reason: "cancelled", message: `Lane ${lane} has given up its place in the line.` };
 }
 
 export function waitView(

@@ -16,10 +16,12 @@ import { isoTime } from "../contract/text.ts";
 import { encodeInvitation } from "../contract/tokens.ts";
 import { gatewaySettings, readGatewayConfig } from "../home/gateway-home.ts";
 import type { ServiceContext } from "../home/service.ts";
+import { STOP_SIGNALS } from "../home/service.ts";
 import { setIn } from "../home/settings.ts";
 import { sleep, systemClock } from "../system/async/clock.ts";
 import { randomId } from "../system/ids.ts";
 import { certificatesIn } from "../system/net/certificates.ts";
+import { hostOf } from "../system/net/proxy-variables.ts";
 import { identityIn } from "./access/identity.ts";
 import { RequestsInFlight } from "./api/requests-in-flight.ts";
 import { createGateway } from "./gateway.ts";
@@ -33,7 +35,7 @@ const SIGN_OFF_MS = 3000;
 
 /** The certificate covers the advertised address, and with no `publicUrl` invitations name that address. */
 function servedAs(config: GatewayConfig): ServerConfig {
-  const advertised = config.advertise ? [new URL(config.advertise).hostname.replace(/^\[|\]$/g, "")] : [];
+  const advertised = config.advertise ? [hostOf(new URL(config.advertise))] : [];
   const tls = { ...config.tls, names: [...config.tls.names, ...advertised] };
   return { ...config, tls, publicUrl: config.publicUrl ?? config.advertise };
 }
@@ -99,7 +101,7 @@ export async function serveGateway({ home, log, serve }: ServiceContext): Promis
     // This exit code tells launchd or systemd to leave the gateway stopped.
     process.exit(0);
   };
-  for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, stop);
+  for (const signal of STOP_SIGNALS) process.on(signal, stop);
 
   const invite = <T extends NewToken>(created: T): T & { invitation: string } => ({
     ...created,

@@ -20,6 +20,9 @@ import { CAPABILITIES, Home, type Resident } from "./paths.ts";
 import { runningProcess } from "./service-record.ts";
 
 const PID_RECORD_BYTES = 256;
+/** Each stops a host or a gateway as its `stop` command does. */
+export const STOP_SIGNALS = ["SIGTERM", "SIGINT", "SIGHUP"];
+
 const startReportSchema = z.object({ problem: problemSchema.optional() });
 
 /** Kept here so that a lock is never collected while its process lives. */

@@ -6,7 +6,7 @@ import type { Input } from "../contract/protocol.ts";
 import { Changes } from "../system/async/changes.ts";
 import { backoffMs, sleep, systemClock } from "../system/async/clock.ts";
 import { Part } from "../system/part.ts";
-import { dial, type GatewayAddress } from "./dial.ts";
+import { type Dialled, dial, type GatewayAddress } from "./dial.ts";
 import { type LinkedHost, ServedLink } from "./served-link.ts";
 
 const [FIRST_PAUSE_MS, LAST_PAUSE_MS] = [200, 10_000];
@@ -141,7 +141,7 @@ export class Uplinks extends Part<Uses> {
     }
   }
 
-  #serve({ socket, replicaId }: Awaited<ReturnType<typeof dial>>, target: string): void {
+  #serve({ socket, replicaId }: Dialled, target: string): void {
     const { serve, onHeard, onError } = this.uses;
     const onMet = (known: Known): void => {
       [this.#known, this.problem, open.isInUse] = [known, undefined, true];

@@ -3,6 +3,7 @@
 import { isIP } from "node:net";
 import { hostname, networkInterfaces } from "node:os";
 import { formatAddress, type ListenAddress, parseListenAddress, type ServerConfig } from "../../contract/config.ts";
+import { hostOf } from "../../system/net/proxy-variables.ts";
 
 const LOOPBACK_NAMES = ["localhost", "127.0.0.1", "::1"];
 const WILDCARDS = ["0.0.0.0", "::"];
@@ -24,7 +25,7 @@ function machineNames(wildcard: string): string[] {
 
 export function namesToCover(config: ServerConfig): string[] {
   const { host } = listenAddressOf(config);
-  const published = config.publicUrl ? [new URL(config.publicUrl).hostname.replace(/^\[|\]$/g, "")] : [];
+  const published = config.publicUrl ? [hostOf(new URL(config.publicUrl))] : [];
   const chosen = [...config.tls.names, ...published];
   // Beside `mac.example.dev`, a machine's name `dev` could not be narrowed, and would vouch for all of `*.dev`.
   const isParentOfChosen = (name: string): boolean => chosen.some((other) => other.toLowerCase().endsWith(`.${name}`));

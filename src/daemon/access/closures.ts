@@ -6,7 +6,7 @@ import { isoTime } from "../../contract/text.ts";
 import { Part } from "../../system/part.ts";
 import type { DaemonStore } from "../state/store.ts";
 
-const RETRY_AFTER_MS = 15_000;
+const MAINTENANCE_RETRY_AFTER_MS = 15_000;
 const STOP_RETRY_AFTER_MS = 5000;
 
 function closed(message: string, retryAfterMs: number): Refusal {
@@ -45,7 +45,7 @@ export class Closures extends Part<{ store: DaemonStore }> {
     const fence = this.activeEpoch();
     if (!fence) return this.isClosedForUpdate() ? closed("The host is being updated.", BRIEF_RETRY_MS) : undefined;
     const message = fence.pauseReason ? `The host is paused: ${fence.pauseReason}` : "The host is in maintenance.";
-    return closed(message, RETRY_AFTER_MS);
+    return closed(message, MAINTENANCE_RETRY_AFTER_MS);
   }
 
   /** An update keeps leases, so it stops only commands. */

@@ -12,6 +12,7 @@ import {
   type ArtifactQuery,
   artifactFilter,
   LEASE_CHOICES,
+  noPageBefore,
   noSuchArtifact,
 } from "../../contract/artifacts.ts";
 import type { HostConfig } from "../../contract/config.ts";
@@ -103,8 +104,7 @@ export class Artifacts extends Part<Uses> {
   /** The artifact that ended a page may have been deleted since. Its row stays, and still says where it was. */
   #placeOf(id: string, all: readonly ArtifactRecord[]): number {
     const { artifacts } = this.uses.store;
-    if (!artifacts.get(id))
-      throw new SimhostError("not_found", `There is no page before ${id}.`, "Start again from the first page.");
+    if (!artifacts.get(id)) throw noPageBefore(id);
     const fromThere = "rowid >= (SELECT rowid FROM artifacts WHERE id = ?) AND +finished_at IS NULL ORDER BY rowid";
     // More than one, in case the first cannot be read.
     const [first] = artifacts.where(`${fromThere} LIMIT 20`, id);

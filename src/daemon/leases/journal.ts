@@ -45,7 +45,7 @@ type Uses = {
   config: () => HostConfig;
 };
 
-export function boundedTtl(tethered: boolean, ttlMs: number): number {
+export function withinTether(tethered: boolean, ttlMs: number): number {
   return tethered ? Math.min(ttlMs, TETHER_MS) : ttlMs;
 }
 
@@ -187,7 +187,7 @@ export class Journal extends Part<Uses> {
   /** Restarts the idle clock. It never shortens the lease. */
   touch(lease: LeaseRecord, ttlMs: number = lease.ttlMs, alongside?: () => void): LeaseRecord {
     const now = this.uses.clock.now();
-    const longer = boundedTtl(
+    const longer = withinTether(
       lease.tethered,
       Math.max(lease.ttlMs, new Limits(this.uses.config(), lease).boundedTtl(ttlMs)),
     );

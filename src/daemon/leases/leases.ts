@@ -4,6 +4,7 @@ import type { HostConfig } from "../../contract/config.ts";
 import type { Ending } from "../../contract/endings.ts";
 import { emptyLane, SimhostError } from "../../contract/errors.ts";
 import { Limits } from "../../contract/limits.ts";
+import { leftTheLine } from "../../contract/turns.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
 import type { Closures } from "../access/closures.ts";
@@ -100,8 +101,7 @@ export class Leases extends Part<Uses> {
     const wait = standings.waitIn({ ownerUserId: principal.userId, lane });
     if (wait) store.commit(() => waits.finish(wait, "cancelled"));
     const refused = wait && store.leases.get(wait.leaseId);
-    const left = { reason: "cancelled", message: `Lane ${lane} has given up its place in the line.` };
-    if (refused) return { ...journal.view(refused), lane, ended: left };
+    if (refused) return { ...journal.view(refused), lane, ended: leftTheLine(lane) };
     throw emptyLane(lane);
   }
 

@@ -8,7 +8,7 @@ import type { ExternalDevice } from "../../contract/device.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import { familyOf, modelKey } from "../../contract/models.ts";
 import { type Input, withNewerFields } from "../../contract/protocol.ts";
-import { ALLOCATOR_SILENT, refusedOutcome, rejection } from "../../contract/refusals.ts";
+import { ALLOCATOR_SILENT, RETRY_AFTER_MS, refusedOutcome, rejection } from "../../contract/refusals.ts";
 import {
   describeProcesses,
   laneOfSeat,
@@ -200,7 +200,7 @@ export class SeatSimulators extends Part<Uses> {
         ? `${who} is using that simulator: ${describeProcesses(outsiders)}.`
         : "The host could not check whether a process is using that simulator.",
       hint: outsiders ? "Ask again when that has finished" : "Ask again",
-      retryAfterMs: 5000,
+      retryAfterMs: RETRY_AFTER_MS,
       external,
       bystanders: external.map(({ udid }) => udid).filter((udid) => udid !== running?.udid),
     };

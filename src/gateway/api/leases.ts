@@ -1,7 +1,7 @@
 import type { GroupOutcome, Outcome, Plan } from "../../contract/api.ts";
 import type { DaemonProtocol } from "../../contract/daemon-protocol.ts";
 import { done, type Handlers, type Input } from "../../contract/protocol.ts";
-import { rejection } from "../../contract/refusals.ts";
+import { EMPTY_GROUP, rejection } from "../../contract/refusals.ts";
 import { publicShape } from "../../contract/shape.ts";
 import type { Placement } from "../placement/placement.ts";
 
@@ -52,7 +52,7 @@ export function leaseHandlers({ survey, acquisitions, holdings, attendance }: Pl
         shapes: [first, ...others],
         ...terms
       } = request;
-      if (!first) return rejection({ reason: "invalid_request", message: "A group needs at least one shape." });
+      if (!first) return rejection(EMPTY_GROUP);
       return acquisitions.acquire(principal, { terms, shapes: [first, ...others], isGroup: true }, { signal });
     },
     stepAside: ({ principal, ticket }) => done(attendance.stepAside(principal.userId, ticket)),

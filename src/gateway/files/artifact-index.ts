@@ -8,8 +8,8 @@ import {
   type ArtifactQuery,
   artifactSchema,
   LEASE_CHOICES,
+  noPageBefore,
 } from "../../contract/artifacts.ts";
-import { SimhostError } from "../../contract/errors.ts";
 import { normalizeName } from "../../contract/text.ts";
 import { readStored } from "../../system/db/stored-json.ts";
 import type { Queries } from "../store/database.ts";
@@ -48,8 +48,7 @@ async function matching(among: Selection, { id, userId, type, since, until }: Ar
 async function olderThan(among: Selection, all: Selection, before: string): Promise<Selection> {
   const [, id = before, time] = /^(.+)_(\d{1,15})$/.exec(before) ?? [];
   const at = time ? Number(time) : (await all.select("createdAt").where("id", "=", id).executeTakeFirst())?.createdAt;
-  if (at === undefined)
-    throw new SimhostError("not_found", `There is no page before ${before}.`, "Start again from the first page.");
+  if (at === undefined) throw noPageBefore(before);
   return among.where("createdAt", "<=", at).where((row) => row("createdAt", "<", at).or("id", "<", id));
 }
 

@@ -1,3 +1,4 @@
+import { isHostsOwnUser } from "../../contract/fleet.ts";
 import type { HostEvent } from "../../contract/status.ts";
 import { isoTime } from "../../contract/text.ts";
 import type { Clock } from "../../system/async/clock.ts";
@@ -14,9 +15,9 @@ const NOT_THE_HOSTS = /^(token|host|turn)\./;
 export type EventsPage = Page & { events: HostEvent[]; missed: boolean };
 type Uses = { fleet: Fleet; events: Events; leases: Leases; clock: Clock };
 
-/** A refusal by one host is a single try. It is news only for the host's own users, whose names have a colon. */
+/** A refusal by one host is a single try. It is news only for the host's own users. */
 function isSingleTry({ type, lease }: HostEvent): boolean {
-  return type === "lease.refused" && !lease?.ownerUserId.includes(":");
+  return type === "lease.refused" && !isHostsOwnUser(lease?.ownerUserId ?? "");
 }
 
 function underName({ name }: HostView, { seq: _seq, lease, ...event }: HostEvent): Sourced["event"] {

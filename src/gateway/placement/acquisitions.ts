@@ -1,5 +1,6 @@
 import type { GroupOutcome, Lease, Principal, RefusedOutcome } from "../../contract/api.ts";
 import { attemptOf } from "../../contract/attempt-keys.ts";
+import { withLanesPast } from "../../contract/endings.ts";
 import { hasReason, SimhostError, toProblem } from "../../contract/errors.ts";
 import { hostUnreachable } from "../../contract/fleet.ts";
 import type { LimitSettings } from "../../contract/limits.ts";
@@ -241,10 +242,7 @@ export class Acquisitions extends Part<Uses> {
     const told = await withDeadline(clock, { ms: RECORD_MS, what: "Recording a lease" }, record).catch(() => undefined);
     const shown = (lease: Lease): Lease => {
       const past = told?.get(lease.lane);
-      const notice = past
-        ? [`This lane's last device is gone. ${past.message}`, lease.notice].filter(Boolean).join(" ")
-        : lease.notice;
-      return { ...lease, host: host.name, notice };
+      return { ...(past ? withLanesPast(lease, past) : lease), host: host.name };
     };
     return withEachLease(outcome, shown);
   }

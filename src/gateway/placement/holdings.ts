@@ -10,6 +10,7 @@ import {
 import { hostUnreachable } from "../../contract/fleet.ts";
 import type { CallOptions } from "../../contract/protocol.ts";
 import { leaseTokenEnded } from "../../contract/token-terms.ts";
+import { leftTheLine } from "../../contract/turns.ts";
 import type { NewId } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
 import { NoAnswerError } from "../../system/rpc/client.ts";
@@ -176,8 +177,7 @@ export class Holdings extends Part<Uses> {
     });
     const [shape] = wait?.shapes ?? [];
     if (!wait || !shape) throw emptyLane(lane);
-    const left = { reason: "cancelled", message: `Lane ${lane} has given up its place in the line.` };
-    return leaseThatNeverWas(newId("lease"), { ...wait, shape }, wait.createdAt, left);
+    return leaseThatNeverWas(newId("lease"), { ...wait, shape }, wait.createdAt, leftTheLine(lane));
   }
 
   async #ask(

@@ -1,6 +1,6 @@
 import type { Lease } from "../../contract/api.ts";
 import { clip } from "../../contract/errors.ts";
-import { type FleetHost, HOST_STATES } from "../../contract/fleet.ts";
+import { type FleetHost, HOST_STATES, isHostsOwnUser } from "../../contract/fleet.ts";
 import type { Status } from "../../contract/status.ts";
 import { capacityOfFleet, capacityOfHost, stateOf } from "../hosts/capacity.ts";
 import type { HostView } from "../hosts/fleet.ts";
@@ -69,7 +69,7 @@ function inOrder(hosts: HostView[]): HostView[] {
 /** For the gateway's owner, by name. */
 export function listHosts(hosts: HostView[], most: number): FleetHost[] {
   const ofFleet = ({ status }: HostView): number | undefined =>
-    status?.leases.filter(({ ownerUserId }) => !ownerUserId.includes(":")).length;
+    status?.leases.filter(({ ownerUserId }) => !isHostsOwnUser(ownerUserId)).length;
   const listed = inOrder(hosts).slice(0, most);
   return listed.sort((a, b) => NATURALLY.compare(a.name, b.name)).map((host) => hostView(host, ofFleet(host)));
 }

@@ -6,13 +6,13 @@ import type { StopReport } from "../../contract/supervisor-protocol.ts";
 import type { Port } from "../../home/handed-port.ts";
 import type { Home } from "../../home/paths.ts";
 import { programPath } from "../../home/release.ts";
-import { becomeOnlyInstance, releaseInstance, spawnService } from "../../home/service.ts";
+import { becomeOnlyInstance, releaseInstance, STOP_SIGNALS, spawnService } from "../../home/service.ts";
 import { systemClock, withDeadline } from "../../system/async/clock.ts";
 import { succeeds } from "../../system/async/succeeds.ts";
 import type { Log } from "../../system/fs/log.ts";
 import { identify, terminate } from "../../system/process/processes.ts";
 import { ListeningPort } from "../processes/listening-port.ts";
-import { askToStop, keepSupervisor, STOP_SIGNALS } from "../service/keeper.ts";
+import { askToStop, keepSupervisor } from "../service/keeper.ts";
 import { createSupervisor } from "../supervisor.ts";
 
 const SUCCESSOR_START_MS = 150_000;

@@ -4,13 +4,12 @@ import { once } from "node:events";
 import type { Trouble } from "../../contract/supervisor-protocol.ts";
 import type { Home } from "../../home/paths.ts";
 import { pinnedRoot } from "../../home/pin.ts";
+import { STOP_SIGNALS } from "../../home/service.ts";
 import { readHostConfig } from "../../home/settings.ts";
 import type { Log } from "../../system/fs/log.ts";
 import { connectSupervisor } from "../client.ts";
 import { hasStopMark } from "../processes/stop-mark.ts";
 import { Supervised } from "../processes/supervised.ts";
-
-export const STOP_SIGNALS = ["SIGTERM", "SIGINT", "SIGHUP"];
 
 const START_MS = 180_000;
 const STOP_MS = 280_000;

@@ -1,10 +1,18 @@
 import type { AcquireRequest, GroupOutcome, Lease, Outcome, Principal, RefusedOutcome } from "../../../contract/api.ts";
 import { attemptOf, type KeyedAttempt } from "../../../contract/attempt-keys.ts";
 import type { HostConfig } from "../../../contract/config.ts";
+import { withLanesPast } from "../../../contract/endings.ts";
 import { toProblem } from "../../../contract/errors.ts";
 import { Limits } from "../../../contract/limits.ts";
 import type { Refusal } from "../../../contract/refusals.ts";
-import { ONLY_FOR_WEB, rejection, WAIT_CANCELLED } from "../../../contract/refusals.ts";
+import {
+  ALLOCATOR_SILENT,
+  EMPTY_GROUP,
+  ONLY_FOR_WEB,
+  RETRY_AFTER_MS,
+  rejection,
+  WAIT_CANCELLED,
+} from "../../../contract/refusals.ts";
 import type { ShapeRequest } from "../../../contract/shape.ts";
 import { isWorthATurn, memberLaneOf } from "../../../contract/turns.ts";
 import type { KnownPreferences } from "../../../contract/web-preferences.ts";
@@ -16,7 +24,7 @@ import type { Credentials } from "../../access/credentials.ts";
 import type { Audit } from "../../state/audit.ts";
 import { type LeaseRecord, laneKeyOf, type WaitRecord } from "../../state/records.ts";
 import type { DaemonStore } from "../../state/store.ts";
-import { boundedTtl, type Journal } from "../journal.ts";
+import { type Journal, withinTether } from "../journal.ts";
 import type { KindOf, LeaseKind } from "../kind.ts";
 import type { Attendance } from "../turns/attendance.ts";
 import type { Retries } from "../turns/retries.ts";
@@ -63,7 +71,7 @@ type Uses = {
 };
 
 function unavailable(message: string, { hints }: LeaseKind): Refusal {
-  return { reason: "service_restarting", message, hint: hints.askAgain, retryAfterMs: 5000 };
+  return { reason: "service_restarting", message, hint: hints.askAgain, retryAfterMs: RETRY_AFTER_MS };
 }
 
 const NOT_A_GATEWAY: Refusal = {
@@ -91,7 +99,7 @@ export class Acquisitions extends Part<Uses> {
     if ("outcome" in entered) return entered;
     const outcome = await this.outcomeOf(entered, giveUpAt - clock.monotonic(), signal, request.skipsBoot);
     if (outcome.outcome !== "acquired" || !request.tethered || outcome.lease.ended) return outcome;
-    return { ...outcome, lease: this.#withLanesPast(principal, outcome.lease) };
+    return { ...outcome, lease: this.#tellLanesPast(principal, outcome.lease) };
   }
 
   /** The first member stands for the group, since all of them are refused together or become active together. */
@@ -103,7 +111,7 @@ export class Acquisitions extends Part<Uses> {
   ): Promise<GroupOutcome> {
     const { store, journal, ownership } = this.uses;
     const [shape] = request.shapes;
-    if (!shape) return rejection({ reason: "invalid_request", message: "A group needs at least one shape." });
+    if (!shape) return rejection(EMPTY_GROUP);
     const outcome = await this.acquire(principal, { ...request, shape }, waitMs, signal);
     if (!("lease" in outcome)) return outcome;
     const { lease: first, ...rest } = outcome;
@@ -114,7 +122,7 @@ export class Acquisitions extends Part<Uses> {
       .map((member) => journal.view(member));
     return {
       ...rest,
-      leases: [first, ...others.map((one) => (isTold && !one.ended ? this.#withLanesPast(principal, one) : one))],
+      leases: [first, ...others.map((one) => (isTold && !one.ended ? this.#tellLanesPast(principal, one) : one))],
     };
   }
 
@@ -145,11 +153,10 @@ export class Acquisitions extends Part<Uses> {
   }
 
   /** Says so if the lane's last lease was taken from it. That waits for the grant, so that no refusal swallows it. */
-  #withLanesPast(principal: Principal, lease: Lease): Lease {
+  #tellLanesPast(principal: Principal, lease: Lease): Lease {
     const untold = this.uses.ownership.takeUntoldEnd(principal, lease.lane);
     if (!untold) return lease;
-    const notice = [`This lane's last device is gone. ${untold.message}`, lease.notice].filter(Boolean).join(" ");
-    return this.#withLanesPast(principal, { ...lease, notice });
+    return this.#tellLanesPast(principal, withLanesPast(lease, untold));
   }
 
   async outcomeOf(entered: LeaseRecord, waitMs: number, signal: AbortSignal, skipsBoot = false): Promise<Outcome> {
@@ -165,7 +172,7 @@ export class Acquisitions extends Part<Uses> {
     if (lease.state === "requested" && !signal.aborted) {
       const isAloneInLane = store.unfinishedIn(laneKeyOf(lease)).length === 1;
       const why = isAloneInLane
-        ? "The host's allocator is not answering."
+        ? ALLOCATOR_SILENT.message
         : "The host is still cleaning up after the lane's last lease.";
       lease = journal.refuse(lease, unavailable(why, kindOf(lease)));
     }
@@ -263,7 +270,7 @@ export class Acquisitions extends Part<Uses> {
     const now = clock.now();
     const tethered = request.tethered ?? false;
     const limits = new Limits(config(), { ownerUserId: userId, seat: request.seat, fleetLimit });
-    const ttlMs = limits.boundedTtl(boundedTtl(tethered, request.ttlMs ?? config().leases.idleSeconds * 1000));
+    const ttlMs = limits.boundedTtl(withinTether(tethered, request.ttlMs ?? config().leases.idleSeconds * 1000));
     return {
       id: newId("lease"),
       state: "requested",

@@ -1,6 +1,7 @@
 /** Why a request cannot have what its lane already holds. */
 
 import type { Refusal } from "../../../contract/refusals.ts";
+import { RETRY_AFTER_MS } from "../../../contract/refusals.ts";
 import { describeShape, type ShapeRequest, satisfies, shapeFingerprint } from "../../../contract/shape.ts";
 import { shellQuote } from "../../../contract/text.ts";
 import { describePreferences } from "../../../contract/web-preferences.ts";
@@ -33,7 +34,7 @@ function tetherTaken({ lane }: LeaseRecord, { hints }: LeaseKind): Refusal {
     reason: "lane_conflict",
     message: `Lane ${lane} is in use by another \`simhost run\`.`,
     hint: hints.laneInUse,
-    retryAfterMs: 5000,
+    retryAfterMs: RETRY_AFTER_MS,
   };
 }
 
