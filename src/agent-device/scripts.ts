@@ -1,7 +1,5 @@
 /** Reads the `.ad` scripts and Maestro flows that a `replay` or a `test` brings. The engine judges whether they are valid. */
 
-import { posix } from "node:path";
-import { parseAllDocuments } from "yaml";
 import * as z from "zod";
 import { SimhostError } from "../contract/errors.ts";
 import { isRecord, textOf, tryParseJson } from "../contract/parse.ts";
@@ -12,19 +10,12 @@ const scriptsSchema = z.array(scriptSchema);
 /** The path of a script on the client's machine, and the text of each file that it uses. */
 export type Script = z.infer<typeof scriptSchema>;
 
-/** A screenshot step. One that is not `isSure` may run any number of times. */
-export type PlannedScreenshot = { path?: string; isSure: boolean };
-
 const WORD = /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'(?!\S)|\S+/g;
 const HEADER_FIELD = /(?<!\S)(\w+)=("(?:[^"\\]|\\.)*"|\S+)/g;
 /** One that is never closed matches too, or each `${` after it would be tried to the end of the text. */
 const VARIABLE = /\\(\$\{)|\$\{([A-Za-z_][\w.]*)(?::-([^}]*))?(\}|$)/g;
-const OPTIONS_WITH_VALUES = ["--crop-on", "--pixel-density", "--scale"];
 /** In other steps, a word such as `--device` may be text to type or to find. */
 const STEPS_WITH_OPTIONS = ["open", "runtime", "snapshot", "screenshot"];
-/** Flows can include each other, so a small suite could otherwise take for ever to read. */
-const MAX_FLOW_STEPS = 20_000;
-const MAX_FLOW_DEPTH = 50;
 const MAX_SCRIPTS = 1000;
 const MAX_VARIABLES = 1000;
 const MAX_LINES = 30_000;
@@ -63,7 +54,7 @@ export function isFlow({ entry }: Script): boolean {
 }
 
 /** Any other flow holds nothing that the host needs, and is left unread. */
-function takesScreenshots(script: Script): boolean {
+export function takesScreenshots(script: Script): boolean {
   return isFlow(script) && Object.values(script.files).some((text) => text.includes("takeScreenshot"));
 }
 
@@ -81,7 +72,7 @@ export function wordsOf(line: string): string[] {
   return (line.match(WORD) ?? []).map(unquote);
 }
 
-function actionsOf(script: Script): string[][] {
+export function actionsOf(script: Script): string[][] {
   const lines = linesOf(script).map(wordsOf);
   return lines.filter(([command]) => command !== "context" && command !== "env");
 }
@@ -111,7 +102,7 @@ function assignments(lines: unknown[]): Fields {
 }
 
 /** The variables from the client's shell and its `--env` options, which outrank a script's own. */
-function clientVariables({ replayShellEnv, replayEnv }: Fields): Fields {
+export function clientVariables({ replayShellEnv, replayEnv }: Fields): Fields {
   const shell = Object.entries(isRecord(replayShellEnv) ? replayShellEnv : {});
   return {
     ...Object.fromEntries(shell.map(([name, value]) => [name.replace(/^AD_VAR_/, ""), value])),
@@ -120,7 +111,7 @@ function clientVariables({ replayShellEnv, replayEnv }: Fields): Fields {
 }
 
 /** A text that is too long to be a path is of no use here, and stays as it is. */
-function fillIn(text: string, variables: Fields): string {
+export function fillIn(text: string, variables: Fields): string {
   let length = text.length;
   if (length > MAX_FILLED_LENGTH) return text;
   return text.replace(VARIABLE, (whole, escaped?: string, name = "", fallback?: string, closed?: string) => {
@@ -131,7 +122,7 @@ function fillIn(text: string, variables: Fields): string {
   });
 }
 
-function ownVariables(script: Script): Fields {
+export function ownVariables(script: Script): Fields {
   const own = assignments(linesOf(script).flatMap((line) => /^env\s+(.*)/.exec(line)?.[1] ?? []));
   return Object.fromEntries(Object.entries(own).map(([name, value]) => [name, unquote(textOf(value))]));
 }
@@ -139,110 +130,4 @@ function ownVariables(script: Script): Fields {
 /** The client's variables, and those of an `.ad` script's `env` lines. */
 export function variablesOf(script: Script, flags: Fields): Fields {
   return { ...ownVariables(script), ...clientVariables(flags) };
-}
-
-export function fillerFor(variables: Fields): (text: string) => string {
-  return (text) => fillIn(text, variables);
-}
-
-function screenshotsInAd(script: Script, given: Fields, firstStep: number): PlannedScreenshot[] {
-  const variables = { ...ownVariables(script), ...given };
-  const steps = actionsOf(script).slice(firstStep - 1);
-  return steps
-    .filter(([command]) => command === "screenshot")
-    .map(([, ...words]) => {
-      const path = words.find(
-        (word, at) => !word.startsWith("--") && !OPTIONS_WITH_VALUES.includes(words[at - 1] ?? ""),
-      );
-      return { path: path && fillIn(path, variables), isSure: true };
-    });
-}
-
-/** Where a flow's commands stand: in which file, under which variables, and whether they are certain to run once. */
-type Scope = { file: string; variables: Fields; isSure: boolean; depth: number };
-
-function envOf(settings: unknown): Fields {
-  return isRecord(settings) && isRecord(settings.env) ? settings.env : {};
-}
-
-/** A flow that cannot be read, as with a mistyped alias, plans nothing. The engine says what is wrong with it. */
-function documentsIn(yaml: string): unknown[] {
-  try {
-    return parseAllDocuments(yaml, { uniqueKeys: false }).map((one) => one.toJSON());
-  } catch {
-    return [];
-  }
-}
-
-function screenshotsInFlow({ entry, files }: Script, given: Fields, isSure: boolean): PlannedScreenshot[] {
-  const found: PlannedScreenshot[] = [];
-  const parsed = new Map<string, unknown[]>();
-  let stepsLeft = MAX_FLOW_STEPS;
-
-  function readFile(scope: Scope): void {
-    const documents = parsed.get(scope.file) ?? documentsIn(files[scope.file] ?? "");
-    parsed.set(scope.file, documents);
-    stepsLeft -= Object.keys(envOf(documents[0])).length / 20;
-    readCommands(documents.at(-1), { ...scope, variables: { ...envOf(documents[0]), ...scope.variables } });
-  }
-
-  function readCommands(commands: unknown, scope: Scope): void {
-    for (const command of Array.isArray(commands) && scope.depth < MAX_FLOW_DEPTH ? commands : []) {
-      if (stepsLeft-- <= 0) return;
-      if (!isRecord(command)) continue;
-      if (command.takeScreenshot !== undefined)
-        found.push({ path: fillIn(textOf(command.takeScreenshot), scope.variables), isSure: scope.isSure });
-      const block = command.runFlow ?? command.repeat ?? command.retry;
-      if (block !== undefined) readBlock(isRecord(block) ? block : { file: block }, "runFlow" in command, scope);
-    }
-  }
-
-  function readBlock(block: Fields, runsOnce: boolean, outer: Scope): void {
-    const own = Object.entries(envOf(block)).map(([name, value]) => [name, fillIn(textOf(value), outer.variables)]);
-    // Each block copies the variables.
-    stepsLeft -= own.length + Object.keys(outer.variables).length / 20;
-    const scope = {
-      file: outer.file,
-      variables: { ...outer.variables, ...Object.fromEntries(own), ...given },
-      isSure: outer.isSure && runsOnce && block.when === undefined,
-      depth: outer.depth + 1,
-    };
-    if (typeof block.file !== "string") readCommands(block.commands, scope);
-    else readFile({ ...scope, file: posix.resolve(posix.dirname(outer.file), fillIn(block.file, scope.variables)) });
-  }
-
-  readFile({ file: entry, variables: given, isSure, depth: 0 });
-  return found;
-}
-
-/** The script's screenshot steps, in order. `builtIns` are the `AD_` variables, in the client's terms. */
-export function plannedScreenshots(script: Script, flags: Fields, builtIns: Fields): PlannedScreenshot[] {
-  if (isFlow(script) && !takesScreenshots(script)) return [];
-  const given = { ...builtIns, ...clientVariables(flags) };
-  const firstStep = typeof flags.replayFrom === "number" ? flags.replayFrom : 1;
-  return isFlow(script) ? screenshotsInFlow(script, given, firstStep === 1) : screenshotsInAd(script, given, firstStep);
-}
-
-/**
- * The step that took each of `count` screenshots. The engine does not say, so this goes by their order, which leaves
- * `undefined` where a flow's conditions or loops allow more than one answer.
- */
-export function matchScreenshots(
-  planned: PlannedScreenshot[],
-  count: number,
-  ranToEnd: boolean,
-): (PlannedScreenshot | undefined)[] {
-  const sure = planned.filter(({ isSure }) => isSure);
-  // More screenshots than steps means that the script was misread, and then no name can be trusted.
-  if (sure.length === planned.length && count > sure.length) return Array.from({ length: count });
-  if (sure.length === planned.length || (ranToEnd && count === sure.length))
-    return Array.from({ length: count }, (_unused, at) => sure[at]);
-  const before = planned.slice(
-    0,
-    planned.findIndex(({ isSure }) => !isSure),
-  );
-  const after = ranToEnd ? planned.slice(planned.findLastIndex(({ isSure }) => !isSure) + 1) : [];
-  const between = planned.slice(before.length, planned.length - after.length);
-  const only = new Set(between.map(({ path }) => path)).size === 1 ? between[0] : undefined;
-  return Array.from({ length: count }, (_unused, at) => before[at] ?? after[at - (count - after.length)] ?? only);
 }

@@ -4,7 +4,7 @@ import type { EvidenceStep } from "../contract/evidence.ts";
 import { textOf } from "../contract/parse.ts";
 import { isSecretName } from "../system/scrub.ts";
 import { stepsOf } from "./confine.ts";
-import { fillerFor, isFlow, type Script, scriptsOf, variablesOf, wordsOf } from "./scripts.ts";
+import { fillIn, isFlow, type Script, scriptsOf, variablesOf, wordsOf } from "./scripts.ts";
 import type { Fields, Step } from "./wire.ts";
 
 const TYPED = "[typed text]";
@@ -65,7 +65,7 @@ function typedInFlow({ files }: Script, fill: (text: string) => string): string[
 /** What a script would type, and each variable that is named like a secret, which may be used in any other way. */
 export function secretsOfScript(script: Script, flags: Fields): string[] {
   const variables = variablesOf(script, flags);
-  const fill = fillerFor(variables);
+  const fill = (text: string): string => fillIn(text, variables);
   const typed = isFlow(script)
     ? typedInFlow(script, fill)
     : (script.files[script.entry] ?? "").split("\n").flatMap((line) => split(wordsOf(line)).typed.map(fill));

@@ -17,7 +17,7 @@ import { encodeInvitation } from "../contract/tokens.ts";
 import { gatewaySettings, readGatewayConfig } from "../home/gateway-home.ts";
 import type { ServiceContext } from "../home/service.ts";
 import { STOP_SIGNALS } from "../home/service.ts";
-import { setIn } from "../home/settings.ts";
+import { setIn } from "../home/settings-files.ts";
 import { sleep, systemClock } from "../system/async/clock.ts";
 import { randomId } from "../system/ids.ts";
 import { certificatesIn } from "../system/net/certificates.ts";

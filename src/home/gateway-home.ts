@@ -11,7 +11,7 @@ import { CONFIG_VERSION } from "./config-file.ts";
 import { connectTo } from "./connect.ts";
 import { ensureCredentials } from "./install.ts";
 import { Home } from "./paths.ts";
-import { readSettings, type Settings } from "./settings.ts";
+import { readSettings, type Settings } from "./settings-files.ts";
 
 export function gatewayHomeIn(outer: Home): Home {
   return new Home(outer.path("gateway"));

@@ -1,7 +1,7 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are the variables of scripts.
 import { expect, test } from "vitest";
 import { shortened } from "../../src/agent-device/replies.ts";
-import { plannedScreenshots } from "../../src/agent-device/scripts.ts";
+import { plannedScreenshots } from "../../src/agent-device/script-screenshots.ts";
 
 const plan = (entry, text) => plannedScreenshots({ entry, files: { [entry]: text } }, {}, {});
 

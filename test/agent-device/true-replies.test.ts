@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { correctFailure } from "../../src/agent-device/failures.ts";
-import { matchScreenshots } from "../../src/agent-device/scripts.ts";
+import { matchScreenshots } from "../../src/agent-device/script-screenshots.ts";
 import { concealPathsOf } from "../../src/home/conceal.ts";
 import { Home } from "../../src/home/paths.ts";
 

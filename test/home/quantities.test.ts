@@ -4,7 +4,8 @@ import { parseExpiry } from "../../src/cli/options/times.ts";
 import { quantityOf } from "../../src/contract/quantities.ts";
 import { install } from "../../src/home/install.ts";
 import { Home } from "../../src/home/paths.ts";
-import { hostSettings, ownersSettings, SETTING_KEYS, setSetting, settingIn } from "../../src/home/settings.ts";
+import { hostSettings, ownersSettings, SETTING_KEYS, setSetting } from "../../src/home/settings.ts";
+import { settingIn } from "../../src/home/settings-files.ts";
 import { launch, SIMHOST, scratchDir } from "../support/commands.ts";
 
 function newHome() {

@@ -1,7 +1,8 @@
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { Home } from "../../src/home/paths.ts";
-import { ensureConfigFiles, hostSettings, setSetting, settingWarnings, unsetIn } from "../../src/home/settings.ts";
+import { ensureConfigFiles, hostSettings, setSetting, settingWarnings } from "../../src/home/settings.ts";
+import { unsetIn } from "../../src/home/settings-files.ts";
 import { scratchDir } from "../support/commands.ts";
 
 function homeWith(typed) {

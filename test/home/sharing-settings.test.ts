@@ -2,7 +2,8 @@ import { rmSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { install } from "../../src/home/install.ts";
 import { Home } from "../../src/home/paths.ts";
-import { hostSettings, setSetting, settingConflicts, settingIn } from "../../src/home/settings.ts";
+import { hostSettings, setSetting, settingConflicts } from "../../src/home/settings.ts";
+import { settingIn } from "../../src/home/settings-files.ts";
 import { scratchDir } from "../support/commands.ts";
 
 function homeWith(settings) {

@@ -3,13 +3,8 @@ import { expect, test } from "vitest";
 import { timeoutOf } from "../../src/agent-device/commands.ts";
 import { commandBody } from "../../src/agent-device/confine.ts";
 import { commandIn } from "../../src/agent-device/public-wire.ts";
-import {
-  headerOf,
-  optionsIn,
-  plannedScreenshots,
-  requireShortScripts,
-  scriptsOf,
-} from "../../src/agent-device/scripts.ts";
+import { plannedScreenshots } from "../../src/agent-device/script-screenshots.ts";
+import { headerOf, optionsIn, requireShortScripts, scriptsOf } from "../../src/agent-device/scripts.ts";
 import { describeCommand, typedBy } from "../../src/agent-device/steps.ts";
 import { commandSchema, shapeOf } from "../../src/agent-device/wire.ts";
 import { weighJson } from "../../src/api/http/json-limits.ts";

@@ -7,7 +7,7 @@ import { connectGateway, gatewayHomeIn, gatewaySettings, installGateway } from "
 import { Home } from "../../src/home/paths.ts";
 import { programPath } from "../../src/home/release.ts";
 import { runningProcess } from "../../src/home/service-record.ts";
-import { setIn, settingIn } from "../../src/home/settings.ts";
+import { setIn, settingIn } from "../../src/home/settings-files.ts";
 import { spawnDetached } from "../../src/system/process/exec.ts";
 import { signalIfAlive, waitForExit } from "../../src/system/process/processes.ts";
 import { BASE_ENV, launch, ROOT, SIMHOST } from "./commands.ts";

@@ -9,7 +9,7 @@ import type { Home } from "../../home/paths.ts";
 import { programPath } from "../../home/release.ts";
 import { becomeOnlyInstance, contextOf, GATEWAY_FLAGS, spawnService } from "../../home/service.ts";
 import { runningProcess } from "../../home/service-record.ts";
-import { setIn } from "../../home/settings.ts";
+import { setIn } from "../../home/settings-files.ts";
 import {
   GATEWAY_SERVICE,
   type InstalledService,

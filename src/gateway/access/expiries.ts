@@ -7,8 +7,8 @@ import { Part } from "../../system/part.ts";
 import type { GatewayDatabase, Transaction } from "../store/database.ts";
 import type { CredentialRow } from "../store/tables.ts";
 import { type Audit, GATEWAY } from "./audit.ts";
+import { changeCredentials, requireRow, updateRow } from "./credential-rows.ts";
 import { type Credentials, stateOf } from "./credentials.ts";
-import { changeCredentials, requireRow, updateRow } from "./token-changes.ts";
 
 export type Announce = (
   transaction: Transaction,

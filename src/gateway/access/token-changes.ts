@@ -6,7 +6,7 @@ import { SimhostError } from "../../contract/errors.ts";
 import type { Credential } from "../../contract/frontend-protocol.ts";
 import type { Unreached } from "../../contract/gateway-protocol.ts";
 import { spelledAsKnown } from "../../contract/text.ts";
-import { noSuchToken, notWorking, sameLifeAs } from "../../contract/token-terms.ts";
+import { notWorking, sameLifeAs } from "../../contract/token-terms.ts";
 import { credentialIdOf, newToken } from "../../contract/tokens.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import { sha256 } from "../../system/ids.ts";
@@ -14,39 +14,10 @@ import { Part } from "../../system/part.ts";
 import type { GatewayDatabase, Queries, Transaction } from "../store/database.ts";
 import type { CredentialRow } from "../store/tables.ts";
 import { type Audit } from "./audit.ts";
+import { changeCredentials, requireRow, updateRow } from "./credential-rows.ts";
 import { type Credentials, describeCredential } from "./credentials.ts";
 import type { Replicas } from "./replicas.ts";
 import type { TokenNews } from "./token-news.ts";
-
-/** One change of the credentials at a time in the whole fleet, so that their numbers commit in order. */
-export function changeCredentials<T>(
-  database: GatewayDatabase,
-  work: (transaction: Transaction, version: number) => Promise<T>,
-): Promise<T> {
-  return database.transaction(async (transaction) => {
-    await transaction.lock("credentials");
-    const { last } = await transaction.db
-      .selectFrom("credentials")
-      .select(({ fn }) => fn.max<number | null>("version").as("last"))
-      .executeTakeFirstOrThrow();
-    await transaction.notify("tokens");
-    return work(transaction, (last ?? 0) + 1);
-  });
-}
-
-export async function requireRow(db: Queries, credentialId: string): Promise<CredentialRow> {
-  const row = await db
-    .selectFrom("credentials")
-    .selectAll()
-    .where("credentialId", "=", credentialId)
-    .executeTakeFirst();
-  if (!row) throw noSuchToken("gateway");
-  return row;
-}
-
-export async function updateRow(db: Queries, credentialId: string, fields: Partial<CredentialRow>): Promise<void> {
-  await db.updateTable("credentials").set(fields).where("credentialId", "=", credentialId).execute();
-}
 
 type Uses = {
   database: GatewayDatabase;

@@ -2,15 +2,8 @@ import type { Command } from "commander";
 import { messageOf, SimhostError } from "../../../contract/errors.ts";
 import { tryParseJson } from "../../../contract/parse.ts";
 import { quantityOf } from "../../../contract/quantities.ts";
-import {
-  hostSettings,
-  keysIn,
-  type Settings,
-  setIn,
-  settingConflicts,
-  settingIn,
-  unsetIn,
-} from "../../../home/settings.ts";
+import { hostSettings, settingConflicts } from "../../../home/settings.ts";
+import { keysIn, type Settings, setIn, settingIn, unsetIn } from "../../../home/settings-files.ts";
 import { addCommand, type Context } from "../../context.ts";
 import { describeWarnings, table } from "../../output/output.ts";
 

@@ -11,7 +11,8 @@ import {
 import { stepsOf } from "../../../agent-device/confine.ts";
 import { mentionsIn, readMention } from "../../../agent-device/mentioned-files.ts";
 import { hideProgram, translatePaths } from "../../../agent-device/replies.ts";
-import { matchScreenshots, plannedScreenshots, type Script, scriptsOf } from "../../../agent-device/scripts.ts";
+import { matchScreenshots, plannedScreenshots } from "../../../agent-device/script-screenshots.ts";
+import { type Script, scriptsOf } from "../../../agent-device/scripts.ts";
 import { type Fields, type Step, type StockCommand, stockIdOf } from "../../../agent-device/wire.ts";
 import { SimhostError } from "../../../contract/errors.ts";
 import { isRecord } from "../../../contract/parse.ts";
