@@ -8,6 +8,7 @@ import type { Fields } from "./wire.ts";
 
 /** A screenshot step. One that is not `isSure` may run any number of times. */
 export type PlannedScreenshot = { path?: string; isSure: boolean };
+
 const OPTIONS_WITH_VALUES = ["--crop-on", "--pixel-density", "--scale"];
 /** Flows can include each other, so a small suite could otherwise take for ever to read. */
 const MAX_FLOW_STEPS = 20_000;

@@ -1,7 +1,7 @@
 /** The rules of the line, which a host's daemon and a gateway both keep. */
 
 import { type RefusedOutcome, TURN_KEEP_ALIVE_MS, type Wait } from "./api.ts";
-import { type Problem } from "./errors.ts";
+import type { Problem } from "./errors.ts";
 import { publicShape, type ShapeRequest } from "./shape.ts";
 import { firstSentence, isoTime } from "./text.ts";
 

@@ -2,7 +2,7 @@
 
 import { existsSync } from "node:fs";
 import { availableParallelism, totalmem } from "node:os";
-import * as z from "zod";
+import type * as z from "zod";
 import {
   type AllocatorConfig,
   allocatorSettingsSchema,

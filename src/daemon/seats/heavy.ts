@@ -10,7 +10,7 @@ import type { Clock } from "../../system/async/clock.ts";
 import type { Loops } from "../../system/async/loops.ts";
 import type { NewId } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
-import { type Audit } from "../state/audit.ts";
+import type { Audit } from "../state/audit.ts";
 import type { HeavyTicket } from "../state/records.ts";
 import type { DaemonStore } from "../state/store.ts";
 import type { LocalProcesses } from "./local-processes.ts";

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { OWNER } from "../../contract/audit.ts";
 import { sha256 } from "../../system/ids.ts";
-import { type Audit } from "../state/audit.ts";
+import type { Audit } from "../state/audit.ts";
 import type { DaemonStore } from "../state/store.ts";
 
 type Uses = { store: DaemonStore; audit: Audit; ownSettings: () => Record<string, unknown> };

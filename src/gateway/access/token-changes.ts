@@ -13,7 +13,7 @@ import { sha256 } from "../../system/ids.ts";
 import { Part } from "../../system/part.ts";
 import type { GatewayDatabase, Queries, Transaction } from "../store/database.ts";
 import type { CredentialRow } from "../store/tables.ts";
-import { type Audit } from "./audit.ts";
+import type { Audit } from "./audit.ts";
 import { changeCredentials, requireRow, updateRow } from "./credential-rows.ts";
 import { type Credentials, describeCredential } from "./credentials.ts";
 import type { Replicas } from "./replicas.ts";

@@ -3,14 +3,14 @@ import type { Principal } from "../../contract/api.ts";
 import { type Artifact, type ArtifactList, type ArtifactQuery, noSuchArtifact } from "../../contract/artifacts.ts";
 import { hasReason } from "../../contract/errors.ts";
 import { Part } from "../../system/part.ts";
-import { type FeedUses, HostFeed } from "../history/host-feed.ts";
+import type { FeedUses, HostFeed } from "../history/host-feed.ts";
 import type { Leases } from "../history/leases.ts";
 import type { HostView } from "../hosts/fleet.ts";
 import { ASKED_AT_ONCE } from "../hosts/fleet.ts";
 import type { HostLink, StockReply } from "../hosts/host-link.ts";
 import { linkTo } from "../hosts/reaching.ts";
 import { joinedHostIds, PRUNE_EVERY_MS, trimToShares } from "../store/rows.ts";
-import { type ArtifactsPage } from "./artifact-feed.ts";
+import type { ArtifactsPage } from "./artifact-feed.ts";
 import { listArtifacts, visibleTo } from "./artifact-index.ts";
 import { hostOfLeaseToken, hostsInUse } from "./whereabouts.ts";
 

@@ -1,7 +1,7 @@
 /** Copies into `usage` the time that each host's devices were held. */
 
 import { MINUTE_MS, type UsageEntry } from "../../contract/usage-sums.ts";
-import { type Feed, type Page } from "./host-feed.ts";
+import type { Feed, Page } from "./host-feed.ts";
 import { addUsage, SOURCES, USAGE_LOCK } from "./usage-rows.ts";
 
 const MAX_ENTRIES_OF_PAGE = 5000;

@@ -13,14 +13,14 @@ import {
   type Span,
   SUMMED,
 } from "../../contract/usage-sums.ts";
-import { type Clock } from "../../system/async/clock.ts";
-import { type Loops } from "../../system/async/loops.ts";
+import type { Clock } from "../../system/async/clock.ts";
+import type { Loops } from "../../system/async/loops.ts";
 import { Part } from "../../system/part.ts";
 import type { HostView } from "../hosts/fleet.ts";
 import type { GatewayDatabase, Queries, Transaction } from "../store/database.ts";
 import { trimToShares } from "../store/rows.ts";
-import { type HostFeed } from "./host-feed.ts";
-import { type UsagePage } from "./usage-feed.ts";
+import type { HostFeed } from "./host-feed.ts";
+import type { UsagePage } from "./usage-feed.ts";
 import { ADDING, addUsage, SOURCES, USAGE_LOCK } from "./usage-rows.ts";
 export const FULL_TIMES_SINCE = "fullTimesSince";
 const MAX_ROWS = 1_000_000;
