@@ -31,7 +31,8 @@ export async function serveDevice(
 
   collectSpentBuffers();
   const liveView = new LiveView(device.live);
-  const streams = new AdmittedStreams({ ...device, serveLive: liveView.serve.bind(liveView) });
+  const { services, serveCdp } = device;
+  const streams = new AdmittedStreams({ services, serveCdp, serveLive: liveView.serve.bind(liveView) });
   const streamServer = createServer().on("upgrade", (request, socket, head) => streams.upgrade(request, socket, head));
   await listenPrivately(streamServer, fileOf("streams"));
   device.endWhenUnused?.(() => streams.count > 0);

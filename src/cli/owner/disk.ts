@@ -1,9 +1,10 @@
-import { existsSync, statfsSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { runnerCacheDir } from "../../agent-device/packages.ts";
 import { formatBytes } from "../../contract/text.ts";
 import type { Home } from "../../home/paths.ts";
 import { readAllocatorConfig } from "../../home/settings.ts";
+import { freeBytesAt } from "../../system/fs/files.ts";
 import { diskUse } from "../../system/process/disk-use.ts";
 import { table } from "../output/output.ts";
 
@@ -32,8 +33,7 @@ export async function diskReport(home: Home): Promise<DiskReport> {
     if (!existsSync(path)) continue;
     uses.push({ what, path, bytes: await diskUse(path) });
   }
-  const { bavail, bsize } = statfsSync(home.root);
-  return { freeBytes: bavail * bsize, floorBytes: readAllocatorConfig(home).disk.floorBytes, uses };
+  return { freeBytes: freeBytesAt(home.root), floorBytes: readAllocatorConfig(home).disk.floorBytes, uses };
 }
 
 export function describeDisk({ freeBytes, floorBytes, uses }: DiskReport): string {

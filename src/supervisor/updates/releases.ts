@@ -1,6 +1,6 @@
 /** The releases that the host keeps beside the one that was installed, each in a folder of its own. */
 
-import { existsSync, lstatSync, realpathSync, statfsSync } from "node:fs";
+import { existsSync, lstatSync, realpathSync } from "node:fs";
 import { cp, link } from "node:fs/promises";
 import { isAbsolute, join } from "node:path";
 import { checkEnginePackages, ENGINE_PACKAGES, packageDir } from "../../agent-device/packages.ts";
@@ -12,7 +12,7 @@ import type { Home } from "../../home/paths.ts";
 import { readPin } from "../../home/pin.ts";
 import { RELEASE_ROOT, readManifest } from "../../home/release.ts";
 import { succeeds } from "../../system/async/succeeds.ts";
-import { makePrivateDir } from "../../system/fs/files.ts";
+import { freeBytesAt, makePrivateDir } from "../../system/fs/files.ts";
 import { OwnedRoot } from "../../system/fs/owned-root.ts";
 import { removeDeadShortDirs } from "../../system/fs/short-path.ts";
 import { randomId } from "../../system/ids.ts";
@@ -68,8 +68,7 @@ export class Releases {
 
   /** Installs a version from the registry that npm is set to use, or a tarball. */
   async stage({ id, source }: Deploy, signal: AbortSignal): Promise<Release> {
-    const { bavail, bsize } = statfsSync(this.#home.root);
-    if (bavail * bsize < NEEDED_BYTES) {
+    if (freeBytesAt(this.#home.root) < NEEDED_BYTES) {
       const message = `Installing a release needs ${formatBytes(NEEDED_BYTES)} of free disk space.`;
       throw new SimhostError("disk_low", message, "Free some space, then try again.");
     }

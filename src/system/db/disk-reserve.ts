@@ -1,5 +1,6 @@
-import { appendFileSync, statfsSync, statSync, truncateSync } from "node:fs";
+import { appendFileSync, statSync, truncateSync } from "node:fs";
 import { dirname } from "node:path";
+import { freeBytesAt } from "../fs/files.ts";
 
 const RESERVE_BYTES = 4 * 2 ** 20;
 /** Whatever has filled the disk takes all that is freed, so only a little is freed at a time. */
@@ -21,8 +22,7 @@ export class DiskReserve {
   refill(): void {
     if (performance.now() < this.#refillAt) return;
     try {
-      const { bavail, bsize } = statfsSync(dirname(this.#path));
-      if (bavail * bsize < REFILL_ABOVE_BYTES) return;
+      if (freeBytesAt(dirname(this.#path)) < REFILL_ABOVE_BYTES) return;
       appendFileSync(this.#path, Buffer.alloc(Math.max(0, RESERVE_BYTES - this.#size()), 1), { mode: 0o600 });
       this.#refillAt = Number.POSITIVE_INFINITY;
     } catch {

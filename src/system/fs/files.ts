@@ -7,6 +7,7 @@ import {
   readFileSync,
   renameSync,
   rmSync,
+  statfsSync,
   writeFileSync,
 } from "node:fs";
 import { dirname } from "node:path";
@@ -73,4 +74,10 @@ export function logTail(path: string): string {
     ? lines.slice(-40).findLast((line) => /^\w*Error\b/.test(line))
     : undefined;
   return (thrown ?? lines.slice(-3).join(" | ")).slice(-500);
+}
+
+/** What this user may still write to the volume that holds the path. */
+export function freeBytesAt(path: string): number {
+  const { bavail, bsize } = statfsSync(path);
+  return bavail * bsize;
 }

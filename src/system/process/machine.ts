@@ -1,6 +1,7 @@
-import { existsSync, readFileSync, statfsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { availableParallelism, loadavg } from "node:os";
 import { dirname } from "node:path";
+import { freeBytesAt } from "../fs/files.ts";
 import { runTool } from "./exec.ts";
 import { linuxBootId } from "./process-table.ts";
 
@@ -69,8 +70,7 @@ export async function localMachine(volumePath: string): Promise<Machine> {
       // A folder that has gone is its user's trouble. Everything else still needs to know the free space.
       let folder = path;
       while (!existsSync(folder) && dirname(folder) !== folder) folder = dirname(folder);
-      const { bavail, bsize } = statfsSync(folder);
-      return bavail * bsize;
+      return freeBytesAt(folder);
     },
     async sample(signal: AbortSignal): Promise<MachineSample> {
       const memory = linux

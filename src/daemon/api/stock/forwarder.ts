@@ -120,12 +120,16 @@ export class Forwarder extends Part<Uses> {
 
   async #send(forwarding: Forwarding, access: DeviceAccess): Promise<Answer> {
     const { call, lease, request } = forwarding;
-    const { leases, losses, engines, deviceProcesses } = this.uses;
+    const { leases, losses, engines, deviceProcesses, evidence: keeper, clock, log } = this.uses;
     // A browser that 0.4.0 booted has no process of its own.
     const browser = access.platform === "web" ? deviceProcesses.find(lease.id, access) : undefined;
     const pages = browser && new WebPages(browser);
     if (pages && request.command === "logs") return this.#sendConsole(forwarding, pages);
-    using evidence = new CommandEvidence(this.uses, { ...call, lease, access }, request);
+    using evidence = new CommandEvidence(
+      { evidence: keeper, engines, clock, log },
+      { ...call, lease, access },
+      request,
+    );
     await using files = new CommandFiles(engines, lease, request);
     files.checkPaths();
     const reply = await this.#ask(forwarding, access, files, evidence);
