@@ -2,7 +2,9 @@ import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { Journal } from "../../src/device/web/pages/journal.ts";
 import { Notes } from "../../src/device/web/pages/notes.ts";
+import { Transfers } from "../../src/device/web/pages/transfers.ts";
 
 function folder(): string {
   const dir = mkdtempSync(join(tmpdir(), "simhost-notes-"));
@@ -25,4 +27,15 @@ test("notes are told even if that file cannot be written", () => {
   const notes = new Notes(join(folder(), "missing", "no-news"));
   notes.add("A dialog opened.");
   expect(notes.take()).toEqual(["A dialog opened."]);
+});
+
+test("a download's note is dropped once the downloads have been listed, as they are before each fetch", () => {
+  const journal = new Journal(new Notes(join(folder(), "no-news")));
+  const transfers = new Transfers({ journal });
+  const begin = (guid) =>
+    transfers.hear({ method: "Browser.downloadWillBegin", params: { guid, suggestedFilename: guid } });
+  begin("listed.txt");
+  expect(transfers.listDownloads()).toMatchObject([{ id: 1, name: "listed.txt" }]);
+  begin("later.txt");
+  expect(journal.takeNotes()).toEqual([expect.stringContaining("simhost web download 2")]);
 });

@@ -65,7 +65,7 @@ export class Steps extends Part<Uses> {
       case "network":
         return { entries: journal.network(step) };
       case "downloads":
-        return { downloads: transfers.downloads };
+        return { downloads: transfers.listDownloads() };
       case "dialog":
         await changes.until(() => tabs.inFront?.dialog !== undefined, step.waitMs, signal);
         tabs.inFront?.markDialogTold();

@@ -19,6 +19,10 @@ const MAX_LISTED = 200;
 /** How long a fetch waits for a download that makes no progress. */
 const STALL_MS = 60_000;
 
+function noteOf({ id, name }: Pick<Download, "id" | "name">): string {
+  return `The page is downloading ${name}. Fetch it with \`simhost web download ${id}\`.`;
+}
+
 /** The files that go between the user's machine and the pages. They lie in the device's folder, under its disk quota. */
 export class Transfers extends Part<{ cdp: CdpClient; journal: Journal; changes: Changes; dir: string }> {
   readonly #downloads = new Map<string, Download>();
@@ -35,7 +39,9 @@ export class Transfers extends Part<{ cdp: CdpClient; journal: Journal; changes:
     });
   }
 
-  get downloads(): Download[] {
+  /** Whoever has the list needs no note of each download. */
+  listDownloads(): Download[] {
+    for (const download of this.#downloads.values()) this.uses.journal.retract(noteOf(download));
     return [...this.#downloads.values()];
   }
 
@@ -57,7 +63,7 @@ export class Transfers extends Part<{ cdp: CdpClient; journal: Journal; changes:
       const [id, name] = [++this.#lastId, clip(String(params.suggestedFilename), 200)];
       this.#downloads.set(guid, { id, name, state: "running", sizeBytes: 0 });
       for (const oldest of [...this.#downloads.keys()].slice(0, -MAX_LISTED)) this.#downloads.delete(oldest);
-      this.uses.journal.note(`The page is downloading ${name}. Fetch it with \`simhost web download ${id}\`.`);
+      this.uses.journal.note(noteOf({ id, name }));
     }
     const download = method === "Browser.downloadProgress" && this.#downloads.get(guid);
     if (!download) return;
