@@ -138,8 +138,13 @@ export async function runService(
   if (process.connected) process.disconnect?.();
 }
 
-/** Left alone, Node lets the space for new objects grow to many megabytes, and keeps them while the process idles. */
-const NODE_FLAGS = ["--disable-warning=ExperimentalWarning", "--max-semi-space-size=1"];
+const NODE_FLAGS = [
+  "--disable-warning=ExperimentalWarning",
+  // Left alone, Node lets the space for new objects grow to many megabytes, and keeps them while the process idles.
+  "--max-semi-space-size=1",
+  // It would also drop the code of an acquire between one and the next, and compile it again while the user waits.
+  "--no-flush-bytecode",
+];
 /** No request passes through the supervisor, and the optimizing compilers would take 10 MB. */
 const SUPERVISOR_FLAGS = [...NODE_FLAGS, "--no-opt", "--no-maglev"];
 

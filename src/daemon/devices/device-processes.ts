@@ -33,6 +33,8 @@ const familyOf = (leaseId: string): ProcessFamily => new ProcessFamily(`${leaseI
 export class DeviceProcesses {
   readonly #phones: Phones | undefined;
   readonly #byLease = new Map<string, DeviceProcess>();
+  /** By folder, the connections that rehearsals have opened. A lease goes on with its device's. */
+  readonly #rehearsed = new Map<string, DeviceProcess>();
 
   constructor(phones?: Phones) {
     this.#phones = phones;
@@ -41,9 +43,13 @@ export class DeviceProcesses {
   /** Undefined if the device has none. */
   find(leaseId: string, access: DeviceAccess): DeviceProcess | undefined {
     const dir = access.platform === "web" ? access.processDir : this.#phones?.root.pathOf(leaseId);
-    const found = this.#byLease.get(leaseId) ?? (dir === undefined ? undefined : findDeviceProcess(dir));
+    const found = this.#byLease.get(leaseId) ?? this.#findIn(dir);
     if (found) this.#byLease.set(leaseId, found);
     return found;
+  }
+
+  #findIn(dir: string | undefined): DeviceProcess | undefined {
+    return dir === undefined ? undefined : (this.#rehearsed.get(dir) ?? findDeviceProcess(dir));
   }
 
   /** One call at a time for each phone. `holder` is what other users are told if it has a port that they want. */
@@ -60,8 +66,13 @@ export class DeviceProcesses {
 
   /** For a warm device. A phone has no process yet. */
   async rehearse(access: DeviceAccess, signal: AbortSignal): Promise<void> {
-    const { client } = (access.platform === "web" && access.processDir && findDeviceProcess(access.processDir)) || {};
-    await client?.call("rehearse", {}, { signal }).finally(() => client.close());
+    const dir = access.platform === "web" ? access.processDir : undefined;
+    const device = this.#findIn(dir);
+    if (!dir || !device) return;
+    const disconnected = await device.client.ping(START_MS);
+    this.#rehearsed.set(dir, device);
+    disconnected.addEventListener("abort", () => this.#rehearsed.delete(dir));
+    await device.client.call("rehearse", {}, { signal });
   }
 
   rulesFor({ shape }: LeaseRecord): PhoneRules | undefined {
