@@ -12,8 +12,16 @@ import type { ToolRequest } from "./tool-options.ts";
 
 export type Attaching = ToolRequest & { host: HostApi; token: string | undefined; onNotice?: (notice: string) => void };
 
+let relayCode: Promise<typeof import("./relay/own-tools.ts")> | undefined;
+
+/** Most commands need no relay. One that asks for a device calls this first, so the code loads while the host works. */
+export function loadRelay(): NonNullable<typeof relayCode> {
+  relayCode ??= import("./relay/own-tools.ts");
+  return relayCode;
+}
+
 /** Gives this machine all that it needs to use a lease: the variables for a job, and the relay that some of them name. */
-export async function attach(
+export async function attachLease(
   connection: Connection,
   lease: Lease,
   { host, token, onNotice = (): void => undefined, ...asked }: Attaching,
@@ -33,7 +41,7 @@ export async function attach(
       SIMHOST_LEASE_ID: lease.id,
     };
   };
-  const { connectTools } = await import("./relay/own-tools.ts");
+  const { connectTools } = await loadRelay();
   const connecting = connectTools({ ...asked, host: connectionOf({ ...login, token }), lease, isOnHost, onNotice });
   // The variables are worked out while the host opens the stream. That checks the host by itself, with no trust file.
   const [env, tools] = await Promise.all([setImmediate().then(variables), connecting]).catch(async (error: unknown) => {

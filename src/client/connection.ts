@@ -22,6 +22,9 @@ export type ConnectOptions = {
   home?: string;
 };
 
+/** The host as one job sees it, and the way to the token of the lease that the job then takes. */
+export type Job = { host: HostApi; tokenOf: (lease: Lease) => Promise<string | undefined> };
+
 type Waiter = { waitMs?: number };
 
 function loginFromEnvironment(): Login | undefined {
@@ -88,10 +91,7 @@ export class Connection {
     return new RemoteHost(connectionOf(await this.httpsLogin()));
   }
 
-  /** The host as one job sees it, and the way to the token of the lease that the job then takes. */
-  async hostForJob(
-    waiter?: Waiter,
-  ): Promise<{ host: HostApi; tokenOf: (lease: Lease) => Promise<string | undefined> }> {
+  async hostForJob(waiter?: Waiter): Promise<Job> {
     const login = this.remoteLogin();
     if (login) {
       const host = new JobHost(connectionOf(login));

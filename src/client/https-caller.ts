@@ -1,4 +1,5 @@
 import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
+import { createSecureContext, type SecureContext } from "node:tls";
 import type * as z from "zod";
 import { rejectedSchema } from "../contract/api.ts";
 import { hasReason, SimhostError } from "../contract/errors.ts";
@@ -20,6 +21,15 @@ const MAX_BROKEN_CONNECTIONS = 2;
 /** A call that is over its user's share of the host has not begun, and is made again. */
 const [BUSY_TRIES, BUSY_PAUSE_MS] = [10, 1000];
 const MAX_REPLY_BYTES = 16 * 2 ** 20;
+
+let lastTrusted: { ca: string; secureContext: SecureContext } | undefined;
+
+/** Node would make the context anew for each connection. It still needs `ca`, by which it tells kept connections apart. */
+function trusting(ca: string | undefined): typeof lastTrusted {
+  if (ca === undefined) return undefined;
+  if (lastTrusted?.ca !== ca) lastTrusted = { ca, secureContext: createSecureContext({ ca }) };
+  return lastTrusted;
+}
 
 /** Carries calls, downloads and events over HTTPS. `RemoteHost` names the routes. */
 export class HttpsCaller {
@@ -148,7 +158,8 @@ export class HttpsCaller {
   ): Promise<IncomingMessage> {
     const { url, token, ca, proxy } = this.connection;
     const headers = { ...extra, authorization: `Bearer ${token}`, ...(body && { "content-type": "application/json" }) };
-    return sendThrough(proxy, new URL(url + path), { method, headers, ca, signal, body: body && JSON.stringify(body) });
+    const outgoing = { method, headers, ...trusting(ca), signal, body: body && JSON.stringify(body) };
+    return sendThrough(proxy, new URL(url + path), outgoing);
   }
 
   #failure({ statusCode }: IncomingMessage, value: unknown): SimhostError {

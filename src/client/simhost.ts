@@ -30,9 +30,9 @@ import { isTimeZone } from "../contract/web-preferences.ts";
 import { sleep, systemClock } from "../system/async/clock.ts";
 import { randomId } from "../system/ids.ts";
 import { type AcquireOptions, acquire, causeOf, withLane } from "./acquire.ts";
-import { attach } from "./attach.ts";
-import { Connection, type ConnectOptions } from "./connection.ts";
-import { type Attachment, Device, type Taken, type TakeOptions, takeDevice } from "./device.ts";
+import { attachLease, loadRelay } from "./attach.ts";
+import { Connection, type ConnectOptions, type Job } from "./connection.ts";
+import { type Attachment, Device, type Taken, type TakeOptions, type Taking, takeDevice } from "./device.ts";
 import { acquireGroup, type Devices, type TakenGroup, takeGroup } from "./group.ts";
 import { TRANSIENT } from "./host-api.ts";
 import { keptAliveDuring } from "./keep-alive.ts";
@@ -40,7 +40,7 @@ import type { LocalHost } from "./local-host.ts";
 import type { Login } from "./logins.ts";
 import { narrowedTrustFile } from "./narrowed-trust.ts";
 import { OwnSeatHost } from "./seat-host.ts";
-import { type ToolOptions, toolRequestOf } from "./tool-options.ts";
+import { type ToolOptions, type ToolRequest, toolRequestOf } from "./tool-options.ts";
 
 const RECONNECT_MS = 500;
 
@@ -128,15 +128,29 @@ export class Simhost {
       options.place,
     );
     const tools = toolRequestOf(options);
-    const { host, tokenOf } = await connection.hostForJob(options);
-    const attachTo = async (lease: Lease): Promise<Attachment> =>
-      attach(connection, lease, { ...tools, host, token: await tokenOf(lease), onNotice: options.onNotice });
+    const job = await connection.hostForJob(options);
+    const { attach, refresh } = this.#equipping(job, tools, options);
+    return takeDevice(job.host, { request, ownsLane: !lane && !attemptKey, attach, refresh }, options);
+  }
+
+  /** How a job's lease gets its variables and its relay, and how the files that those name are kept up to date. */
+  #equipping(
+    { host, tokenOf }: Job,
+    tools: ToolRequest,
+    { onNotice }: TakeOptions,
+  ): Required<Pick<Taking, "attach" | "refresh">> {
+    const connection = this.#connection;
     let login: Login | undefined;
-    const refresh = async (): Promise<unknown> => {
-      login ??= await connection.httpsLogin();
-      return narrowedTrustFile(connection.home, login, { asksAnew: true });
+    // If it fails, `attachLease` says so.
+    loadRelay().catch(() => undefined);
+    return {
+      attach: async (lease) =>
+        attachLease(connection, lease, { ...tools, host, token: await tokenOf(lease), onNotice }),
+      refresh: async (): Promise<unknown> => {
+        login ??= await connection.httpsLogin();
+        return narrowedTrustFile(connection.home, login, { asksAnew: true });
+      },
     };
-    return takeDevice(host, { request, ownsLane: !lane && !attemptKey, attach: attachTo, refresh }, options);
   }
 
   /** Leases all of these devices or none, or throws a `RefusedError`. `reverse` and `cdpPort` are for the first. */
@@ -155,13 +169,10 @@ export class Simhost {
     const asked = parseInput(groupRequestSchema, { shapes, lane, attemptKey, label, ttlMs, web, on }, "request");
     const [ofFirst, ofOthers] = [toolRequestOf(options), toolRequestOf({ adb: options.adb })];
     const deviceOf = async (lease: Lease, index: number): Promise<Device> => {
-      const { host, tokenOf } = await connection.hostForJob(options);
-      const tools = index === 0 ? ofFirst : ofOthers;
-      const attaching = { ...tools, host, token: await tokenOf(lease), onNotice: options.onNotice };
-      const login = await connection.httpsLogin();
-      const refresh = (): Promise<unknown> => narrowedTrustFile(connection.home, login, { asksAnew: true });
-      const attachment = await keptAliveDuring(host, lease, attach(connection, lease, attaching));
-      return new Device(host, lease, attachment, { ...options, refresh });
+      const job = await connection.hostForJob(options);
+      const { attach, refresh } = this.#equipping(job, index === 0 ? ofFirst : ofOthers, options);
+      const attachment = await keptAliveDuring(job.host, lease, attach(lease));
+      return new Device(job.host, lease, attachment, { ...options, refresh });
     };
     const taking = { request: withLane(asked, options.place), ownsLane: !lane && !attemptKey, deviceOf };
     return takeGroup(await connection.host(options), taking, options);
@@ -181,7 +192,7 @@ export class Simhost {
     const [connection, tools] = [this.#connection, toolRequestOf(options)];
     const { leaseToken: token, ...lease } = await (await connection.overHttps()).renewForToken(leaseId);
     const attaching = { ...tools, host: await connection.host(), token, onNotice: options.onNotice };
-    const { env, relay, close } = await attach(connection, lease, attaching);
+    const { env, relay, close } = await attachLease(connection, lease, attaching);
     // The stream is how the end of the lease is heard of.
     await relay
       .keep("The connection to the device", async () => undefined)

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { type ClientHttp2Session, type ClientHttp2Stream, connect, type OutgoingHttpHeaders } from "node:http2";
 import { type Agent, globalAgent } from "node:https";
+import { setImmediate } from "node:timers/promises";
 import type { WebSocket } from "ws";
 import { hasReason, SimhostError } from "../../contract/errors.ts";
 import { problemSchema, tryParseJson } from "../../contract/parse.ts";
@@ -55,32 +56,46 @@ export class Link {
     const path = `/v1/leases/${encodeURIComponent(leaseId)}/stream?stream=${randomId("stream")}`;
     const patience = { forMs: RESUME_WITHIN_MS, hostWasUp: true };
     // This takes over the connection of the acquire. After a break, any connection that was kept may be dead too.
-    const socket = await patiently(() => dial(host, path, FIRST_HANDSHAKE_MS, globalAgent), patience);
-    return new Link(socket, (signal) =>
-      patiently(() => dial(host, `${path}&resume=true`, HANDSHAKE_MS), { ...patience, signal }),
-    );
+    const dialling = patiently(() => dial(host, path, FIRST_HANDSHAKE_MS, globalAgent), patience);
+    const resume = (signal: AbortSignal): Promise<WebSocket> =>
+      patiently(() => dial(host, `${path}&resume=true`, HANDSHAKE_MS), { ...patience, signal });
+    // Our end is set up while the host admits the stream.
+    const making = setImmediate().then(() => new Link(resume));
+    try {
+      const [link, socket] = await Promise.all([making, dialling]);
+      link.#attach(socket);
+      return link;
+    } catch (error) {
+      (await making).close();
+      throw error;
+    }
   }
 
-  private constructor(first: WebSocket, resume: (signal: AbortSignal) => Promise<WebSocket>) {
+  private constructor(resume: (signal: AbortSignal) => Promise<WebSocket>) {
     const [bytes, ending] = [this.#bytes, new AbortController()];
     const broken = new SimhostError("stream_lapsed", "The stream to the device broke, and could not be resumed.");
-    const attach = (socket: WebSocket): void => {
-      if (bytes.destroyed) return void socket.terminate();
-      bytes.attach(socket);
-      socket.resume();
-    };
     this.ended = ending.signal;
     bytes.on("error", (error) =>
       ending.abort(error instanceof SimhostError && !hasReason(error, ...TRANSIENT) ? error : broken),
     );
     bytes.once("close", () => ending.abort(broken));
-    bytes.on("detached", () => void resume(ending.signal).then(attach, (error: Error) => bytes.destroy(error)));
-    attach(first);
+    bytes.on("detached", () =>
+      resume(ending.signal).then(
+        (socket) => this.#attach(socket),
+        (error: Error) => bytes.destroy(error),
+      ),
+    );
 
     this.#session = connect("http://device", { ...TUNNEL_OPTIONS, createConnection: () => bytes });
     this.#session.on("error", () => bytes.destroy()).once("close", () => bytes.destroy());
     this.#session.once("connect", () => this.#session.destroyed || widenWindow(this.#session));
     this.ended.addEventListener("abort", () => this.#session.destroy(this.ended.reason));
+  }
+
+  #attach(socket: WebSocket): void {
+    if (this.#bytes.destroyed) return void socket.terminate();
+    this.#bytes.attach(socket);
+    socket.resume();
   }
 
   /** Opens a connection to one of the device's services. It throws the service's refusal. */

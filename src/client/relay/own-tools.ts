@@ -34,8 +34,8 @@ export async function connectTools({
     // A simulator on this machine has this machine's ports already.
     const sharesPorts = isOnHost && lease.shape.platform === "ios";
     const needed = reverse.filter(({ port, localPort }) => !sharesPorts || port !== localPort);
-    await Promise.all(needed.map((ports) => reversePort(relay, ports)));
-    const browser = await offerBrowser(relay, { lease, cdpPort, isOnHost });
+    const reversing = needed.map((ports) => reversePort(relay, ports));
+    const [browser] = await Promise.all([offerBrowser(relay, { lease, cdpPort, isOnHost }), ...reversing]);
     return { relay, env: { ...browser, ...(adb && (await offerAdb(relay, { lease, isOnHost, reverse }))) } };
   } catch (error) {
     relay.close();
