@@ -25,6 +25,11 @@ const streamEntries = async (leaseId) =>
     subject === leaseId && action.startsWith("stream") ? action : [],
   );
 
+function processDirOf({ lease }) {
+  const { command } = processesNaming(lease.device.id).find((row) => row.command.includes("--user-data-dir"));
+  return join(/--user-data-dir=(\S+)/.exec(command)[1], "../run");
+}
+
 test("two users both reverse port 3000, each page reaches its own user's server, and no other port does", async () => {
   const [alice, bob] = [await host.user("alice"), await host.user("bob")];
   const [hers, his] = [await serveLocally(pageSaying("Alice's app")), await serveLocally(pageSaying("Bob's app"))];
@@ -45,12 +50,41 @@ test("two users both reverse port 3000, each page reaches its own user's server,
     row.command.includes("--proxy-server"),
   );
   const stranger = connect(Number(/socks5:\/\/127\.0\.0\.1:(\d+)/.exec(command)[1]), "127.0.0.1");
-  stranger.write(Buffer.from([5, 1, 0]));
-  expect(await text(stranger).catch(() => "")).toBe("");
+  const greetAndConnect = [5, 1, 0, 5, 1, 0, 3, 9, ...Buffer.from("localhost"), 3000 >> 8, 3000 & 255];
+  stranger.write(Buffer.from([...greetAndConnect, ...Buffer.from("GET / HTTP/1.0\r\n\r\n")]));
+  expect(["", "\x05\x00"]).toContain(await text(stranger).catch(() => ""));
 
   await expect(linkOf(bob, one.lease.id)).rejects.toMatchObject({ reason: "forbidden" });
   await one.release();
   expect(await streamEntries(one.lease.id)).toEqual(["stream open relay", "stream close relay"]);
+});
+
+test("a connection that is opened ahead serves the next load, and is refused once its port is not reversed", async () => {
+  const alice = await host.user("alice");
+  await using device = await sdkOf(alice).acquire(PIXEL_SHAPE);
+  await using browser = await chromium.connectOverCDP(device.env.SIMHOST_CDP_URL);
+  const link = await linkOf(alice, device.lease.id);
+  onTestFinished(() => link.close());
+  const openAhead = () => link.request("/reversed-ahead/3000");
+  await expect(openAhead()).rejects.toMatchObject({ reason: "not_found" });
+
+  // Nobody reads this port's requests, so only the connection opened ahead can bring the page.
+  const requests = await link.request("/reverse/3000");
+  const ahead = openAhead();
+  await expect(openAhead()).rejects.toMatchObject({ reason: "not_found" });
+  const [page] = browser.contexts()[0].pages();
+  const loaded = page.goto("http://localhost:3000/");
+  const connection = await ahead;
+  await once(connection, "data");
+  connection.end(
+    "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-type: text/html\r\n\r\n<link rel=icon href=data:,>Ahead",
+  );
+  await loaded;
+  expect(await page.textContent("body")).toBe("Ahead");
+
+  const unused = openAhead();
+  requests.destroy();
+  await expect(unused).rejects.toMatchObject({ reason: "not_found" });
 });
 
 test("a warm browser's rehearsal works, and leaves its user nothing to see @slow", async () => {
@@ -83,8 +117,7 @@ test("a rehearsal ends when its daemon goes, and leaves no tab, tab id or reques
   const alice = await host.user("alice");
   await using device = await sdkOf(alice).acquire(PIXEL_SHAPE);
   await using browser = await chromium.connectOverCDP(device.env.SIMHOST_CDP_URL);
-  const { command } = processesNaming(device.lease.device.id).find((row) => row.command.includes("--user-data-dir"));
-  const processDir = join(/--user-data-dir=(\S+)/.exec(command)[1], "../run");
+  const processDir = processDirOf(device);
   const [first, next] = [findDeviceProcess(processDir).client, findDeviceProcess(processDir).client];
   onTestFinished(() => next.close());
 
@@ -110,6 +143,26 @@ test("a rehearsal ends when its daemon goes, and leaves no tab, tab id or reques
   await browser.contexts()[0].newPage();
   const { tabs } = (await succeeded(alice.cli("web", "tabs", "--lease", device.lease.id, "--json"))).json;
   expect(tabs.map((tab) => tab.id)).toEqual([1, 2]);
+});
+
+test("a rehearsal that is cut off while it loads in the user's tab leaves that tab blank @slow", async () => {
+  const alice = await host.user("alice");
+  await using device = await sdkOf(alice).acquire(PIXEL_SHAPE);
+  await using browser = await chromium.connectOverCDP(device.env.SIMHOST_CDP_URL);
+  const [page] = browser.contexts()[0].pages();
+  const { client } = findDeviceProcess(processDirOf(device));
+
+  // The load is held until its daemon has gone, and then fails.
+  const held = Promise.withResolvers();
+  await page.route("**/nothing", held.resolve);
+  client.call("rehearse", {}).catch(() => undefined);
+  const [route, navigated] = [await held.promise, page.waitForEvent("framenavigated")];
+  client.close();
+  await route.abort().catch(() => undefined);
+  await navigated;
+  await expect
+    .poll(() => page.evaluate("[location.href, history.length]").catch(() => undefined))
+    .toEqual(["about:blank", 1]);
 });
 
 test("the browser has no debugging port that works without its secret", async () => {

@@ -1,7 +1,8 @@
 /** The user's side of a reversed port. It dials only the port that the user named, and only on this machine. */
 
 import { once } from "node:events";
-import { connect, type LookupFunction } from "node:net";
+import { connect, type LookupFunction, type Socket } from "node:net";
+import type { Duplex } from "node:stream";
 import { messageOf } from "../../contract/errors.ts";
 import type { ReversedPort } from "../../contract/streams.ts";
 import { readLines } from "../../system/net/lines.ts";
@@ -23,25 +24,46 @@ export function reversePort(relay: Relay, { port, localPort }: ReversedPort): Pr
     lastNotice = notice;
   };
 
-  async function answer(link: Link, id: string): Promise<void> {
+  async function dialLocal(): Promise<Socket | undefined> {
     const dialling = { host: "localhost", port: localPort, lookup: bothLoopbacks, autoSelectFamily: true };
     const local = connect({ ...dialling, allowHalfOpen: true, noDelay: true }).on("error", () => undefined);
     try {
       await once(local, "connect");
+      return local;
     } catch {
       sayOnce(`the device asked for localhost:${port}, but nothing listens on port ${localPort} of this machine.`);
-      return void (await link.request(`/not-reversed/${id}`)).end().resume();
+      return undefined;
     }
+  }
+
+  function join(local: Socket, device: Duplex): void {
+    splice(local, device);
+    lastNotice = "";
+  }
+
+  async function answer(link: Link, id: string): Promise<void> {
+    const local = await dialLocal();
+    if (!local) return void (await link.request(`/not-reversed/${id}`)).end().resume();
     try {
-      splice(local, await link.request(`/reversed/${id}`));
-      lastNotice = "";
+      join(local, await link.request(`/reversed/${id}`));
     } catch (error) {
       local.destroy();
       throw error;
     }
   }
 
+  /** Saves the device a round trip for its next connection. A device that takes no such offer asks for each one. */
+  async function offerAhead(link: Link): Promise<void> {
+    const device = await link.request(`/reversed-ahead/${port}`).catch(() => undefined);
+    if (!device) return;
+    const local = await dialLocal();
+    if (local) join(local, device);
+    else device.end().resume();
+    void offerAhead(link);
+  }
+
   async function serve(link: Link, requests: AsyncIterable<Buffer>): Promise<void> {
+    void offerAhead(link);
     for await (const id of readLines(requests, 100))
       answer(link, id).catch(
         (error: unknown) =>

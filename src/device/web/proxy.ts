@@ -72,8 +72,10 @@ export function createProxy({ peers, reversed, isDenied }: Uses): Server {
   }
 
   async function relay(browser: Socket): Promise<void> {
-    if (!(await peers.isOurs(browser))) return void browser.destroy();
-    const { host, port } = await readTarget(browser);
+    const requireOurs = async (): Promise<void> => {
+      if (!(await peers.isOurs(browser))) throw new Error("Not the device's browser");
+    };
+    const [{ host, port }] = await Promise.all([readTarget(browser), requireOurs()]);
     const site = await dial(host, port, browser);
     if (typeof site === "number") return void browser.end(reply(site));
     browser.setTimeout(0).write(reply(REPLY.connected));

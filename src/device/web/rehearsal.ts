@@ -1,6 +1,6 @@
 /**
  * Much of the way to a first page is code that has never run, here and in the browser. So a warm device goes that way
- * before it has a user, as a tool would. It does so in a context of its own, which takes all that it stored with it.
+ * before it has a user, as a tool would. It shows pages only in a context of its own, which takes all that they stored with it.
  */
 
 import { EventEmitter, once } from "node:events";
@@ -13,6 +13,8 @@ import type { CdpReply, Params } from "./cdp/browser.ts";
 
 const FORM = "<h1>A page</h1><input><button>Go</button>";
 const ANSWER = `HTTP/1.1 200 OK\r\nconnection: close\r\ncache-control: no-store\r\ncontent-type: text/html\r\n\r\n${FORM}`;
+const NOTHING = "nothing";
+const NO_CONTENT = "HTTP/1.1 204 No Content\r\nconnection: close\r\ncache-control: no-store\r\n\r\n";
 /** Makes a renderer load its fonts and styles, and leaves its page as it was. */
 const LAY_OUT_FORM = `{
   const form = document.body.appendChild(Object.assign(document.createElement("div"), { innerHTML: "${FORM}" }));
@@ -61,11 +63,14 @@ class Tool extends EventEmitter {
 }
 
 async function serveForm(request: Request, port: number): Promise<void> {
-  const answer = async (dial: string): Promise<void> => {
-    const connection = await request(`/reversed/${dial}`);
-    connection.once("data", () => connection.end(ANSWER));
+  const answer = async (path: string): Promise<void> => {
+    const connection = await request(path);
+    connection.once("data", (head) =>
+      connection.end(String(head).startsWith(`GET /${NOTHING} `) ? NO_CONTENT : ANSWER),
+    );
   };
-  forEachLine(await request(`/reverse/${port}`), 100, answer).catch(() => undefined);
+  forEachLine(await request(`/reverse/${port}`), 100, (dial) => answer(`/reversed/${dial}`)).catch(() => undefined);
+  answer(`/reversed-ahead/${port}`).catch(() => undefined);
 }
 
 export async function rehearse(request: Request, { pageId, port, signal }: Stage): Promise<void> {
@@ -85,6 +90,7 @@ export async function rehearse(request: Request, { pageId, port, signal }: Stage
   // The user's page has a renderer, and its context a cache and a cookie store, that the other's load did not touch.
   const usersPage = await tool.attach(pageId);
   await tool.call("Runtime.evaluate", { expression: LAY_OUT_FORM }, usersPage);
-  const options = { disableCache: false, includeCredentials: true };
-  await tool.call("Network.loadNetworkResource", { frameId: pageId, url, options }, usersPage);
+  await tool.call("Page.createIsolatedWorld", { frameId: pageId }, usersPage);
+  // Any page, even in a frame, would tie that renderer to one site. With no content, the browser gives the load up.
+  await tool.call("Page.navigate", { url: url + NOTHING }, usersPage).catch(() => signal.throwIfAborted());
 }

@@ -16,6 +16,9 @@ const CATCH_UP_MS = 5;
 const PROGRESS = new Set([
   "Network.dataReceived",
   "Network.policyUpdated",
+  "Network.requestWillBeSentExtraInfo",
+  "Network.responseReceivedExtraInfo",
+  "Runtime.executionContextsCleared",
   "Page.frameStartedNavigating",
   "Page.frameStartedLoading",
   "Page.frameResized",

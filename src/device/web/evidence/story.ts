@@ -52,6 +52,7 @@ export class Story implements Listener {
 
   clear(): void {
     for (const list of [this.#log, this.#requests]) list.length = 0;
+    this.#speakers.clear();
   }
 
   onCommand(command: CdpEvent): void {

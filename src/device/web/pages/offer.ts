@@ -18,6 +18,7 @@ import { PageControls } from "../live/page-controls.ts";
 import { Pickers } from "../live/pickers.ts";
 import { Pointer } from "../live/pointer.ts";
 import { Screencast } from "../live/screencast.ts";
+import { forgetRehearsal } from "./after-rehearsal.ts";
 import { Journal } from "./journal.ts";
 import { Navigation } from "./navigation.ts";
 import { Notes } from "./notes.ts";
@@ -32,7 +33,6 @@ const PREVIEW_MS = 10_000;
 type Offer = {
   services: Services;
   live: LiveSource;
-  /** Call it when the rehearsal's stream is gone, however the rehearsal went. */
   forgetRehearsal: () => Promise<void>;
   handlers: Pick<Handlers<DeviceProtocol>, "screenshot" | "pageStep" | "pageNews" | "findings">;
 };
@@ -104,11 +104,7 @@ export async function offerPages({
       "page-download": asUse((connection) => transfers.send(connection)),
     },
     live: { platform: "web", camera: screencast, controls, ownCommands: () => usersSteps.entries },
-    forgetRehearsal: async (): Promise<void> => {
-      await tabs.reuseIds();
-      // A lease may have been made during the rehearsal, and its evidence goes back to then.
-      story.clear();
-    },
+    forgetRehearsal: () => forgetRehearsal({ cdp, tabs, journal, story, changes }),
     handlers: {
       screenshot: (_nothing, signal) =>
         withDeadline(systemClock, { ms: PREVIEW_MS, what: "The screenshot", signal }, preview),
