@@ -144,7 +144,7 @@ export class Simhost {
     // If it fails, `attachLease` says so.
     loadRelay().catch(() => undefined);
     return {
-      attach: async (lease) =>
+      attach: async (lease): Promise<Attachment> =>
         attachLease(connection, lease, { ...tools, host, token: await tokenOf(lease), onNotice }),
       refresh: async (): Promise<unknown> => {
         login ??= await connection.httpsLogin();
