@@ -17,6 +17,15 @@ const bothLoopbacks: LookupFunction = (_host, _options, done) =>
     { address: "::1", family: 6 },
   ]);
 
+const HANG_UP_MS = 1000;
+
+/** An app that only writes would not notice the end. Most close at once, and a flood of resets would end the stream. */
+function hangUp(device: Duplex): void {
+  const timer = setTimeout(() => device.destroy(), HANG_UP_MS).unref();
+  device.once("close", () => clearTimeout(timer));
+  device.end().resume();
+}
+
 export function reversePort(relay: Relay, { port, localPort }: ReversedPort): Promise<void> {
   let lastNotice = "";
   const sayOnce = (notice: string): void => {
@@ -58,7 +67,7 @@ export function reversePort(relay: Relay, { port, localPort }: ReversedPort): Pr
     if (!device) return;
     const local = await dialLocal();
     if (local) join(local, device);
-    else device.end().resume();
+    else hangUp(device);
     void offerAhead(link);
   }
 

@@ -7,6 +7,8 @@ const BATCH_BYTES = 2 ** 19;
 /** The most that two pipelines add for one event. With a server's own, Node would warn of a leak for every stream. */
 const PIPELINE_LISTENERS = 10;
 
+const isClosed = (end: Duplex): boolean => end.closed || end.destroyed;
+
 /** A write costs about the same whatever its size. So bulk that comes in one turn of the event loop goes out together. */
 function pour(from: Duplex, to: Duplex, onEnd: (error: Error | null) => void): void {
   from.on("data", ({ length }: Buffer) => {
@@ -27,6 +29,8 @@ export function splice(one: Duplex, other: Duplex): void {
   };
   for (const end of [one, other])
     end.setMaxListeners(end.getMaxListeners() + PIPELINE_LISTENERS).on("error", () => undefined);
+  // One may have closed while the other was being opened, and a pipeline would throw.
+  if (isClosed(one) || isClosed(other)) return void [one, other].map((end) => end.destroy());
   pour(one, other, onEnd);
   pour(other, one, onEnd);
 }
