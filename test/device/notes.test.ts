@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { Journal } from "../../src/device/web/pages/journal.ts";
 import { Notes } from "../../src/device/web/pages/notes.ts";
+import { Tab } from "../../src/device/web/pages/tab.ts";
 import { Transfers } from "../../src/device/web/pages/transfers.ts";
 
 function folder(): string {
@@ -38,4 +39,15 @@ test("a download's note is dropped once the downloads have been listed, as they 
   expect(transfers.listDownloads()).toMatchObject([{ id: 1, name: "listed.txt" }]);
   begin("later.txt");
   expect(journal.takeNotes()).toEqual([expect.stringContaining("simhost web download 2")]);
+});
+
+test("the note that a page could not be loaded is dropped once that page has loaded", () => {
+  const journal = new Journal(new Notes(join(folder(), "no-news")));
+  const tab = new Tab({ id: 1, targetId: "main", sessionId: "session" }, undefined, journal);
+  const show = (frame) =>
+    tab.hear({ method: "Page.frameNavigated", sessionId: "session", params: { frame: { id: "main", ...frame } } });
+  for (const unreachableUrl of ["http://localhost:3000/", "http://localhost:3000/", "http://localhost:4000/"])
+    show({ url: "chrome-error://chromewebdata/", unreachableUrl });
+  show({ url: "http://localhost:3000/" });
+  expect(journal.takeNotes()).toEqual([expect.stringContaining("localhost:4000")]);
 });

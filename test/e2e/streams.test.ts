@@ -199,6 +199,7 @@ test("`run` says so when nothing listens on the user's side, and refuses a port 
     1,
     expect.stringContaining("nothing listens on port 9 of this machine"),
   ]);
+  expect(result.stderr).toContain("`--reverse");
   for (const ports of [["localhost:3000"], ["70000"], ["3000:1", "3000:2"]])
     expect((await alice.cli("run", ...PIXEL, ...ports.flatMap((port) => ["--reverse", port]), "--", "true")).code).toBe(
       2,

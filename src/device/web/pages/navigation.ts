@@ -22,6 +22,10 @@ const LOAD_HINTS: [cause: RegExp, hint: string][] = [
   [/AUTH/, "The site asks for a password. Write USER:PASSWORD and an @ before the host in the address."],
   [/INTERNET_DISCONNECTED/, "The device is offline. Run `simhost web offline off`."],
   [/ERR_CERT/, "To accept the site's certificate, lease a device with --ignore-https-errors."],
+  [
+    /EMPTY_RESPONSE|CONNECTION_(CLOSED|RESET)/,
+    "The connection ended with no answer. If the address is a reversed port, check that your server runs on this machine, and on the port given to `--reverse`.",
+  ],
   [/ABORTED/, "The server sent no page, so the browser stays where it was."],
 ];
 

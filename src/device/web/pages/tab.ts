@@ -5,7 +5,7 @@ import type { CdpClient, CdpEvent, Params } from "../cdp/browser.ts";
 import type { Journal } from "./journal.ts";
 import { type NodeAddress, Refs } from "./refs.ts";
 
-const frameSchema = z.object({ id: z.string(), unreachableUrl: z.string().optional() });
+const frameSchema = z.object({ id: z.string(), url: z.string(), unreachableUrl: z.string().optional() });
 
 const ANSWER_HINT = "Answer it with `agent-device alert accept` or `agent-device alert dismiss`.";
 
@@ -20,6 +20,10 @@ export function hintFor({ type }: Dialog): string {
 
 function noteOf(dialog: Dialog): string {
   return `The page has opened ${describeDialog(dialog)}. ${hintFor(dialog)}`;
+}
+
+function notLoadedNote(url: string): string {
+  return `The browser could not load ${clip(url, 300)}.`;
 }
 
 type Identity = { id: number; targetId: string; sessionId: string };
@@ -140,11 +144,12 @@ export class Tab {
     if (status >= 400) this.#journal.note(`The server answered with HTTP ${status}.`);
   }
 
-  #navigated({ id, unreachableUrl }: z.infer<typeof frameSchema>): void {
+  #navigated({ id, url, unreachableUrl }: z.infer<typeof frameSchema>): void {
     if (id !== this.targetId) return;
     if (this.load === "asked") this.load = "committed";
     this.chooser = undefined;
     this.refs.clear();
-    if (unreachableUrl) this.#journal.note(`The browser could not load ${clip(unreachableUrl, 300)}.`);
+    if (unreachableUrl) this.#journal.note(notLoadedNote(unreachableUrl));
+    else this.#journal.retract(notLoadedNote(url));
   }
 }
