@@ -1,6 +1,6 @@
 /**
  * Much of the way to a first page is code that has never run, here and in the browser. So a warm device goes that way
- * before it has a user, as a tool would. It shows pages only in a context of its own, which takes all that they stored with it.
+ * before it has a user, as a tool would. It loads pages only in a context of its own, which takes all that they stored with it.
  */
 
 import { EventEmitter, once } from "node:events";
@@ -11,16 +11,12 @@ import { forEachLine } from "../../system/net/lines.ts";
 import type { Request } from "../streams/own-relay.ts";
 import type { CdpReply, Params } from "./cdp/browser.ts";
 
-const FORM = "<h1>A page</h1><input><button>Go</button>";
+const FORM =
+  '<!doctype html><meta name="viewport" content="width=device-width"><h1>A page</h1><input><button>Go</button>';
 const ANSWER = `HTTP/1.1 200 OK\r\nconnection: close\r\ncache-control: no-store\r\ncontent-type: text/html\r\n\r\n${FORM}`;
 const NOTHING = "nothing";
 const NO_CONTENT = "HTTP/1.1 204 No Content\r\nconnection: close\r\ncache-control: no-store\r\n\r\n";
-/** Makes a renderer load its fonts and styles, and leaves its page as it was. */
-const LAY_OUT_FORM = `{
-  const form = document.body.appendChild(Object.assign(document.createElement("div"), { innerHTML: "${FORM}" }));
-  form.offsetWidth;
-  form.remove();
-}`;
+const PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))";
 
 /** `port` is one that this process listens on, so even a load that outlasts the stream reaches no other program. */
 type Stage = { pageId: string | undefined; port: number; signal: AbortSignal };
@@ -89,8 +85,9 @@ export async function rehearse(request: Request, { pageId, port, signal }: Stage
 
   // The user's page has a renderer, and its context a cache and a cookie store, that the other's load did not touch.
   const usersPage = await tool.attach(pageId);
-  await tool.call("Runtime.evaluate", { expression: LAY_OUT_FORM }, usersPage);
+  await tool.call("Page.setDocumentContent", { frameId: pageId, html: FORM }, usersPage);
+  await tool.call("Runtime.evaluate", { expression: PAINTED, awaitPromise: true }, usersPage);
   await tool.call("Page.createIsolatedWorld", { frameId: pageId }, usersPage);
-  // Any page, even in a frame, would tie that renderer to one site. With no content, the browser gives the load up.
+  // A page that it loads, even in a frame, would tie that renderer to one site. With no content, the browser gives the load up.
   await tool.call("Page.navigate", { url: url + NOTHING }, usersPage).catch(() => signal.throwIfAborted());
 }

@@ -4,14 +4,13 @@ import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import * as z from "zod";
 import { SimhostError } from "../../../contract/errors.ts";
-import { makePrivateDir } from "../../../system/fs/files.ts";
 import { randomId } from "../../../system/ids.ts";
 import type { Connection } from "../../streams/services.ts";
 
 const MAX_FOLDERS = 1000;
 
 export type ClientDownloads = {
-  /** The folder on the host that stands for one on the user's machine. */
+  /** The folder on the host that stands for one on the user's machine. The browser makes it at the first download. */
   folderFor(userFolder: string | undefined): string;
   /** The parameters of a `downloadProgress` event, with the user's path in place of the host's. */
   told(params: Record<string, unknown>): Record<string, unknown>;
@@ -39,7 +38,7 @@ export class Downloads {
         closed.throwIfAborted();
         if (!folders.has(userFolder) && folders.size >= MAX_FOLDERS)
           throw new SimhostError("too_many_requests", `One client can name ${MAX_FOLDERS} download folders.`);
-        const folder = folders.get(userFolder) ?? makePrivateDir(join(own, String(folders.size)));
+        const folder = folders.get(userFolder) ?? join(own, String(folders.size));
         folders.set(userFolder, folder);
         return folder;
       },

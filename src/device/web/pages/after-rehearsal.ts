@@ -9,7 +9,7 @@ const BLANK_MS = 5000;
 
 type Uses = { cdp: CdpClient; tabs: OpenTabs; journal: Journal; story: { clear(): void }; changes: Changes };
 
-/** A rehearsal that was cut off may have left an error page. After any other, this is the tab's first whole load. */
+/** The rehearsal has left its form there, or an error page if it was cut off. */
 function makeBlank({ cdp, changes }: Uses, tab: Tab): Promise<void> {
   return withDeadline(systemClock, { ms: BLANK_MS, what: "Emptying the rehearsed tab" }, async (signal) => {
     await cdp.call("Page.navigate", { url: "about:blank" }, tab.sessionId);
