@@ -2,10 +2,10 @@ import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { Transfers } from "../../src/device/web/pages/downloads.ts";
 import { Journal } from "../../src/device/web/pages/journal.ts";
 import { Notes } from "../../src/device/web/pages/notes.ts";
 import { Tab } from "../../src/device/web/pages/tab.ts";
-import { Transfers } from "../../src/device/web/pages/transfers.ts";
 
 function folder(): string {
   const dir = mkdtempSync(join(tmpdir(), "simhost-notes-"));

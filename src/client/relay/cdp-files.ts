@@ -14,8 +14,8 @@ import { isRecord } from "../../contract/parse.ts";
 import { saveDownload } from "../../system/fs/download.ts";
 import { readBody } from "../../system/net/http.ts";
 import { Part } from "../../system/part.ts";
-import { downloadFrom } from "./download.ts";
 import type { Link } from "./link.ts";
+import { downloadFrom } from "./transfers.ts";
 
 const pathsSchema = z.array(z.string());
 const behaviorSchema = z.object({ behavior: z.enum(["allow", "allowAndName"]), downloadPath: z.string() });

@@ -9,8 +9,8 @@ import * as z from "zod";
 import { hasReason, SimhostError } from "../../contract/errors.ts";
 import type { Download, PageStep } from "../../contract/pages.ts";
 import { saveDownload } from "../../system/fs/download.ts";
-import { downloadFrom } from "./download.ts";
 import type { Link } from "./link.ts";
+import { downloadFrom } from "./transfers.ts";
 
 /** A step travels in a request's path. */
 const MAX_STEP_BYTES = 16 * 2 ** 10;

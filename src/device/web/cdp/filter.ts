@@ -3,10 +3,10 @@
 import * as z from "zod";
 import { SimhostError } from "../../../contract/errors.ts";
 import { describeIssues } from "../../../contract/parse.ts";
-import type { ClientDownloads } from "../files/downloads.ts";
-import type { Uploads } from "../files/uploads.ts";
+import type { Uploads } from "../uploads.ts";
 import { PLAIN_METHODS } from "./allowed-methods.ts";
 import type { Params } from "./browser.ts";
+import type { ClientDownloads } from "./downloads.ts";
 
 export type Files = { uploads: Pick<Uploads, "pathOf">; downloads: Pick<ClientDownloads, "folderFor"> };
 

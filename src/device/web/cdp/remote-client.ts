@@ -6,8 +6,8 @@ import { isRecord, tryParseJson } from "../../../contract/parse.ts";
 import { STREAM_LIMITS } from "../../../contract/streams.ts";
 import { gatherWrites } from "../../../system/net/gather.ts";
 import { Part } from "../../../system/part.ts";
-import type { ClientDownloads } from "../files/downloads.ts";
 import type { Browser, CdpEvent, Params } from "./browser.ts";
+import type { ClientDownloads } from "./downloads.ts";
 import { type Files, filtered } from "./filter.ts";
 import type { View } from "./own-contexts.ts";
 

@@ -19,6 +19,7 @@ import { Pickers } from "../live/pickers.ts";
 import { Pointer } from "../live/pointer.ts";
 import { Screencast } from "../live/screencast.ts";
 import { forgetRehearsal } from "./after-rehearsal.ts";
+import { Transfers } from "./downloads.ts";
 import { Journal } from "./journal.ts";
 import { Navigation } from "./navigation.ts";
 import { Notes } from "./notes.ts";
@@ -26,7 +27,6 @@ import { OpenTabs } from "./open-tabs.ts";
 import { Operator } from "./operator.ts";
 import { Reset } from "./reset.ts";
 import { type Screen, Steps } from "./steps.ts";
-import { Transfers } from "./transfers.ts";
 
 const PREVIEW_MS = 10_000;
 

@@ -1,8 +1,8 @@
 import { Part } from "../../../system/part.ts";
 import type { CdpClient } from "../cdp/browser.ts";
+import type { Transfers } from "./downloads.ts";
 import type { Journal } from "./journal.ts";
 import type { OpenTabs } from "./open-tabs.ts";
-import type { Transfers } from "./transfers.ts";
 
 /** Chromium takes an origin that it cannot parse to mean all of them, those of other sites' frames included. */
 const EVERY_SITE = { origin: "*", storageTypes: "all" };

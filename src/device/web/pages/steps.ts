@@ -8,6 +8,7 @@ import { Mutex } from "../../../system/async/mutex.ts";
 import { randomId } from "../../../system/ids.ts";
 import { Part } from "../../../system/part.ts";
 import type { Params } from "../cdp/browser.ts";
+import type { Transfers } from "./downloads.ts";
 import { metricsOf } from "./elements.ts";
 import type { Hand } from "./hand.ts";
 import { click, fill, hover, type Note, scroll, select, type, upload } from "./input.ts";
@@ -17,7 +18,6 @@ import type { OpenTabs } from "./open-tabs.ts";
 import type { Operator, Work } from "./operator.ts";
 import type { Reset } from "./reset.ts";
 import { snapshot } from "./snapshot.ts";
-import type { Transfers } from "./transfers.ts";
 
 /** A dialog that a timer opens may come just after the tap that asked for it. */
 const DIALOG_MS = 2000;

@@ -3,12 +3,12 @@ import { rm, utimes } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import * as z from "zod";
-import { CDP_LIMITS, uploadHeadersSchema } from "../../../contract/cdp.ts";
-import { SimhostError } from "../../../contract/errors.ts";
-import { parseInput } from "../../../contract/parse.ts";
-import { makePrivateDir } from "../../../system/fs/files.ts";
-import { randomId } from "../../../system/ids.ts";
-import type { Connection } from "../../streams/services.ts";
+import { CDP_LIMITS, uploadHeadersSchema } from "../../contract/cdp.ts";
+import { SimhostError } from "../../contract/errors.ts";
+import { parseInput } from "../../contract/parse.ts";
+import { makePrivateDir } from "../../system/fs/files.ts";
+import { randomId } from "../../system/ids.ts";
+import type { Connection } from "../streams/services.ts";
 
 /** So that the number of files is bounded too. */
 const LEAST_BYTES = 2 ** 16;

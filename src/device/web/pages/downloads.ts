@@ -12,7 +12,7 @@ import { randomId } from "../../../system/ids.ts";
 import { Part } from "../../../system/part.ts";
 import type { Connection } from "../../streams/services.ts";
 import type { CdpClient, CdpEvent } from "../cdp/browser.ts";
-import { fileNameSchema } from "../files/uploads.ts";
+import { fileNameSchema } from "../uploads.ts";
 import type { Journal } from "./journal.ts";
 
 const MAX_LISTED = 200;
