@@ -2,7 +2,7 @@ import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { Transfers } from "../../src/device/web/pages/downloads.ts";
+import { PageDownloads } from "../../src/device/web/pages/downloads.ts";
 import { Journal } from "../../src/device/web/pages/journal.ts";
 import { Notes } from "../../src/device/web/pages/notes.ts";
 import { Tab } from "../../src/device/web/pages/tab.ts";
@@ -32,11 +32,11 @@ test("notes are told even if that file cannot be written", () => {
 
 test("a download's note is dropped once the downloads have been listed, as they are before each fetch", () => {
   const journal = new Journal(new Notes(join(folder(), "no-news")));
-  const transfers = new Transfers({ journal });
+  const downloads = new PageDownloads({ journal });
   const begin = (guid) =>
-    transfers.hear({ method: "Browser.downloadWillBegin", params: { guid, suggestedFilename: guid } });
+    downloads.hear({ method: "Browser.downloadWillBegin", params: { guid, suggestedFilename: guid } });
   begin("listed.txt");
-  expect(transfers.listDownloads()).toMatchObject([{ id: 1, name: "listed.txt" }]);
+  expect(downloads.list()).toMatchObject([{ id: 1, name: "listed.txt" }]);
   begin("later.txt");
   expect(journal.takeNotes()).toEqual([expect.stringContaining("simhost web download 2")]);
 });

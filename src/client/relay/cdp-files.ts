@@ -3,19 +3,16 @@
  * writes only into folders that the tool named, whatever the host says.
  */
 
-import { createReadStream } from "node:fs";
-import { mkdir, stat } from "node:fs/promises";
+import { mkdir } from "node:fs/promises";
 import { basename, resolve } from "node:path";
-import { pipeline } from "node:stream/promises";
 import * as z from "zod";
 import type { CdpCommand, DownloadEvent } from "../../contract/cdp.ts";
-import { messageOf, SimhostError } from "../../contract/errors.ts";
+import { messageOf } from "../../contract/errors.ts";
 import { isRecord } from "../../contract/parse.ts";
 import { saveDownload } from "../../system/fs/download.ts";
-import { readBody } from "../../system/net/http.ts";
 import { Part } from "../../system/part.ts";
 import type { Link } from "./link.ts";
-import { downloadFrom } from "./transfers.ts";
+import { downloadFrom, upload } from "./transfers.ts";
 
 const pathsSchema = z.array(z.string());
 const behaviorSchema = z.object({ behavior: z.enum(["allow", "allowAndName"]), downloadPath: z.string() });
@@ -67,14 +64,11 @@ export class ToolFiles extends Part<{ link: Link; notify: (notice: string) => vo
     return { ...params, files };
   }
 
-  async #upload(path: string): Promise<string> {
-    const file = await stat(path).catch(() => undefined);
-    if (!file?.isFile()) throw new SimhostError("not_found", `${path} is not a file on this machine.`);
-    const headers = { "file-bytes": file.size, "file-modified-ms": file.mtimeMs };
-    const name = Buffer.from(basename(path)).toString("base64url");
-    const stream = await this.uses.link.request(`/cdp-upload/${name}`, headers);
-    const [id] = await Promise.all([readBody(stream, 100), pipeline(createReadStream(path), stream)]);
-    return id;
+  #upload(path: string): Promise<string> {
+    const route = `/cdp-upload/${Buffer.from(basename(path)).toString("base64url")}`;
+    return upload(path, (file) =>
+      this.uses.link.request(route, { "file-bytes": file.size, "file-modified-ms": file.mtimeMs }),
+    );
   }
 
   async #save(guid: string, folder: string, { suggestedName }: Download): Promise<string> {

@@ -1,16 +1,13 @@
 /** The user's side of `simhost web`: steps on a web device's pages, and the files that go to them and come from them. */
 
-import { createReadStream } from "node:fs";
-import { stat } from "node:fs/promises";
 import { basename } from "node:path";
-import { json, text } from "node:stream/consumers";
-import { pipeline } from "node:stream/promises";
+import { json } from "node:stream/consumers";
 import * as z from "zod";
 import { hasReason, SimhostError } from "../../contract/errors.ts";
 import type { Download, PageStep } from "../../contract/pages.ts";
 import { saveDownload } from "../../system/fs/download.ts";
 import type { Link } from "./link.ts";
-import { downloadFrom } from "./transfers.ts";
+import { downloadFrom, upload } from "./transfers.ts";
 
 /** A step travels in a request's path. */
 const MAX_STEP_BYTES = 16 * 2 ** 10;
@@ -31,13 +28,9 @@ export async function runStep(link: Link, step: PageStep): Promise<z.infer<typeo
 }
 
 /** Returns the id by which a step names the file. */
-export async function sendFile(link: Link, path: string): Promise<string> {
-  const found = await stat(path).catch(() => undefined);
-  if (!found?.isFile()) throw new SimhostError("invalid_request", `${path} is not a file on this machine.`);
+export function sendFile(link: Link, path: string): Promise<string> {
   const query = new URLSearchParams({ name: basename(path) });
-  const stream = await link.request(`/page-upload/${query}`, { "content-length": found.size }).catch(explain);
-  const [id] = await Promise.all([text(stream), pipeline(createReadStream(path), stream)]);
-  return id;
+  return upload(path, ({ size }) => link.request(`/page-upload/${query}`, { "content-length": size }).catch(explain));
 }
 
 export function fetchFile(link: Link, { id }: Download, path: string): Promise<void> {

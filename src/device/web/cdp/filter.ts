@@ -37,6 +37,11 @@ function kept(names: string): Record<string, z.ZodOptional<z.ZodUnknown>> {
   return Object.fromEntries(names.split(" ").map((name) => [name, z.unknown().optional()]));
 }
 
+function notUploaded(): never {
+  const hint = "Connect to SIMHOST_CDP_URL, which sends the file from your machine.";
+  throw new SimhostError("forbidden", "A page can be given only a file that was uploaded for this lease.", hint);
+}
+
 type Rule = (params: Params, files: Files) => Params;
 
 function rule<T extends Params>(schema: z.ZodType<T>, rewrite?: (params: T, files: Files) => Params): Rule {
@@ -62,7 +67,7 @@ const RULES: Record<string, Rule> = {
 
   "DOM.setFileInputFiles": rule(
     z.object({ files: z.array(z.string()), ...kept("nodeId backendNodeId objectId") }),
-    (params, { uploads }) => ({ ...params, files: params.files.map((id) => uploads.pathOf(id)) }),
+    (params, { uploads }) => ({ ...params, files: params.files.map((id) => uploads.pathOf(id) ?? notUploaded()) }),
   ),
   "Input.dispatchDragEvent": rule(
     z.object({
@@ -71,7 +76,7 @@ const RULES: Record<string, Rule> = {
     }),
     ({ data, ...params }, { uploads }) => ({
       ...params,
-      data: { ...data, files: data.files?.map((id) => uploads.pathOf(id)) },
+      data: { ...data, files: data.files?.map((id) => uploads.pathOf(id) ?? notUploaded()) },
     }),
   ),
   "Browser.setDownloadBehavior": rule(

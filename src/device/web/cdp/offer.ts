@@ -4,12 +4,14 @@ import type { IncomingHttpHeaders } from "node:http";
 import { join } from "node:path";
 import type { Duplex } from "node:stream";
 import { createWebSocketStream } from "ws";
-import { CDP_LIMITS } from "../../../contract/cdp.ts";
+import { CDP_LIMITS, uploadHeadersSchema } from "../../../contract/cdp.ts";
 import { SimhostError } from "../../../contract/errors.ts";
+import { parseInput } from "../../../contract/parse.ts";
 import { STREAM_LIMITS } from "../../../contract/streams.ts";
 import { forEachChunk } from "../../../system/net/each.ts";
 import { forEachLine } from "../../../system/net/lines.ts";
 import type { DeviceKind } from "../../kind.ts";
+import type { Connection } from "../../streams/services.ts";
 import { Uploads } from "../uploads.ts";
 import type { Browser } from "./browser.ts";
 import { Downloads } from "./downloads.ts";
@@ -26,7 +28,7 @@ const TRY_AGAIN_LATER = 1013;
 
 /** `dir` is a private folder inside the device's own, so what is kept there counts against the lease's quota. */
 export function offerCdp({ browser, dir }: { browser: Browser; dir: string }): Offer {
-  const uploads = new Uploads(join(dir, "uploads"));
+  const uploads = new Uploads(join(dir, "uploads"), CDP_LIMITS.uploadBytes);
   const allDownloads = new Downloads(join(dir, "downloads"));
   let watching: Promise<ReadonlySet<unknown>> | undefined;
   let clients = 0;
@@ -51,10 +53,16 @@ export function offerCdp({ browser, dir }: { browser: Browser; dir: string }): O
     }
   }
 
+  function serveUpload(connection: Connection): Promise<void> {
+    const headers = parseInput(uploadHeadersSchema, connection.headers, "upload");
+    const name = Buffer.from(connection.argument, "base64url").toString();
+    return uploads.receive({ name, size: headers["file-bytes"], modifiedMs: headers["file-modified-ms"] }, connection);
+  }
+
   const full = `This lease has ${CDP_LIMITS.clients} debugging clients, which is its limit.`;
   return {
     services: {
-      "cdp-upload": (connection) => uploads.receive(connection),
+      "cdp-upload": serveUpload,
       "cdp-download": (connection) => allDownloads.send(connection),
       cdp: (connection): void => {
         if (clients >= CDP_LIMITS.clients) throw new SimhostError("too_many_requests", full, "Close some of them.");

@@ -1,18 +1,14 @@
-import { createReadStream, createWriteStream, existsSync } from "node:fs";
+import { createReadStream, existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { clip, SimhostError } from "../../../contract/errors.ts";
-import { type Download, MAX_UPLOAD_BYTES } from "../../../contract/pages.ts";
-import { parseInput } from "../../../contract/parse.ts";
-import { formatBytes } from "../../../contract/text.ts";
+import type { Download } from "../../../contract/pages.ts";
 import type { Changes } from "../../../system/async/changes.ts";
 import { makePrivateDir } from "../../../system/fs/files.ts";
-import { randomId } from "../../../system/ids.ts";
 import { Part } from "../../../system/part.ts";
 import type { Connection } from "../../streams/services.ts";
 import type { CdpClient, CdpEvent } from "../cdp/browser.ts";
-import { fileNameSchema } from "../uploads.ts";
 import type { Journal } from "./journal.ts";
 
 const MAX_LISTED = 200;
@@ -23,15 +19,14 @@ function noteOf({ id, name }: Pick<Download, "id" | "name">): string {
   return `The page is downloading ${name}. Fetch it with \`simhost web download ${id}\`.`;
 }
 
-/** The files that go between the user's machine and the pages. They lie in the device's folder, under its disk quota. */
-export class Transfers extends Part<{ cdp: CdpClient; journal: Journal; changes: Changes; dir: string }> {
+/** What the pages download while no debugging client takes it. It lies in the device's folder, under its disk quota. */
+export class PageDownloads extends Part<{ cdp: CdpClient; journal: Journal; changes: Changes; dir: string }> {
   readonly #downloads = new Map<string, Download>();
-  readonly #uploads = new Map<string, string>();
   #lastId = 0;
 
   /** Has the browser save downloads for us. A debugging client may take them over, and leaves them with nobody. */
-  async claimDownloads(): Promise<void> {
-    const downloadPath = makePrivateDir(join(this.uses.dir, "downloads"));
+  async claim(): Promise<void> {
+    const downloadPath = makePrivateDir(this.uses.dir);
     await this.uses.cdp.call("Browser.setDownloadBehavior", {
       behavior: "allowAndName",
       downloadPath,
@@ -40,21 +35,18 @@ export class Transfers extends Part<{ cdp: CdpClient; journal: Journal; changes:
   }
 
   /** Whoever has the list needs no note of each download. */
-  listDownloads(): Download[] {
+  list(): Download[] {
     for (const download of this.#downloads.values()) this.uses.journal.retract(noteOf(download));
     return [...this.#downloads.values()];
   }
 
-  /** Deletes what has been downloaded and uploaded. */
   async clear(): Promise<void> {
     const { cdp, dir } = this.uses;
     const guids = [...this.#downloads.keys()];
     this.#downloads.clear();
-    this.#uploads.clear();
     // The browser refuses to cancel a download that is over.
     await Promise.allSettled(guids.map((guid) => cdp.call("Browser.cancelDownload", { guid })));
-    const paths = [join(dir, "uploads"), ...guids.map((guid) => join(dir, "downloads", guid))];
-    await Promise.all(paths.map((path) => rm(path, { recursive: true, force: true })));
+    await Promise.all(guids.map((guid) => rm(join(dir, guid), { force: true })));
   }
 
   hear({ method, params }: CdpEvent): void {
@@ -81,7 +73,7 @@ export class Transfers extends Part<{ cdp: CdpClient; journal: Journal; changes:
       seen = download.sizeBytes;
       await this.uses.changes.until(() => download.state !== "running" || download.sizeBytes > seen, STALL_MS, closed);
     }
-    const file = join(this.uses.dir, "downloads", guid);
+    const file = join(this.uses.dir, guid);
     if (download.state !== "done") {
       const state = download.state === "failed" ? "has failed" : "has stalled";
       throw new SimhostError("download_failed", `The download of ${download.name} ${state}.`, "Start it again.");
@@ -89,29 +81,5 @@ export class Transfers extends Part<{ cdp: CdpClient; journal: Journal; changes:
     if (!existsSync(file))
       throw new SimhostError("not_found", `${download.name} went to a tool that was connected to the browser.`);
     await pipeline(createReadStream(file), accept().resume());
-  }
-
-  /** Takes in a file, and answers with its id. A page reads the file only when it likes, so it stays for the lease. */
-  async receive({ argument, headers, accept, closed }: Connection): Promise<void> {
-    const name = parseInput(fileNameSchema, new URLSearchParams(argument).get("name"), "name");
-    // HTTP/2 ends a stream that has more or fewer bytes than this says.
-    if (!(Number(headers["content-length"]) <= MAX_UPLOAD_BYTES))
-      throw new SimhostError("request_too_large", `An upload may have at most ${formatBytes(MAX_UPLOAD_BYTES)}.`);
-    const id = randomId("upload");
-    const [file, stream] = [join(makePrivateDir(join(this.uses.dir, "uploads", id)), name), accept()];
-    try {
-      await pipeline(stream.iterator({ destroyOnReturn: false }), createWriteStream(file), { signal: closed });
-    } catch {
-      await rm(dirname(file), { recursive: true, force: true });
-      return void stream.destroy();
-    }
-    this.#uploads.set(id, file);
-    stream.end(id);
-  }
-
-  pathOf(uploadId: string): string {
-    const file = this.#uploads.get(uploadId);
-    if (!file) throw new SimhostError("not_found", "The file did not reach the device.", "Try again.");
-    return file;
   }
 }

@@ -1,11 +1,13 @@
 /** Wires all that watches and drives a web device's pages. */
 
+import { join } from "node:path";
 import { SimhostError } from "../../../contract/errors.ts";
 import { LIVE_LIMITS } from "../../../contract/live.ts";
-import { pageStepSchema } from "../../../contract/pages.ts";
+import { MAX_UPLOAD_BYTES, pageStepSchema } from "../../../contract/pages.ts";
 import { parseInput, tryParseJson } from "../../../contract/parse.ts";
 import type { Handlers } from "../../../contract/protocol.ts";
 import type { DeviceProtocol } from "../../../contract/streams.ts";
+import { formatBytes } from "../../../contract/text.ts";
 import { Changes } from "../../../system/async/changes.ts";
 import { systemClock, withDeadline } from "../../../system/async/clock.ts";
 import { RecentWork } from "../../../system/async/recent-work.ts";
@@ -18,8 +20,9 @@ import { PageControls } from "../live/page-controls.ts";
 import { Pickers } from "../live/pickers.ts";
 import { Pointer } from "../live/pointer.ts";
 import { Screencast } from "../live/screencast.ts";
+import { Uploads } from "../uploads.ts";
 import { forgetRehearsal } from "./after-rehearsal.ts";
-import { Transfers } from "./downloads.ts";
+import { PageDownloads } from "./downloads.ts";
 import { Journal } from "./journal.ts";
 import { Navigation } from "./navigation.ts";
 import { Notes } from "./notes.ts";
@@ -52,11 +55,12 @@ export async function offerPages({
   const journal = new Journal(new Notes(noNewsFile));
   const [cdp, changes] = [await browser.connect(), new Changes(systemClock)];
   const tabs = new OpenTabs({ cdp, journal, changes });
-  const transfers = new Transfers({ cdp, journal, changes, dir });
+  const uploads = new Uploads(join(dir, "uploads"));
+  const downloads = new PageDownloads({ cdp, journal, changes, dir: join(dir, "downloads") });
   const operator = new Operator({ cdp, tabs, journal, changes });
   const navigation = new Navigation({ cdp, tabs, operator, journal, changes });
-  const reset = new Reset({ cdp, tabs, transfers, journal, emulation });
-  const steps = new Steps({ tabs, operator, navigation, transfers, reset, journal, changes, emulation, dir });
+  const reset = new Reset({ cdp, tabs, uploads, downloads, journal, emulation });
+  const steps = new Steps({ tabs, operator, navigation, uploads, downloads, reset, journal, changes, emulation, dir });
   const screencast = new Screencast({ cdp, tabs, changes });
   const [pointer, pickers] = [new Pointer(emulation.isTouch), new Pickers({ operator })];
   const controls = new PageControls({ cdp, tabs, operator, steps, screencast, pointer, pickers });
@@ -66,11 +70,11 @@ export async function offerPages({
   browser.listen(story);
   cdp.onEvent = (event): void => {
     if (screencast.takeFrame(event)) return;
-    for (const part of [tabs, journal, transfers]) part.hear(event);
+    for (const part of [tabs, journal, downloads]) part.hear(event);
     changes.notify();
   };
-  browser.onDownloadsLeft(cdp, () => void transfers.claimDownloads().catch(console.error));
-  await Promise.all([tabs.start(), transfers.claimDownloads()]);
+  browser.onDownloadsLeft(cdp, () => void downloads.claim().catch(console.error));
+  await Promise.all([tabs.start(), downloads.claim()]);
 
   /** The console's picture. Whoever watches must not disturb the user, so this answers no dialog. */
   async function preview(): Promise<{ pngBase64: string }> {
@@ -90,6 +94,13 @@ export async function offerPages({
       .resume();
   }
 
+  function serveUpload(connection: Connection): Promise<void> {
+    const size = Number(connection.headers["content-length"]);
+    if (!(size <= MAX_UPLOAD_BYTES))
+      throw new SimhostError("request_too_large", `An upload may have at most ${formatBytes(MAX_UPLOAD_BYTES)}.`);
+    return uploads.receive({ name: new URLSearchParams(connection.argument).get("name"), size }, connection);
+  }
+
   const asUse =
     (serve: (connection: Connection) => Promise<void>) =>
     (connection: Connection): Promise<void> => {
@@ -100,8 +111,8 @@ export async function offerPages({
   return {
     services: {
       "page-step": asUse(serveStep),
-      "page-upload": asUse((connection) => transfers.receive(connection)),
-      "page-download": asUse((connection) => transfers.send(connection)),
+      "page-upload": asUse(serveUpload),
+      "page-download": asUse((connection) => downloads.send(connection)),
     },
     live: { platform: "web", camera: screencast, controls, ownCommands: () => usersSteps.entries },
     forgetRehearsal: () => forgetRehearsal({ cdp, tabs, journal, story, changes }),

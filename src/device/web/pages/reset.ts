@@ -1,6 +1,7 @@
 import { Part } from "../../../system/part.ts";
 import type { CdpClient } from "../cdp/browser.ts";
-import type { Transfers } from "./downloads.ts";
+import type { Uploads } from "../uploads.ts";
+import type { PageDownloads } from "./downloads.ts";
 import type { Journal } from "./journal.ts";
 import type { OpenTabs } from "./open-tabs.ts";
 
@@ -10,7 +11,8 @@ const EVERY_SITE = { origin: "*", storageTypes: "all" };
 type Uses = {
   cdp: CdpClient;
   tabs: OpenTabs;
-  transfers: Transfers;
+  uploads: Uploads;
+  downloads: PageDownloads;
   journal: Journal;
   emulation: { reset(): Promise<void> };
 };
@@ -18,7 +20,7 @@ type Uses = {
 /** Takes the browser back to how it was leased, in a fraction of the time that a new one takes. */
 export class Reset extends Part<Uses> {
   async run(): Promise<void> {
-    const { cdp, tabs, transfers, journal, emulation } = this.uses;
+    const { cdp, tabs, uploads, downloads, journal, emulation } = this.uses;
     // Pages and workers go first, or they could store something again.
     const { sessionId } = await tabs.replaceAll();
     const call = (method: string, params = {}): Promise<unknown> => cdp.call(method, params, sessionId);
@@ -27,7 +29,8 @@ export class Reset extends Part<Uses> {
       call("Storage.clearDataForOrigin", EVERY_SITE),
       call("Network.clearBrowserCookies"),
       call("Network.clearBrowserCache"),
-      transfers.clear(),
+      uploads.clear(),
+      downloads.clear(),
       emulation.reset(),
     ]);
     journal.clear();

@@ -8,7 +8,8 @@ import { Mutex } from "../../../system/async/mutex.ts";
 import { randomId } from "../../../system/ids.ts";
 import { Part } from "../../../system/part.ts";
 import type { Params } from "../cdp/browser.ts";
-import type { Transfers } from "./downloads.ts";
+import type { Uploads } from "../uploads.ts";
+import type { PageDownloads } from "./downloads.ts";
 import { metricsOf } from "./elements.ts";
 import type { Hand } from "./hand.ts";
 import { click, fill, hover, type Note, scroll, select, type, upload } from "./input.ts";
@@ -32,11 +33,16 @@ export type Screen = {
   reset(): Promise<void>;
 };
 
+function lostUpload(): never {
+  throw new SimhostError("not_found", "The file did not reach the device.", "Try again.");
+}
+
 type Uses = {
   tabs: OpenTabs;
   operator: Operator;
   navigation: Navigation;
-  transfers: Transfers;
+  uploads: Uploads;
+  downloads: PageDownloads;
   reset: Reset;
   journal: Journal;
   changes: Changes;
@@ -55,7 +61,7 @@ export class Steps extends Part<Uses> {
   readonly #oneAtATime = new Mutex();
 
   async run(step: PageStep, signal: AbortSignal): Promise<Params> {
-    const { tabs, journal, transfers, changes } = this.uses;
+    const { tabs, journal, downloads, changes } = this.uses;
     // These ask nothing of the page, so they do not wait behind a step that does.
     switch (step.action) {
       case "tabs":
@@ -65,7 +71,7 @@ export class Steps extends Part<Uses> {
       case "network":
         return { entries: journal.network(step) };
       case "downloads":
-        return { downloads: transfers.listDownloads() };
+        return { downloads: downloads.list() };
       case "dialog":
         await changes.until(() => tabs.inFront?.dialog !== undefined, step.waitMs, signal);
         tabs.inFront?.markDialogTold();
@@ -86,7 +92,7 @@ export class Steps extends Part<Uses> {
   }
 
   async #onPage(step: PageStep, signal: AbortSignal): Promise<Params | undefined> {
-    const { tabs, operator, navigation, transfers, journal, emulation, dir } = this.uses;
+    const { tabs, operator, navigation, uploads, journal, emulation, dir } = this.uses;
     const act = async (work: Work<Note>): Promise<undefined> =>
       void (await operator.act(signal, (hand) => work(hand).then((note) => note && journal.note(note))));
     const emulate = (change: () => Promise<unknown>): Promise<undefined> => act(async () => void (await change()));
@@ -123,7 +129,7 @@ export class Steps extends Part<Uses> {
           upload(
             hand,
             step.target,
-            step.uploadIds.map((id) => transfers.pathOf(id)),
+            step.uploadIds.map((id) => uploads.pathOf(id) ?? lostUpload()),
           ),
         );
       case "scroll":
