@@ -1,14 +1,16 @@
 import { existsSync } from "node:fs";
+import type { Home } from "../home/paths.ts";
 import type { Member } from "../link/member.ts";
 import { Part } from "../system/part.ts";
 
+type Uses = { home: Home; loadMember: () => Promise<Member> };
+
 /** Loads the link's code when the host joins a fleet, and never on a host that is in none. */
-export class FleetMembership extends Part<ConstructorParameters<typeof Member>[0]> {
+export class FleetMembership extends Part<Uses> {
   #member: Promise<Member> | undefined;
 
   member(): Promise<Member> {
-    this.#member ??= import("../link/member.ts").then(({ Member }) => {
-      const member = new Member(this.uses);
+    this.#member ??= this.uses.loadMember().then((member) => {
       member.start();
       return member;
     });

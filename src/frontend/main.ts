@@ -16,6 +16,7 @@ import { readInstallId } from "../home/config-file.ts";
 import { takeHandedPort } from "../home/handed-port.ts";
 import { runService, stepAside } from "../home/service.ts";
 import { readHostConfig } from "../home/settings.ts";
+import type { Member } from "../link/member.ts";
 import { systemClock } from "../system/async/clock.ts";
 import { Loops } from "../system/async/loops.ts";
 import { copyDatabase } from "../system/db/database.ts";
@@ -81,7 +82,13 @@ await runService("frontend", async ({ home, log, openDatabase, beforeStop, serve
     ...created,
     invitation: encodeInvitation({ url: endpoint.publicUrl, token: created.token, ...trust }),
   });
-  const fleet = new FleetMembership({ home, tenantId, backend, admin: daemon, loops, onError });
+  const fleet = new FleetMembership({
+    home,
+    loadMember: async (): Promise<Member> => {
+      const link = await import("../link/member.ts");
+      return new link.Member({ home, tenantId, backend, admin: daemon, loops, onError });
+    },
+  });
   await fleet.ifJoined();
   const retire = async (acceptUntil?: AbortSignal): Promise<void> => {
     isRetired = true;

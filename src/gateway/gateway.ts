@@ -4,6 +4,9 @@ import type { Backend } from "../api/http/backend.ts";
 import type { Wait } from "../contract/api.ts";
 import { OWNER } from "../contract/audit.ts";
 import type { GatewayConfig } from "../contract/config.ts";
+import { SIGN_IN_ACTION } from "../contract/console.ts";
+import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
+import { done, type Handlers } from "../contract/protocol.ts";
 import { tokenAlert } from "../monitoring/webhooks.ts";
 import type { Clock } from "../system/async/clock.ts";
 import { Loops } from "../system/async/loops.ts";
@@ -12,7 +15,9 @@ import type { NewId } from "../system/ids.ts";
 import { type Access, startAccess } from "./access/access.ts";
 import type { Announce } from "./access/expiries.ts";
 import { FleetBackend } from "./api/backend.ts";
+import { leaseHandlers } from "./api/leases.ts";
 import { readHandlers } from "./api/reads.ts";
+import { StockCalls } from "./api/stock-calls.ts";
 import { withTokenWarnings } from "./api/token-warnings.ts";
 import { Files } from "./files/files.ts";
 import { createHistory } from "./history/history.ts";
@@ -91,7 +96,14 @@ export async function createGateway({ database, clock, newId, log, fleetId, ca, 
     onError,
   });
 
-  const backend = new FleetBackend({ fleet, placement, reads, files, audit: access.audit, clock });
+  const { survey, acquisitions, holdings, attendance } = placement;
+  const handlers: Partial<Handlers<DaemonProtocol>> = {
+    ...reads,
+    ...leaseHandlers({ survey, acquisitions, holdings, attendance }),
+    noteSignIn: ({ principal }) => done(access.audit.record(principal, SIGN_IN_ACTION, principal.credentialId)),
+  };
+  const stockCalls = new StockCalls({ fleet, files, survey, acquisitions, holdings });
+  const backend = new FleetBackend({ handlers, stockCalls, files, holdings, clock });
 
   return { ...access, ...hosts, loops, fleet, outbox, backend: withTokenWarnings(backend, access.expiries) };
 }

@@ -1,6 +1,7 @@
 import { SimhostError } from "../../src/contract/errors.ts";
 import { FLEET_PREFIX, WITHOUT_DATABASE_MS } from "../../src/contract/fleet.ts";
 import { FleetBackend } from "../../src/gateway/api/backend.ts";
+import { leaseHandlers } from "../../src/gateway/api/leases.ts";
 import { Events } from "../../src/gateway/history/events.ts";
 import { Leases } from "../../src/gateway/history/leases.ts";
 import { Fleet } from "../../src/gateway/hosts/fleet.ts";
@@ -98,7 +99,7 @@ class Replica {
     const placement = createPlacement({ ...outside, ...rig.bugs.inOutside?.(outside) });
     rig.bugs.inPlacement?.(placement);
     const roster = new Roster({ database, fleet, silences, loops, clock });
-    const backend = new FleetBackend({ fleet, placement, reads: {}, files: {}, clock });
+    const backend = new FleetBackend({ handlers: leaseHandlers(placement), holdings: placement.holdings, clock });
     Object.assign(this, { rig, clock, database, fleet, roster, placement, backend });
     roster.start();
     placement.start();

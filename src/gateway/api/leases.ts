@@ -9,13 +9,15 @@ import type { Placement } from "../placement/placement.ts";
 const OF_A_HOST_MS = 18_000;
 const LENDERS_ASKED = 4;
 
+type Uses = Pick<Placement, "survey" | "acquisitions" | "holdings" | "attendance">;
+
 type Answers = Pick<
   Handlers<DaemonProtocol>,
   "plan" | "acquire" | "acquireGroup" | "stepAside" | "lease" | "renew" | "release" | "cancel" | "checkLiveView"
 >;
 
 /** Users' leases, wherever they are. */
-export function leaseHandlers({ survey, acquisitions, holdings, attendance }: Placement): Answers {
+export function leaseHandlers({ survey, acquisitions, holdings, attendance }: Uses): Answers {
   const within = (signal: AbortSignal): { timeoutMs: number; signal: AbortSignal } => ({
     timeoutMs: OF_A_HOST_MS,
     signal,
