@@ -11,7 +11,7 @@ import {
   type Plan,
   type Principal,
 } from "../contract/api.ts";
-import type { DaemonProtocol } from "../contract/daemon-protocol.ts";
+import { AS_PROMISED, type DaemonProtocol } from "../contract/daemon-protocol.ts";
 import { type Caller, withNewerFields } from "../contract/protocol.ts";
 import type { ShapeRequest } from "../contract/shape.ts";
 import { eventsOf, type HostEvent, type Status } from "../contract/status.ts";
@@ -61,16 +61,12 @@ export class LocalHost implements HostApi {
 
   acquire(request: AcquireRequest, signal?: AbortSignal): Promise<Outcome> {
     return withNewerFields({ caller: thisProcess() }, (newer) =>
-      this.daemon.call("acquire", { ...this.as, ...newer, request }, { signal, timeoutMs: 19_000 }),
+      this.daemon.call("acquire", { ...this.as, ...newer, request }, { ...AS_PROMISED, signal }),
     );
   }
 
   acquireGroup(request: GroupRequest, signal?: AbortSignal): Promise<GroupOutcome> {
-    return this.daemon.call(
-      "acquireGroup",
-      { ...this.as, caller: thisProcess(), request },
-      { signal, timeoutMs: 19_000 },
-    );
+    return this.daemon.call("acquireGroup", { ...this.as, caller: thisProcess(), request }, { ...AS_PROMISED, signal });
   }
 
   stepAside(ticket: string, signal: AbortSignal): Promise<unknown> {

@@ -310,5 +310,8 @@ export const RELAY_HEADERS = {
   closedForUpdate: "x-simhost-held",
 } as const;
 
+/** A caller's limit for a user's call. The promise is an answer within 20 seconds, whatever is wrong behind the caller. */
+export const AS_PROMISED = { timeoutMs: 19_000 };
+
 /** The daemon's own limit for a user's call. It leaves room, within the promised 20 seconds, for the hops on either side. */
 export const BOUNDED = { timeoutMs: 17_000 };

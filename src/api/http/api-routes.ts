@@ -21,6 +21,7 @@ import {
   ttlSchema,
 } from "../../contract/api.ts";
 import { artifactListSchema, artifactQuerySchema, artifactSchema } from "../../contract/artifacts.ts";
+import { AS_PROMISED } from "../../contract/daemon-protocol.ts";
 import { httpStatusOf } from "../../contract/errors.ts";
 import { failureSchema, keptEvidenceSchema } from "../../contract/evidence.ts";
 import { statusQuerySchema, statusSchema } from "../../contract/status.ts";
@@ -31,9 +32,6 @@ import type { LeaseTokens } from "../tokens/lease-tokens.ts";
 import type { App } from "./app.ts";
 import type { Backend } from "./backend.ts";
 import { KEEP_ALIVE_MS, streamEvents } from "./event-stream.ts";
-
-/** The promise is an answer within 20 seconds, whatever is wrong behind the front end. */
-const BOUNDED = { timeoutMs: 19_000 };
 
 export const idParams = z.object({ id: z.string().max(200) });
 const tokenQuery = z.object({
@@ -68,11 +66,11 @@ export function addApiRoutes(app: App, backend: Backend, leaseTokens: LeaseToken
   app.get(
     "/v1/status",
     documented("Capacity, leases and devices", statusSchema, { querystring: statusQuerySchema }),
-    ({ principal, query }) => backend.call("status", { principal, ...query }, BOUNDED),
+    ({ principal, query }) => backend.call("status", { principal, ...query }, AS_PROMISED),
   );
 
   app.get("/v1/catalog", documented("Models and runtimes", catalogReplySchema, {}), ({ principal }) =>
-    backend.call("catalog", { principal }, BOUNDED),
+    backend.call("catalog", { principal }, AS_PROMISED),
   );
 
   app.post(
@@ -81,7 +79,7 @@ export function addApiRoutes(app: App, backend: Backend, leaseTokens: LeaseToken
       body: z.strictObject({ shape: askedShapeSchema }),
     }),
     async ({ principal, body }, reply) => {
-      const plan = await backend.call("plan", { principal, shape: body.shape }, BOUNDED);
+      const plan = await backend.call("plan", { principal, shape: body.shape }, AS_PROMISED);
       if (plan.outcome === "rejected") reply.statusCode = httpStatusOf(plan.reason);
       return plan;
     },
@@ -91,7 +89,7 @@ export function addApiRoutes(app: App, backend: Backend, leaseTokens: LeaseToken
     "/v1/leases",
     documented("Ask for a device", outcomeWithTokenSchema, { body: acquireRequestSchema, querystring: tokenQuery }),
     async ({ principal, body, query }, reply) => {
-      const options = { ...BOUNDED, signal: abortOnAbandon(reply.raw).signal };
+      const options = { ...AS_PROMISED, signal: abortOnAbandon(reply.raw).signal };
       const outcome = await backend.acquire({ principal, request: body }, options);
       if (outcome.outcome === "rejected") reply.statusCode = outcome.reason === "service_restarting" ? 503 : 409;
       if (!query.leaseToken || !("lease" in outcome)) return outcome;
@@ -103,7 +101,7 @@ export function addApiRoutes(app: App, backend: Backend, leaseTokens: LeaseToken
     "/v1/lease-groups",
     documented("Ask for several devices, all or none", groupOutcomeSchema, { body: groupRequestSchema }),
     async ({ principal, body }, reply) => {
-      const options = { ...BOUNDED, signal: abortOnAbandon(reply.raw).signal };
+      const options = { ...AS_PROMISED, signal: abortOnAbandon(reply.raw).signal };
       // With a key, repeating the call after a restart of the daemon takes no second group.
       const request = { ...body, attemptKey: body.attemptKey ?? randomId("lane") };
       const outcome = await backend.call("acquireGroup", { principal, request }, options);
@@ -115,18 +113,18 @@ export function addApiRoutes(app: App, backend: Backend, leaseTokens: LeaseToken
   app.delete(
     "/v1/turns/:ticket",
     documented("Stop waiting, and hold up nobody", z.object({}), { params: z.object({ ticket: ticketSchema }) }),
-    ({ principal, params }) => backend.call("stepAside", { principal, ticket: params.ticket }, BOUNDED),
+    ({ principal, params }) => backend.call("stepAside", { principal, ticket: params.ticket }, AS_PROMISED),
   );
 
   const querystring = leaseQuerySchema.extend({ ended: z.stringbool().optional().describe("Adds ended leases.") });
   app.get("/v1/leases", documented("The team's leases", leaseListSchema, { querystring }), ({ principal, query }) =>
-    backend.call("leases", { principal, ...query }, BOUNDED),
+    backend.call("leases", { principal, ...query }, AS_PROMISED),
   );
 
   app.get(
     "/v1/leases/:id",
     documented("One lease, live or ended", leaseSchema, { params: idParams }),
-    ({ principal, params }) => backend.call("lease", { principal, leaseId: params.id }, BOUNDED),
+    ({ principal, params }) => backend.call("lease", { principal, leaseId: params.id }, AS_PROMISED),
   );
 
   const renewal = z.strictObject({ ttlMs: ttlSchema.optional() }).nullish();
@@ -138,7 +136,7 @@ export function addApiRoutes(app: App, backend: Backend, leaseTokens: LeaseToken
       querystring: tokenQuery,
     }),
     async ({ principal, params, body, query }) => {
-      const lease = await backend.call("renew", { principal, leaseId: params.id, ttlMs: body?.ttlMs }, BOUNDED);
+      const lease = await backend.call("renew", { principal, leaseId: params.id, ttlMs: body?.ttlMs }, AS_PROMISED);
       return query.leaseToken
         ? { ...lease, leaseToken: leaseTokens.issue({ ...principal, leaseId: lease.id }) }
         : lease;
@@ -148,13 +146,13 @@ export function addApiRoutes(app: App, backend: Backend, leaseTokens: LeaseToken
   app.delete(
     "/v1/leases/:id",
     documented("Release a lease", leaseSchema, { params: idParams, querystring: releaseQuery }),
-    ({ principal, params, query }) => backend.call("release", { principal, leaseId: params.id, ...query }, BOUNDED),
+    ({ principal, params, query }) => backend.call("release", { principal, leaseId: params.id, ...query }, AS_PROMISED),
   );
 
   app.post(
     "/v1/cancel",
     documented("End whatever a lane holds or awaits", leaseSchema, { body: z.strictObject({ lane: laneSchema }) }),
-    ({ principal, body }) => backend.call("cancel", { principal, lane: body.lane }, BOUNDED),
+    ({ principal, body }) => backend.call("cancel", { principal, lane: body.lane }, AS_PROMISED),
   );
 
   app.get(
@@ -177,7 +175,7 @@ export function addApiRoutes(app: App, backend: Backend, leaseTokens: LeaseToken
         choices: z.stringbool().optional().describe("Adds the users, types and leases that have artifacts."),
       }),
     }),
-    ({ principal, query }) => backend.call("artifacts", { principal, ...query }, BOUNDED),
+    ({ principal, query }) => backend.call("artifacts", { principal, ...query }, AS_PROMISED),
   );
 
   app.post(
@@ -187,7 +185,7 @@ export function addApiRoutes(app: App, backend: Backend, leaseTokens: LeaseToken
       body: failureSchema.strict(),
     }),
     ({ principal, params, body }) =>
-      backend.call("keepEvidence", { principal, leaseId: params.id, failure: body }, BOUNDED),
+      backend.call("keepEvidence", { principal, leaseId: params.id, failure: body }, AS_PROMISED),
   );
 
   const pinning = z.strictObject({ pinned: z.boolean() });
@@ -195,17 +193,17 @@ export function addApiRoutes(app: App, backend: Backend, leaseTokens: LeaseToken
     "/v1/artifacts/:id",
     documented("Pin or unpin an artifact", artifactSchema, { params: idParams, body: pinning }),
     ({ principal, params, body }) =>
-      backend.call("pinArtifact", { principal, artifactId: params.id, ...body }, BOUNDED),
+      backend.call("pinArtifact", { principal, artifactId: params.id, ...body }, AS_PROMISED),
   );
 
   app.delete(
     "/v1/artifacts/:id",
     documented("Delete an artifact", artifactSchema, { params: idParams }),
-    ({ principal, params }) => backend.call("deleteArtifact", { principal, artifactId: params.id }, BOUNDED),
+    ({ principal, params }) => backend.call("deleteArtifact", { principal, artifactId: params.id }, AS_PROMISED),
   );
 
   app.get("/v1/usage", documented("Leases and refusals over the last day", usageSchema, {}), ({ principal }) =>
-    backend.call("usage", { principal }, BOUNDED),
+    backend.call("usage", { principal }, AS_PROMISED),
   );
 
   app.get(
@@ -213,20 +211,20 @@ export function addApiRoutes(app: App, backend: Backend, leaseTokens: LeaseToken
     documented("Who held devices, who waited, and when the host was full", usageReportSchema, {
       querystring: usageQuerySchema,
     }),
-    ({ principal, query }) => backend.call("usageReport", { principal, ...query }, BOUNDED),
+    ({ principal, query }) => backend.call("usageReport", { principal, ...query }, AS_PROMISED),
   );
 
   app.get(
     "/v1/devices/:id/screen",
     { schema: { summary: "A PNG of a device's screen, by its name. It renews no lease", params: idParams } },
     async ({ principal, params }, reply) => {
-      const { pngBase64 } = await backend.call("screen", { principal, deviceId: params.id }, BOUNDED);
+      const { pngBase64 } = await backend.call("screen", { principal, deviceId: params.id }, AS_PROMISED);
       return reply.type("image/png").header("cache-control", "no-store").send(Buffer.from(pngBase64, "base64"));
     },
   );
 
   app.get("/metrics", { schema: { summary: "Metrics, in Prometheus's text format" } }, async ({ principal }, reply) => {
-    const { text } = await backend.call("metrics", { principal }, BOUNDED);
+    const { text } = await backend.call("metrics", { principal }, AS_PROMISED);
     return reply.type("text/plain; version=0.0.4; charset=utf-8").send(text);
   });
 
