@@ -1,7 +1,6 @@
 import type { Principal } from "../../../contract/api.ts";
 import { BOUNDED, type DaemonProtocol } from "../../../contract/daemon-protocol.ts";
 import { SimhostError } from "../../../contract/errors.ts";
-import { isFleetUser } from "../../../contract/fleet.ts";
 import { done, type Handlers, type Input } from "../../../contract/protocol.ts";
 import type { Clock } from "../../../system/async/clock.ts";
 import type { Credentials } from "../../access/credentials.ts";
@@ -75,7 +74,7 @@ export function leaseHandlers(uses: Uses): Answers {
       signal: AbortSignal,
     ) => Promise<Outcome>,
   ): Promise<Outcome> {
-    if (request.on !== undefined && !isFleetUser(principal.userId)) {
+    if (request.on !== undefined) {
       const message = `The request asks for the host ${request.on}, but went to a single host, and not to a gateway.`;
       throw new SimhostError("invalid_request", message, "Leave out `--on`, or log in to the fleet's gateway.");
     }

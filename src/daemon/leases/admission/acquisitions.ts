@@ -74,12 +74,6 @@ function unavailable(message: string, { hints }: LeaseKind): Refusal {
   return { reason: "service_restarting", message, hint: hints.askAgain, retryAfterMs: RETRY_AFTER_MS };
 }
 
-const NOT_A_GATEWAY: Refusal = {
-  reason: "invalid_request",
-  message: "This is a single host, and only a gateway can choose among hosts.",
-  hint: "Leave out --on, or ask the fleet's gateway.",
-};
-
 const SEAT_GONE: Refusal = {
   reason: "owner_unavailable",
   message: "The process of the seat that asked has exited.",
@@ -93,7 +87,6 @@ export class Acquisitions extends Part<Uses> {
     const { clock } = this.uses;
     if (request.web && !(request.shapes ?? [request.shape]).some(({ platform }) => platform === "web"))
       return rejection(ONLY_FOR_WEB);
-    if (request.on !== undefined) return rejection(NOT_A_GATEWAY);
     const giveUpAt = clock.monotonic() + waitMs;
     const entered = await this.#admit(principal, request, signal);
     if ("outcome" in entered) return entered;
