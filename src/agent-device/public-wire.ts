@@ -1,6 +1,6 @@
 /** The part of the stock wire that the front end needs: what is public, and how the client expects to hear "no". */
 
-import { clip, type Problem } from "../contract/errors.ts";
+import { clip, type Problem, SimhostError } from "../contract/errors.ts";
 import { isRecord, textOf } from "../contract/parse.ts";
 
 /** Any version but 2 stops the client. With an `instanceId` it asks once for each run, not once for each call. */
@@ -30,6 +30,12 @@ type PublicMethod = (typeof PUBLIC_METHODS)[number];
 
 export function publicMethodOf(method: unknown): PublicMethod | undefined {
   return PUBLIC_METHODS.find((name) => method === `agent_device.${name}` || method === `agent-device.${name}`);
+}
+
+export function requirePublicMethod(method: string): PublicMethod {
+  const name = publicMethodOf(method);
+  if (name) return name;
+  throw new SimhostError("forbidden", `The method ${method} is not available through this host.`);
 }
 
 export function isPublicRpc(body: unknown): boolean {

@@ -2,6 +2,7 @@
 
 import { type GroupOutcome, type GroupRequest, type Lease, type RefusedOutcome, TETHER_MS } from "../contract/api.ts";
 import { hasReason, SimhostError } from "../contract/errors.ts";
+import { EMPTY_GROUP } from "../contract/refusals.ts";
 import { type AcquireOptions, type Asking, acquire } from "./acquire.ts";
 import type { Device, TakeOptions } from "./device.ts";
 import type { HostApi } from "./host-api.ts";
@@ -31,7 +32,7 @@ export async function acquireGroup(
   options?: AcquireOptions,
 ): Promise<GroupOutcome> {
   const [shape] = shapes;
-  if (!shape) throw new SimhostError("invalid_request", "A group needs at least one shape.");
+  if (!shape) throw SimhostError.from(EMPTY_GROUP);
   let leases: Lease[] = [];
   const asking: Asking = {
     acquire: async ({ shape: _first, ...request }, signal) => {

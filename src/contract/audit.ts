@@ -22,6 +22,10 @@ export const auditQuerySchema = z.object({
 });
 export type AuditQuery = z.infer<typeof auditQuerySchema>;
 
+export function newTokenAction(userId: string, role = "user"): string {
+  return `create ${role === "user" ? "" : `${role} `}token for ${userId}`;
+}
+
 /** A subject may be whatever a user sent as an id. */
 export const MAX_SUBJECT_LENGTH = 200;
 

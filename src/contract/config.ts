@@ -116,6 +116,9 @@ export type HostConfig = z.infer<typeof hostSettingsSchema>;
 /** The settings that say how the API is reached. */
 export type ServerConfig = Pick<HostConfig, "listen" | "publicUrl" | "trustedProxies" | "tls">;
 
+/** The settings of a host or a gateway whose change waits for its next start. */
+export const READ_AT_START = /^(listen|advertise|publicUrl|trustedProxies|tls\.)/;
+
 export const gatewaySettingsSchema = hostSettingsSchema
   .pick({ publicUrl: true, trustedProxies: true, tls: true, audit: true, webhooks: true })
   .extend({

@@ -56,6 +56,11 @@ export const seatSchema = z.object({
 });
 export type Seat = z.infer<typeof seatSchema>;
 
+/** A process chooses its own name, and teammates read it. */
+export function shownExecutable(name: string): string {
+  return name.replace(/\p{Cc}/gu, "").slice(0, 64);
+}
+
 /** A process, as far as others may know it. Its arguments may hold secrets. */
 export const processHolderSchema = z.object({ pid: z.number(), executable: z.string(), seatId: z.string().optional() });
 export type ProcessHolder = z.infer<typeof processHolderSchema>;

@@ -100,7 +100,7 @@ export class Member extends Part<Uses> {
   }
 
   #inTurn<T>(work: () => Promise<T>): Promise<T> {
-    return this.#mutex.run("membership", new AbortController().signal, work);
+    return this.#mutex.run("membership", undefined, work);
   }
 
   async #enrol({ url, ca, name, token }: Input<FrontendProtocol, "joinFleet">): Promise<void> {

@@ -175,7 +175,7 @@ export class TokenAdmin {
   }
 
   #exclusively<T>(work: () => Promise<T>): Promise<T> {
-    return this.#mutex.run("tokens", new AbortController().signal, work);
+    return this.#mutex.run("tokens", undefined, work);
   }
 
   #ownerToken(): string {

@@ -1,5 +1,5 @@
 import type { Principal } from "../../contract/api.ts";
-import { OWNER } from "../../contract/audit.ts";
+import { newTokenAction, OWNER } from "../../contract/audit.ts";
 import { beyondRole, SimhostError } from "../../contract/errors.ts";
 import type { ExpiringToken } from "../../contract/status.ts";
 import { isoTime } from "../../contract/text.ts";
@@ -39,7 +39,7 @@ export class Credentials extends Part<{ store: DaemonStore; audit: Audit; clock:
   noteNew({ userId, credentialId: id, role, expiresAt }: NewCredential): void {
     const { store, audit } = this.uses;
     store.commit(() => {
-      audit.record(OWNER, `create ${role ? `${role} ` : ""}token for ${userId}`, id);
+      audit.record(OWNER, newTokenAction(userId, role), id);
       if (expiresAt !== undefined)
         store.credentials.put({ id, revoked: false, expiry: this.#expiry(userId, expiresAt) });
     });

@@ -2,7 +2,7 @@
 
 import { basename } from "node:path";
 import type { ExternalDevice } from "../../contract/device.ts";
-import { type ProcessHolder, udidPrefixOf } from "../../contract/seats.ts";
+import { type ProcessHolder, shownExecutable, udidPrefixOf } from "../../contract/seats.ts";
 import { sameUdid } from "../../contract/shape.ts";
 import { Part } from "../../system/part.ts";
 import type { ProcessRow } from "../../system/process/process-table.ts";
@@ -51,9 +51,7 @@ export function nearestSeat(lineage: ProcessRow[], seats: readonly SeatRecord[])
 }
 
 function executableOf(row: ProcessRow): string {
-  return basename(row.args()[0] ?? "")
-    .replace(/\p{Cc}/gu, "")
-    .slice(0, 64);
+  return shownExecutable(basename(row.args()[0] ?? ""));
 }
 
 /** A name counts only if it is no other device's, and stands whole: `iPhone 17` is not in `iPhone 17 Pro`. */

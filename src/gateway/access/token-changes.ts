@@ -1,7 +1,7 @@
 import type { Terms } from "../../api/tokens/registry.ts";
 import type { NewToken } from "../../api/tokens/token-admin.ts";
 import { OWNER_USER_ID } from "../../contract/api.ts";
-import { OWNER } from "../../contract/audit.ts";
+import { newTokenAction, OWNER } from "../../contract/audit.ts";
 import { SimhostError } from "../../contract/errors.ts";
 import type { Credential } from "../../contract/frontend-protocol.ts";
 import type { Unreached } from "../../contract/gateway-protocol.ts";
@@ -49,8 +49,7 @@ export class TokenChanges extends Part<Uses> {
         throw new SimhostError("invalid_request", `No user of a fleet can be named ${OWNER_USER_ID}.`, hint);
       }
       const created = await this.#insert(db, version, userId, terms);
-      const role = created.role === "user" ? "" : `${created.role} `;
-      await audit.record(OWNER, `create ${role}token for ${userId}`, created.credentialId, db);
+      await audit.record(OWNER, newTokenAction(userId, created.role), created.credentialId, db);
       return created;
     });
     return result;

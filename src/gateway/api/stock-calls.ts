@@ -1,7 +1,7 @@
 import { INSTALLS, requireForwarded } from "../../agent-device/commands.ts";
 import { urlSourceIn } from "../../agent-device/install-source.ts";
 import { parseCommand } from "../../agent-device/parse-command.ts";
-import { publicMethodOf } from "../../agent-device/public-wire.ts";
+import { requirePublicMethod } from "../../agent-device/public-wire.ts";
 import {
   allocationOf,
   appNotUploaded,
@@ -78,9 +78,7 @@ export class StockCalls extends Part<Uses> {
 
   async #dispatch(call: Call): Promise<Reply> {
     const { method, params } = call.envelope;
-    const name = publicMethodOf(method);
-    if (name === undefined)
-      throw new SimhostError("forbidden", `The method ${method} is not available through this host.`);
+    const name = requirePublicMethod(method);
     if (name === "command") return this.#command(call, parseCommand(params));
     const leaseCall = parseInput(leaseCallSchema, params, "lease call");
     if (name === "lease.allocate") return this.#allocate(call, leaseCall);

@@ -4,7 +4,7 @@ import { patiently } from "../../../client/host-api.ts";
 import type { LocalHost } from "../../../client/local-host.ts";
 import { hasReason, type Problem, SimhostError, toProblem } from "../../../contract/errors.ts";
 import { lineOfText, parseInput } from "../../../contract/parse.ts";
-import { describeHeavy } from "../../../contract/seats.ts";
+import { describeHeavy, shownExecutable } from "../../../contract/seats.ts";
 import { addCommand, type Context } from "../../context.ts";
 import { durationFrom, withCommandArgument, withTimeout } from "../../options/lease-options.ts";
 import { type SeatOptions, seatFrom } from "../../options/seat-options.ts";
@@ -80,9 +80,7 @@ async function heavy(context: Context, argv: string[], { wait, timeout, ...optio
   const interrupt = catchSignals();
   const asking = {
     pid: process.pid,
-    executable: basename(argv[0] ?? "")
-      .replace(/\p{Cc}/gu, "")
-      .slice(0, 64),
+    executable: shownExecutable(basename(argv[0] ?? "")),
     seat: seatFrom(options)?.seat,
     label: parseInput(lineOfText(200).optional(), options.label, "label"),
     within: process.env.SIMHOST_HEAVY,

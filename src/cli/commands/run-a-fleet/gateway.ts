@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { READ_AT_START } from "../../../contract/config.ts";
 import { messageOf, SimhostError } from "../../../contract/errors.ts";
 import { databaseUrlFromEnvironment, gatewaySettings, readGatewayConfig } from "../../../home/gateway-home.ts";
 import { runningProcess } from "../../../home/service-record.ts";
@@ -9,7 +10,7 @@ import { type Addresses, installGatewayService, startGateway, stopGateway } from
 import { addLogsCommand } from "../look-after-a-host/logs.ts";
 import { addWebhookCommands } from "../look-after-a-host/webhooks.ts";
 import { addAuditCommand } from "../run-a-host/audit.ts";
-import { addConfigCommandsOf, READ_AT_START } from "../run-a-host/config.ts";
+import { addConfigCommandsOf } from "../run-a-host/config.ts";
 import { addTokenCommands } from "../run-a-host/tokens.ts";
 import { addFleetHostCommands } from "./hosts.ts";
 

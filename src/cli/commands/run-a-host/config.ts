@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { READ_AT_START } from "../../../contract/config.ts";
 import { messageOf, SimhostError } from "../../../contract/errors.ts";
 import { tryParseJson } from "../../../contract/parse.ts";
 import { quantityOf } from "../../../contract/quantities.ts";
@@ -6,8 +7,6 @@ import { hostSettings, settingConflicts } from "../../../home/settings.ts";
 import { keysIn, type Settings, setIn, settingIn, unsetIn } from "../../../home/settings-files.ts";
 import { addCommand, type Context } from "../../context.ts";
 import { describeWarnings, table } from "../../output/output.ts";
-
-export const READ_AT_START = /^(listen|advertise|publicUrl|trustedProxies|tls\.)/;
 
 type Target = {
   settings: (context: Context) => Settings;

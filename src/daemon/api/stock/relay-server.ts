@@ -2,7 +2,7 @@
 
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { parseCommand } from "../../../agent-device/parse-command.ts";
-import { publicMethodOf, stockErrorReply } from "../../../agent-device/public-wire.ts";
+import { publicMethodOf, requirePublicMethod, stockErrorReply } from "../../../agent-device/public-wire.ts";
 import { shortened } from "../../../agent-device/replies.ts";
 import {
   envelopeSchema,
@@ -50,7 +50,7 @@ function dispatch(
 ): Answer | Promise<Answer> {
   if (call.principal.leaseId) ownership.requireLive(call.principal, call.principal.leaseId);
   const leaseCall = (): LeaseCall => parseInput(leaseCallSchema, params, "lease call");
-  switch (publicMethodOf(name)) {
+  switch (requirePublicMethod(name)) {
     case "command":
       return stockCommands.run(call, parseCommand(params));
     case "lease.allocate":
@@ -59,8 +59,6 @@ function dispatch(
       return stockLeases.heartbeat(call, leaseCall());
     case "lease.release":
       return stockLeases.release(call, leaseCall());
-    case undefined:
-      throw new SimhostError("forbidden", `The method ${name} is not available through this host.`);
   }
 }
 
