@@ -89,6 +89,18 @@ test("a sound history of a fleet passes: each host has its own slots and trouble
   expect(violationsIn(history, LIMITS, 3)).toEqual([]);
 });
 
+test("a request that maintenance refused is no lease, although cancelling its place in line shows it as one", () => {
+  const endedWith = (reason) => ({ lease: { ...a.view, device: undefined, state: "ended", ended: { reason } } });
+  const historyWith = (reason) => [
+    epoch,
+    a.acquire(110, { outcome: "service_restarting", lease: undefined }),
+    entry("cancel", 120, { ...by("alice"), lane: "a", ...endedWith("cancelled") }),
+    a.books(endedWith(reason)),
+  ];
+  expect(violationsIn(historyWith("service_restarting"), LIMITS)).toEqual([]);
+  expect(violationsIn(historyWith("cancelled"), LIMITS)).toEqual([expect.stringContaining("began during epoch")]);
+});
+
 test.each([
   [1, "was answered with a and other", [a.acquire(0), lease("other", { key: "a" }).acquire(5)]],
   [1, "was answered with a refusal and a", [a.acquire(0, { lease: undefined, isFinal: true }), a.acquire(5)]],

@@ -204,7 +204,9 @@ function* authority(history) {
     const doneAt = (name) => steps.find(({ step }) => step === name).at;
     // The last step reopens the host.
     const closedUntil = steps.at(-2).at;
-    for (const lease of leases.values().filter(isHere))
+    // Whoever cancels a place in line is shown the request that the fence refused, as a lease that has ended.
+    const wasAdmitted = ({ device, ended }) => device || ended?.reason !== "service_restarting";
+    for (const lease of leases.values().filter(isHere).filter(wasAdmitted))
       if (askedAt(lease) > doneAt("fence") && lease.seenAt < closedUntil)
         yield `${lease.id} began during epoch ${epoch}.`;
     for (const entry of effective.filter(({ command, leaseId }) => command && isHere(leases.get(leaseId))))
