@@ -174,7 +174,7 @@ export function createAllocator(outside: Outside): { start: () => void; handlers
     lendable: () => lending.lendable(),
     disk: () => disk.space(),
     diskUse: async ({ deviceId }, signal) => ({ bytes: await disk.usedBy(deviceId, signal) }),
-    events: (query, signal) => attempts.events(query, signal),
+    events: (query, signal) => store.events.read(query, signal),
     device: ({ deviceId }) => store.devices.get(deviceId) ?? null,
     provenRemoved: ({ deviceId, platform }) => monitor.isProvenRemoved(deviceId, platform),
     external: () => monitor.refreshForAdmission(["ios"], 0).then(() => monitor.bootedByHand()),

@@ -1,15 +1,12 @@
 import type { AttemptRequest, GroupAttempt } from "../../contract/allocator-protocol.ts";
 import type { Attempt } from "../../contract/allocator-records.ts";
 import { SimhostError } from "../../contract/errors.ts";
-import type { EventQuery } from "../../contract/protocol.ts";
 import { shapeFingerprint } from "../../contract/shape.ts";
 import type { Clock } from "../../system/async/clock.ts";
 import { Part } from "../../system/part.ts";
 import type { Ledger } from "../state/ledger.ts";
 import type { AllocatorStore } from "../state/store.ts";
 import type { Admission } from "./admission.ts";
-
-const QUICK_CHECK_MS = 20;
 
 function fingerprintOf({ lane, shape, ttlMs, supersedes, seat }: AttemptRequest): string {
   return JSON.stringify([lane, shapeFingerprint(shape), ttlMs, supersedes, ...(seat ? [{ exact: seat.exact }] : [])]);
@@ -48,16 +45,6 @@ export class Attempts extends Part<Uses> {
       const refusal = admission.refusalFor({ lane: members[0]?.lane ?? "", ahead }, found);
       return begun.flatMap((attempt, index) => (found[index] ? admission.settle(attempt, found[index], refusal) : []));
     });
-  }
-
-  /** The start of a quick check is told together with its end, since waking the daemon meanwhile only slows the check. */
-  async events({ after, waitMs }: EventQuery, signal: AbortSignal): ReturnType<AllocatorStore["events"]["read"]> {
-    const { events, changes, devices } = this.uses.store;
-    const seen = after ?? events.head();
-    const areChecked = (): boolean => devices.live().every(({ state }) => state !== "validating");
-    await changes.until(() => events.head() !== seen, waitMs, signal);
-    await changes.until(areChecked, Math.min(waitMs, QUICK_CHECK_MS), signal);
-    return events.read({ after: seen, waitMs: 0 });
   }
 
   lookup(key: string): Attempt | null {
