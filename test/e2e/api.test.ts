@@ -61,6 +61,12 @@ test("a lane returns its lease, and rejects another shape", async () => {
   expect((await alice.json("cancel", "--lane", "main")).id).toBe(lease.id);
 });
 
+test("a request for a host that is not this one gets no device", async () => {
+  const { body } = await alice.http("POST", "/v1/leases", { shape: PIXEL_SHAPE, on: "another-mac" });
+  expect(body.message).toContain("another-mac");
+  expect(await leases()).toEqual([]);
+});
+
 test("30 concurrent acquires at capacity 1 give exactly one grant, and the rest name it", async () => {
   const outcomes = await Promise.all(Array.from({ length: 30 }, (_, index) => (index % 2 ? alice : bob).acquire()));
   const granted = outcomes.filter(({ outcome }) => outcome === "acquired");
