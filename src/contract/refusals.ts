@@ -10,6 +10,9 @@ import { describeExternal, describeHeavy } from "./seats.ts";
 import { describeShape } from "./shape.ts";
 import { formatDuration } from "./text.ts";
 
+/** A tool that fails on a full disk may delete what it had written, so a full disk can have a little space free. */
+export const FULL_BELOW_BYTES = 64 * 2 ** 20;
+
 /** The allocator stores these, so the schema has no rules beyond types. */
 export const refusalSchema = problemSchema.extend({
   retryAfterMs: z.number().optional(),

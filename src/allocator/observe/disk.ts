@@ -1,5 +1,5 @@
 import type { AllocatorConfig } from "../../contract/config.ts";
-import type { Refusal } from "../../contract/refusals.ts";
+import { FULL_BELOW_BYTES, type Refusal } from "../../contract/refusals.ts";
 import type { Platform } from "../../contract/shape.ts";
 import { formatBytes } from "../../contract/text.ts";
 import type { Drivers } from "../../drivers/driver.ts";
@@ -8,9 +8,6 @@ import { diskUse } from "../../system/process/disk-use.ts";
 import type { Machine } from "../../system/process/machine.ts";
 import { isManaged, isStarting } from "../policy/capacity.ts";
 import type { AllocatorStore } from "../state/store.ts";
-
-/** A tool that fails on a full disk may delete what it had written, so a full disk can have a little space free. */
-const FULL_BELOW_BYTES = 64 * 2 ** 20;
 
 type Uses = { store: AllocatorStore; drivers: Drivers; machine: Machine; config: () => AllocatorConfig };
 

@@ -9,6 +9,7 @@ import type { Log } from "../../system/fs/log.ts";
 import { Part } from "../../system/part.ts";
 import type { Claims } from "../devices/claims.ts";
 import { FIRST_ALLOCATION_MS, type Horizon } from "../devices/horizon.ts";
+import { refusalIfDiskIsFull } from "../files/disk.ts";
 import { type LeaseRecord, laneKeyOf } from "../state/records.ts";
 import type { DaemonStore } from "../state/store.ts";
 import type { Activity } from "./activity.ts";
@@ -195,7 +196,7 @@ export class Lanes extends Part<Uses> {
   }
 
   async #publish(lease: LeaseRecord): Promise<void> {
-    const { store, journal, claims, kindOf, log } = this.uses;
+    const { store, journal, claims, kindOf, allocator, log } = this.uses;
     const ended = new AbortController();
     const stopWatching = store.changes.listen(() => store.reread(lease).ended && ended.abort());
     try {
@@ -207,7 +208,8 @@ export class Lanes extends Part<Uses> {
       log.error({ err: error, lease: lease.id }, "an engine did not start");
       const message = `The device booted, but its automation engine did not start: ${messageOf(error)}`;
       const hint = "Ask again, with a new attempt key if you gave one. If it keeps failing, tell the host's owner.";
-      return void journal.refuse(store.reread(lease), { reason: "provisioning_failed", message, hint });
+      const refusal = (await refusalIfDiskIsFull(allocator)) ?? { reason: "provisioning_failed", message, hint };
+      return void journal.refuse(store.reread(lease), refusal);
     } finally {
       stopWatching();
     }

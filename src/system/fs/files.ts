@@ -73,7 +73,7 @@ export function logTail(path: string): string {
   const thrown = lines.at(-1)?.startsWith("Node.js v")
     ? lines.slice(-40).findLast((line) => /^\w*Error\b/.test(line))
     : undefined;
-  return (thrown ?? lines.slice(-3).join(" | ")).slice(-500);
+  return (thrown ?? lines.slice(-3).join(" | ")).slice(-500) || "its log is empty, which a full disk can cause";
 }
 
 /** What this user may still write to the volume that holds the path. */
