@@ -102,6 +102,18 @@ test("a host that cannot be examined still gets a report, which says why", async
   expect([code, report]).toMatchObject([1, { ok: false, error: expect.stringContaining("running"), keptLogs: [] }]);
 });
 
+test("the exercise skips a platform that is switched off, and fails if all are @slow", async () => {
+  const host = await InstantHost.withStandIns({ "capacity.ios.running": 0, "capacity.android.running": 0 }).start();
+  const acquires = async () =>
+    (await host.json("doctor", "--exercise")).exercise
+      .filter(({ step }) => step === "acquire")
+      .map(({ platform, result }) => `${platform} ${result}`);
+  expect(await acquires()).toEqual(["web ok"]);
+
+  await host.set({ "capacity.web.running": 0 });
+  expect(await acquires()).toEqual(["ios failed", "android failed", "web failed"]);
+});
+
 test("the exercise waits for a busy machine, and reports a failed command with the client's output @slow", async () => {
   // An instant engine takes no screenshots, so that command fails.
   const host = await InstantHost.start({ "pressure.maxLoadRatio": 0 });

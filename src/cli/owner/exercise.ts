@@ -11,6 +11,7 @@ import type { Lease, Outcome } from "../../contract/api.ts";
 import { hasReason, messageOf } from "../../contract/errors.ts";
 import type { Platform, PlatformCatalog, Shape } from "../../contract/shape.ts";
 import { formatDuration } from "../../contract/text.ts";
+import { readAllocatorConfig } from "../../home/settings.ts";
 import { poll, sleep, systemClock } from "../../system/async/clock.ts";
 import { randomId } from "../../system/ids.ts";
 import { runTool } from "../../system/process/exec.ts";
@@ -167,6 +168,17 @@ async function exerciseOne(
     await runStep("clean up", () => cleanedUp(exercising, name));
 }
 
+/** Leaves out what the owner has switched off, unless that is everything: an exercise of nothing must not pass. */
+function platformsToTry({ home, out }: Context, catalogs: PlatformCatalog[]): PlatformCatalog[] {
+  const { capacity } = readAllocatorConfig(home);
+  const installed = catalogs.filter(({ runtimes }) => runtimes.length > 0);
+  const off = installed.filter(({ platform }) => capacity[platform].running === 0);
+  if (off.length === installed.length) return installed;
+  for (const { platform } of off)
+    out.note(`The exercise skips ${platform}, because capacity.${platform}.running is 0.`);
+  return installed.filter((catalog) => !off.includes(catalog));
+}
+
 /** A step's failure is a result, so that the other platforms are still tried and the report is still written. */
 export async function exercise(
   context: Context,
@@ -179,7 +191,7 @@ export async function exercise(
     steps.push(step);
     context.out.progress(describeStep(step));
   };
-  for (const catalog of catalogs.filter(({ runtimes }) => runtimes.length > 0)) {
+  for (const catalog of platformsToTry(context, catalogs)) {
     const lane = randomId("lane");
     await exerciseOne({ context, host, interrupt }, lane, catalog, report);
     if (!interrupt.aborted) continue;
