@@ -89,6 +89,12 @@ test("a sound history of a fleet passes: each host has its own slots and trouble
   expect(violationsIn(history, LIMITS, 3)).toEqual([]);
 });
 
+test("a lease may sit idle through an update of its host, and not for longer than its limit after that", () => {
+  const usedAt = (at) => [a.acquire(0), entry("update", 500, { end: 3000 }), a.command("mark", at)];
+  expect(violationsIn(usedAt(3500), LIMITS)).toEqual([]);
+  expect(violationsIn(usedAt(4500), LIMITS)).toEqual([expect.stringContaining("sat idle past its limit")]);
+});
+
 test("a request that maintenance refused is no lease, although cancelling its place in line shows it as one", () => {
   const endedWith = (reason) => ({ lease: { ...a.view, device: undefined, state: "ended", ended: { reason } } });
   const historyWith = (reason) => [

@@ -181,8 +181,9 @@ function* authority(history) {
   }
   for (const lease of granted) {
     const uses = about(lease).filter((entry) => entry.command || entry.op === "renew");
-    const touches = [...uses, ...onLaneOf(lease).filter(({ end }) => end >= askedAt(lease))];
-    // Idle limits stand still while a host is cut off.
+    // Idle limits stand still while a host is being updated, or is cut off.
+    const deploys = all("update", "rollback").filter(onHostOf(lease));
+    const touches = [...uses, ...[...onLaneOf(lease), ...deploys].filter(({ end }) => end >= askedAt(lease))];
     const graceMs = lease.host ? CUT_OFF_GRACE_MS : 100;
     for (const use of uses.filter(succeeded)) {
       const earlier = touches.filter((other) => other !== use && other.start <= use.end);
