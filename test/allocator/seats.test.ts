@@ -66,6 +66,18 @@ test("an adoption needs no slot and minds no pressure, but a new boot does", asy
   expect((await host.ask("status")).capacity.running.used).toBe(2);
 });
 
+test("an adopted simulator stops counting as booted by hand as soon as the host has shut it down", async () => {
+  const { host, simulator } = await hostWithSimulator();
+  host.machine.defaultSet.bootByHand(simulator);
+  expect(await host.ask("external")).toMatchObject([{ udid: simulator.udid }]);
+  await host.acquire("adopt", { ...SEAT, shape: { platform: "ios", udid: simulator.udid } });
+  await host.release("adopt");
+  await host.runUntil(() => host.states().length === 0, 10_000);
+
+  expect(simulator.state).toBe("Shutdown");
+  expect(await host.ask("status")).toMatchObject({ external: [], capacity: { running: { used: 0 } } });
+});
+
 test("maintenance leaves a seat alone, and it can still be released meanwhile", async () => {
   const { host, simulator } = await hostWithSimulator();
   await host.acquire("key", SEAT);

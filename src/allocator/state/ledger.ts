@@ -5,6 +5,7 @@ import {
   type EndReason,
   isWithheldIdle,
 } from "../../contract/allocator-records.ts";
+import type { ExternalDevice } from "../../contract/device.ts";
 import { isCuredByWaiting, type Refusal } from "../../contract/refusals.ts";
 import type { SeatChoice } from "../../contract/seats.ts";
 import type { ResolvedShape } from "../../contract/shape.ts";
@@ -163,12 +164,22 @@ export class Ledger extends Part<Uses> {
     const { store } = this.uses;
     const { id, shape, access, seat } = device;
     if (!seat || !shape.udid) return;
-    const known = store.external.get();
-    const others = (known?.ios ?? []).filter(({ udid }) => udid !== shape.udid);
     const byHand = { udid: shape.udid, name: seat.simulatorName, holders: [], lookalikes: seat.lookalikes };
-    store.external.set({ ...known, ios: [...others, byHand] });
+    store.external.set({ ...store.external.get(), ios: [...this.#byHandBut(shape.udid), byHand] });
     store.announce("device.left_running", { device: { id, shape, access }, attemptKey: seat.lastHolder, reason });
     this.move(device, "removed", { unsettled: false, problem: undefined, seat: { ...seat, leftRunning: reason } });
+  }
+
+  /** An adopted simulator is still in the last count of those booted by hand, and leaves it with its shutdown. */
+  noteRemoved(device: Device): void {
+    const { store } = this.uses;
+    const known = store.external.get();
+    if (device.seat?.started && known?.ios) store.external.set({ ...known, ios: this.#byHandBut(device.shape.udid) });
+    this.move(device, "removed", { unsettled: false });
+  }
+
+  #byHandBut(udid: string | undefined): ExternalDevice[] {
+    return (this.uses.store.external.get()?.ios ?? []).filter((one) => one.udid !== udid);
   }
 
   /** Stops granting a device. Its holder keeps it and is told. An attempt that is still waiting for it gets another. */

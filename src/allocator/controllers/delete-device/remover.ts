@@ -48,7 +48,7 @@ export class Remover extends Part<Uses> {
         this.#failures.succeeded(id);
         this.#settlesAt.delete(id);
         if (leftRunning) ledger.leaveRunning(gone, leftRunning);
-        else ledger.move(gone, "removed", { unsettled: false });
+        else ledger.noteRemoved(gone);
       },
       failed: (stuck, error) => {
         this.#failures.failed(id);
