@@ -36,6 +36,7 @@ import { describeCapacity } from "./policy/capacity.ts";
 import { Admission } from "./requests/admission.ts";
 import { Attempts } from "./requests/attempts.ts";
 import { continuityCalls } from "./requests/continuity-calls.ts";
+import { nextEvents } from "./requests/event-feed.ts";
 import { Lending } from "./requests/lending.ts";
 import { capacityWithOffers } from "./requests/offers.ts";
 import { Ledger } from "./state/ledger.ts";
@@ -174,7 +175,7 @@ export function createAllocator(outside: Outside): { start: () => void; handlers
     lendable: () => lending.lendable(),
     disk: () => disk.space(),
     diskUse: async ({ deviceId }, signal) => ({ bytes: await disk.usedBy(deviceId, signal) }),
-    events: (query, signal) => store.events.read(query, signal),
+    events: (query, signal) => nextEvents(store, query, signal),
     device: ({ deviceId }) => store.devices.get(deviceId) ?? null,
     provenRemoved: ({ deviceId, platform }) => monitor.isProvenRemoved(deviceId, platform),
     external: () => monitor.refreshForAdmission(["ios"], 0).then(() => monitor.bootedByHand()),
