@@ -2,6 +2,7 @@
 
 /// <reference path="./undici-parts.d.ts" />
 
+import { once } from "node:events";
 import { type IncomingMessage, STATUS_CODES } from "node:http";
 import { Agent } from "node:https";
 import { isIP, isIPv6 } from "node:net";
@@ -46,7 +47,7 @@ export class HttpProxy {
     this.#variable = name;
     this.#headers = basic ? { "proxy-authorization": `Basic ${basic}` } : {};
     this.agent.createConnection = (options, done): undefined => {
-      this.connectTls(options as ConnectionOptions).then(
+      this.#secured(options as ConnectionOptions).then(
         (socket) => done?.(null, socket),
         (error: Error) => done?.(error, undefined as never),
       );
@@ -58,6 +59,14 @@ export class HttpProxy {
     const { host = "", port } = options;
     const socket = await this.#tunnel(`${isIPv6(host) ? `[${host}]` : host}:${port}`);
     return connect({ servername: isIP(host) ? undefined : host, ...options, socket });
+  }
+
+  /** Node takes a handshake's unread bytes for an answer that nobody asked for, so a request gets its socket only afterwards. */
+  async #secured(options: ConnectionOptions): Promise<TLSSocket> {
+    const socket = await this.connectTls(options);
+    const timer = setTimeout(() => socket.destroy(new Error(`no answer in ${TUNNEL_MS / 1000} s`)), TUNNEL_MS);
+    await once(socket, "secureConnect").finally(() => clearTimeout(timer));
+    return socket;
   }
 
   /** Hands a plain `http:` request to the proxy, because most proxies open tunnels only to port 443. */
